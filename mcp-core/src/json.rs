@@ -1,0 +1,103 @@
+use std::{fmt, str::FromStr, sync::Arc};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// Valid JSON, kept as text, so that numbers of any width and unknown fields pass through exactly.
+///
+/// Clones are cheap. Like [`RawValue`], it can be read by `serde_json` alone, and not from inside
+/// an untagged, internally tagged or flattened type. Equality compares the text.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Json(Arc<Box<RawValue>>);
+
+/// One level of a JSON object, in its original order, with the values left as text.
+pub type JsonObject = IndexMap<String, Json>;
+
+impl Json {
+    /// Serializes a value.
+    ///
+    /// # Panics
+    ///
+    /// If `value` has no JSON form, such as a map whose keys are not strings.
+    pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {
+        serde_json::value::to_raw_value(value).expect("the value has a JSON form").into()
+    }
+
+    /// `{}`.
+    pub fn empty_object() -> Self {
+        Self::of(&JsonObject::new())
+    }
+
+    /// The JSON text.
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+
+    /// Decodes it, borrowing where `T` can.
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        serde_json::from_str(self.as_str())
+    }
+
+    /// Whether it is an object.
+    pub fn is_object(&self) -> bool {
+        self.as_str().starts_with('{')
+    }
+
+    /// Its members, if it is an object.
+    pub fn to_object(&self) -> Option<JsonObject> {
+        self.parse().ok()
+    }
+}
+
+impl From<Box<RawValue>> for Json {
+    fn from(raw: Box<RawValue>) -> Self {
+        Self(Arc::new(raw))
+    }
+}
+
+impl From<&RawValue> for Json {
+    fn from(raw: &RawValue) -> Self {
+        raw.to_owned().into()
+    }
+}
+
+impl From<serde_json::Value> for Json {
+    fn from(value: serde_json::Value) -> Self {
+        Self::of(&value)
+    }
+}
+
+impl FromStr for Json {
+    type Err = serde_json::Error;
+
+    fn from_str(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(text)
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Json {}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Reads a field of someone else's JSON, treating a value of the wrong type as absent.
+pub(crate) fn lenient<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> {
+    serde_json::from_str(field?.get()).ok()
+}

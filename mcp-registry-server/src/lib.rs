@@ -1,0 +1,1 @@
+//! Self-hosted MCP registry: REST API, gateway and web console.

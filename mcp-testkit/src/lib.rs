@@ -1,0 +1,1 @@
+//! Fake MCP servers, token endpoints and model providers for tests.
