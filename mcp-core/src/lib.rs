@@ -26,6 +26,7 @@ mod invalid;
 mod json;
 mod limits;
 pub mod names;
+pub mod registry;
 mod secret;
 pub mod text;
 mod tool;

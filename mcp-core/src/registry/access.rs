@@ -1,0 +1,285 @@
+//! Projects and API keys. `created_at` is snake case on the wire, unlike its neighbours.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Patch, exposed::exposed};
+use crate::Secret;
+
+/// What a key may do. Each role includes those before it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Lists and calls tools through the gateway.
+    Caller,
+    /// Also manages the servers of its project.
+    #[default]
+    Editor,
+    /// Also manages every project and key, and trusts targets.
+    Operator,
+}
+
+impl std::str::FromStr for Role {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(text))
+    }
+}
+
+/// The owner of all projects: one for each registry.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Organization {
+    /// Made on the first start.
+    pub id: String,
+    /// Its name.
+    pub name: String,
+    /// The hosted service's billing plan. It limits nothing here.
+    pub plan: String,
+    /// When it was made, in RFC 3339.
+    pub created_at: String,
+}
+
+/// A group of servers and keys.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Project {
+    /// Made by the registry.
+    pub id: String,
+    /// Unique within the registry.
+    pub name: String,
+    /// What it is for.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub description: Option<String>,
+    /// The organization's id.
+    pub organization_id: String,
+    /// When it was made, in RFC 3339.
+    #[serde(rename = "created_at")]
+    pub created_at: String,
+    /// A feature of the hosted service. Always `null` here.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>, required))]
+    pub governance_policy: Option<crate::Json>,
+    /// Whether operator keys act in this project unless they name another.
+    #[serde(default)]
+    pub is_default: bool,
+}
+
+/// Every project, ordered by name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ProjectList {
+    /// The projects.
+    pub projects: Vec<Project>,
+}
+
+/// A project to create.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct NewProject {
+    /// Unique within the registry.
+    pub name: String,
+    /// What it is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+}
+
+impl NewProject {
+    /// A project with no description.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), description: None }
+    }
+
+    /// Says what the project is for.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        Self { description: Some(description.into()), ..self }
+    }
+}
+
+/// A new project and its first key, an editor's.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct CreatedProject {
+    /// The project.
+    pub project: Project,
+    /// The key, with its whole value.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub api_key: Option<ApiKey>,
+}
+
+/// Changes to a project. At least one field must be sent.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct ProjectUpdate {
+    /// A new name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// A new description, or `null` for none.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+    pub description: Patch<String>,
+}
+
+impl ProjectUpdate {
+    /// An update that changes nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Renames the project.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Says what the project is for.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        Self { description: Patch::Value(description.into()), ..self }
+    }
+}
+
+/// A project, by its id.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ProjectRef {
+    /// Made by the registry.
+    pub id: String,
+}
+
+/// An API key.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ApiKey {
+    /// Made by the registry, and never used again.
+    pub id: i64,
+    /// Who or what holds it.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub name: Option<String>,
+    /// False once it is deactivated.
+    pub valid: bool,
+    /// The key itself in the reply that issues it, and a mask afterwards.
+    #[serde(serialize_with = "exposed")]
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    pub value: Secret,
+    /// When it was made, in RFC 3339.
+    #[serde(rename = "created_at")]
+    pub created_at: String,
+    /// When it stops working.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub expires_at: Option<String>,
+    /// When it was last used, to about a minute.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub last_used: Option<String>,
+    /// The hosted service's replacement key during a rotation. Always `null` here.
+    #[serde(serialize_with = "exposed")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, required))]
+    pub shadow_value: Option<Secret>,
+    /// When the hosted service ends a rotation. Always `null` here.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub rotates_at: Option<String>,
+    /// What it may do.
+    #[serde(default)]
+    pub role: Role,
+    /// If set, a caller reaches these servers alone.
+    pub servers: Option<Vec<ServerGrant>>,
+}
+
+/// A server that a limited key may use.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct ServerGrant {
+    /// The server's id. A request may give its name instead; the grant then survives a rename.
+    pub server: String,
+    /// In a reply, the server's name, unless it has been deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// If set, only these tools, and none of the server's resources or prompts.
+    pub tools: Option<Vec<String>>,
+}
+
+impl ServerGrant {
+    /// All of the server with this id or name.
+    pub fn new(server: impl Into<String>) -> Self {
+        Self { server: server.into(), name: None, tools: None }
+    }
+
+    /// Only these tools of it.
+    pub fn tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { tools: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+}
+
+/// A project's keys, newest first.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct ApiKeyList {
+    /// The keys, masked.
+    pub api_keys: Vec<ApiKey>,
+}
+
+/// A key to issue.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NewApiKey {
+    /// Who or what will hold it.
+    pub name: String,
+    /// Its lifetime. It never expires unless this is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 36500))]
+    pub expires_in_days: Option<u32>,
+    /// What it may do. Default: `editor`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// Limits a `caller` to these servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub servers: Option<Vec<ServerGrant>>,
+}
+
+impl NewApiKey {
+    /// An editor's key that never expires.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), expires_in_days: None, role: None, servers: None }
+    }
+
+    /// Says what the key may do.
+    pub fn role(self, role: Role) -> Self {
+        Self { role: Some(role), ..self }
+    }
+
+    /// Has the key expire.
+    pub fn expires_in_days(self, days: u32) -> Self {
+        Self { expires_in_days: Some(days), ..self }
+    }
+
+    /// Limits a caller's key to the servers granted this way.
+    pub fn grant(mut self, grant: ServerGrant) -> Self {
+        self.servers.get_or_insert_default().push(grant);
+        self
+    }
+}
+
+/// Deactivates a key, or activates it again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ApiKeyUpdate {
+    /// Whether the key works.
+    pub valid: bool,
+}
+
+/// A key, by its id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ApiKeyRef {
+    /// Made by the registry.
+    pub id: i64,
+}

@@ -1,0 +1,58 @@
+//! The registry's wire types, and the rules that make a valid record of them.
+//!
+//! The types mirror the JSON of the REST API and read the replies of Confident AI's hosted service
+//! too, which lack our extra keys. [`ServerSettings`] is the one place where input is merged,
+//! normalised and checked.
+//!
+//! ```
+//! use mcp_core::registry::{InputLimits, McpServerUpdate, NewMcpServer, ServerSettings};
+//!
+//! let limits = InputLimits::default();
+//! let new = NewMcpServer::http("docs", "https://mcp.example.com/mcp").description("Manuals");
+//! let stored = ServerSettings::new(new, &limits)?;
+//!
+//! let update = McpServerUpdate::new().stdio("npx").args(["-y", "docs-server"]);
+//! let record = stored.merge(update, &limits)?.to_record("id");
+//! assert_eq!(record.url, None);
+//! assert_eq!(record.description.as_deref(), Some("Manuals"));
+//! # Ok::<(), mcp_core::registry::InvalidInput>(())
+//! ```
+
+mod access;
+mod envelope;
+mod exposed;
+mod input;
+mod invalid;
+#[cfg(feature = "login")]
+mod login;
+mod patch;
+mod server;
+mod settings;
+mod tool;
+
+pub use access::{
+    ApiKey, ApiKeyList, ApiKeyRef, ApiKeyUpdate, CreatedProject, NewApiKey, NewProject,
+    Organization, Project, ProjectList, ProjectRef, ProjectUpdate, Role, ServerGrant,
+};
+pub use envelope::{ErrorCode, Failure, Success, read_reply};
+pub use input::{AuthConfigInput, McpServerUpdate, NewMcpServer};
+pub use invalid::{InputLimits, InvalidInput, read_input};
+#[cfg(feature = "login")]
+pub use login::{Login, LoginError, write_private_file};
+pub use patch::Patch;
+pub use server::{
+    AuthType, ConnectStage, ListQuery, MaskedAuthConfig, McpServer, McpServerComparison,
+    McpServerConnection, McpServerList, McpServerRef, McpServerSummary, TransportKind,
+    TrustRequest,
+};
+pub use settings::ServerSettings;
+pub use tool::McpServerTool;
+
+/// The header in which Confident AI's SDKs send the key. `Authorization: Bearer` works too.
+pub const API_KEY_HEADER: &str = "confident_api_key";
+/// The header by which an operator key acts in another project than the default one.
+pub const PROJECT_HEADER: &str = "x-project-id";
+/// The header that carries a reply's request id.
+pub const REQUEST_ID_HEADER: &str = "x-request-id";
+/// Where a registry listens unless told otherwise.
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7300";

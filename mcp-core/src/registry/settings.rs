@@ -1,0 +1,342 @@
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::{
+    AuthConfigInput, AuthType, InputLimits, InvalidInput, MaskedAuthConfig, McpServer,
+    McpServerSummary, McpServerUpdate, NewMcpServer, Patch, TransportKind, invalid::check_no_nul,
+};
+use crate::{
+    AzureTenant, ClientCredentials, Headers, HttpTransport, HttpUrl, InvalidValue, Secret,
+    StdioTransport, TokenEndpoint, ToolFilter, Transport,
+};
+
+const MASK: &str = "••••••••";
+const PREVIEW_CHARS: usize = 6;
+
+/// The valid configuration of a registered server.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServerSettings {
+    /// Unique within the project.
+    pub name: String,
+    /// What the server is for.
+    pub description: Option<String>,
+    /// How to reach it, secrets included.
+    pub transport: Transport,
+    /// Whether the gateway holds new and changed tools until they are approved.
+    pub pinned: bool,
+    /// Whether the gateway leaves the server out.
+    pub disabled: bool,
+    /// The tools that the gateway serves.
+    pub tools: ToolFilter,
+    /// Headers that a gateway caller may supply.
+    pub user_headers: Vec<String>,
+    /// With `transport`'s credentials come keys that only the other OAuth type uses. They are kept.
+    auth_config: Option<AuthConfigInput>,
+}
+
+impl ServerSettings {
+    /// Clears what does not apply to the transport and auth type, and checks the rest.
+    pub fn new(input: NewMcpServer, limits: &InputLimits) -> Result<Self, InvalidInput> {
+        let mut input = input.into_fields();
+        let name = required("name", input.name.value(), "")?.clone();
+        limits.check_name(&name)?;
+        limits.check_description(input.description.value().map(String::as_str))?;
+        if input.auth_type == Patch::Null {
+            return Err(InvalidInput::new("authType", "cannot be null; send `HEADERS` instead"));
+        }
+        let auth_type = input.auth_type.value().copied().unwrap_or_default();
+        let (mut auth_config, mut user_headers) = (None, Vec::new());
+        let transport = match required("transport", input.transport.value(), "")? {
+            TransportKind::Stdio => stdio(&input)?.into(),
+            TransportKind::Http => {
+                let url = required("url", input.url.value(), " when `transport` is `HTTP`")?;
+                let mut http = HttpTransport::new(checked("url", url.expose().parse())?);
+                if auth_type == AuthType::Headers {
+                    http.headers = headers(input.headers.into_value().unwrap_or_default(), limits)?;
+                } else {
+                    let config = without_blanks(std::mem::take(input.auth_config.get_or_default()));
+                    http.client_credentials = Some(credentials(auth_type, &config)?);
+                    auth_config = Some(config);
+                }
+                user_headers = input.user_headers.into_value().unwrap_or_default();
+                check_header_names("userHeaders", user_headers.iter(), limits)?;
+                http.into()
+            }
+        };
+        Ok(Self {
+            name,
+            description: input.description.into_value(),
+            transport,
+            pinned: input.pinned == Patch::Value(true),
+            disabled: input.disabled == Patch::Value(true),
+            tools: ToolFilter {
+                allowed: input.allowed_tools.into_value().map(BTreeSet::from_iter),
+                denied: input.denied_tools.into_value().into_iter().flatten().collect(),
+            },
+            user_headers,
+            auth_config,
+        })
+    }
+
+    /// The settings after an update, which must be valid as a whole.
+    pub fn merge(
+        &self,
+        update: McpServerUpdate,
+        limits: &InputLimits,
+    ) -> Result<Self, InvalidInput> {
+        let stored = self.to_input().into_fields();
+        let keeps_secret = update.auth_type.value().is_none_or(|sent| *sent == self.auth_type());
+        let auth_config = match update.auth_config {
+            Patch::Null => Patch::Null,
+            sent => {
+                let sent = sent.into_value().unwrap_or_default();
+                let stored = stored.auth_config.into_value().unwrap_or_default();
+                let kept_secret = stored.client_secret.into_value().filter(|_| keeps_secret);
+                Patch::Value(AuthConfigInput {
+                    client_secret: sent.new_secret().cloned().or(kept_secret).into(),
+                    tenant_id: sent.tenant_id.or(stored.tenant_id),
+                    client_id: sent.client_id.or(stored.client_id),
+                    scope: sent.scope.or(stored.scope),
+                    token_url: sent.token_url.or(stored.token_url),
+                })
+            }
+        };
+        let merged = McpServerUpdate {
+            name: update.name.or(stored.name),
+            transport: update.transport.or(stored.transport),
+            description: update.description.or(stored.description),
+            url: update.url.or(stored.url),
+            headers: update.headers.or(stored.headers),
+            auth_type: update.auth_type.or(stored.auth_type),
+            auth_config,
+            command: update.command.or(stored.command),
+            args: update.args.or(stored.args),
+            env: update.env.or(stored.env),
+            cwd: update.cwd.or(stored.cwd),
+            pinned: update.pinned.or(stored.pinned),
+            disabled: update.disabled.or(stored.disabled),
+            allowed_tools: update.allowed_tools.or(stored.allowed_tools),
+            denied_tools: update.denied_tools.or(stored.denied_tools),
+            user_headers: update.user_headers.or(stored.user_headers),
+        };
+        Self::new(merged.into(), limits)
+    }
+
+    /// The input that gives exactly these settings, write-only secrets included.
+    pub fn to_input(&self) -> NewMcpServer {
+        let mut fields = McpServerUpdate::reaching(&self.transport)
+            .name(&self.name)
+            .auth_type(self.auth_type())
+            .pinned(self.pinned)
+            .disabled(self.disabled)
+            .tool_filter(&self.tools)
+            .user_headers(&self.user_headers);
+        fields.description = self.description.clone().into();
+        fields.auth_config = self.auth_config.clone().into();
+        fields.into()
+    }
+
+    /// The wire names of the fields in which `other` differs. The order of headers does not count.
+    pub fn changed_fields(&self, other: &Self) -> Vec<String> {
+        fn differ<T: PartialEq + Default>(a: Patch<T>, b: Patch<T>) -> bool {
+            a.into_value().unwrap_or_default() != b.into_value().unwrap_or_default()
+        }
+        let (a, b) = (self.to_input().into_fields(), other.to_input().into_fields());
+        let fields = [
+            ("name", a.name != b.name),
+            ("transport", a.transport != b.transport),
+            ("description", a.description != b.description),
+            ("url", a.url != b.url),
+            ("headers", a.headers != b.headers),
+            ("authType", a.auth_type != b.auth_type),
+            ("authConfig", a.auth_config != b.auth_config),
+            ("command", a.command != b.command),
+            ("args", differ(a.args, b.args)),
+            ("env", a.env != b.env),
+            ("cwd", a.cwd != b.cwd),
+            ("pinned", a.pinned != b.pinned),
+            ("disabled", a.disabled != b.disabled),
+            ("allowedTools", a.allowed_tools != b.allowed_tools),
+            ("deniedTools", a.denied_tools != b.denied_tools),
+            ("userHeaders", a.user_headers != b.user_headers),
+        ];
+        fields.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name.into()).collect()
+    }
+
+    /// The server as an editor may read it, before the registry adds what it has found out.
+    pub fn to_record(&self, id: impl Into<String>) -> McpServer {
+        let fields = McpServerUpdate::reaching(&self.transport);
+        McpServer {
+            id: id.into(),
+            name: self.name.clone(),
+            description: self.description.clone(),
+            transport: self.transport_kind(),
+            connected: false,
+            url: fields.url.into_value(),
+            headers: fields.headers.into_value(),
+            auth_type: self.auth_type(),
+            auth_config: self.auth_config.clone().map(masked),
+            command: fields.command.into_value(),
+            args: fields.args.into_value().unwrap_or_default(),
+            available_tools: None,
+            env_names: fields.env.into_value().unwrap_or_default().into_keys().collect(),
+            cwd: fields.cwd.into_value(),
+            pinned: self.pinned,
+            disabled: self.disabled,
+            allowed_tools: self.tools.allowed.clone().map(Vec::from_iter),
+            denied_tools: self.tools.denied.iter().cloned().collect(),
+            user_headers: self.user_headers.clone(),
+            trusted: None,
+            revision: None,
+        }
+    }
+
+    /// The server as a list shows it, before the registry adds what it has found out.
+    pub fn to_summary(&self, id: impl Into<String>) -> McpServerSummary {
+        McpServerSummary {
+            id: id.into(),
+            name: self.name.clone(),
+            description: self.description.clone(),
+            transport: self.transport_kind(),
+            url: self.http().map(|http| http.url.expose().into()),
+            connected: false,
+            tool_count: None,
+            pinned: self.pinned,
+            disabled: self.disabled,
+            trusted: None,
+        }
+    }
+
+    /// The transport, if it is HTTP.
+    pub fn http(&self) -> Option<&HttpTransport> {
+        match &self.transport {
+            Transport::Http(http) => Some(http),
+            Transport::Stdio(_) => None,
+        }
+    }
+
+    fn transport_kind(&self) -> TransportKind {
+        self.http().map_or(TransportKind::Stdio, |_| TransportKind::Http)
+    }
+
+    fn auth_type(&self) -> AuthType {
+        AuthType::of(self.http().and_then(|http| http.client_credentials.as_ref()))
+    }
+}
+
+impl AuthConfigInput {
+    /// The client secret, if one is sent. A masked preview that comes back is none.
+    pub fn new_secret(&self) -> Option<&Secret> {
+        self.client_secret.value().filter(|secret| !secret.expose().starts_with(MASK))
+    }
+}
+
+fn required<T>(field: &str, value: Option<T>, when: &str) -> Result<T, InvalidInput> {
+    value.ok_or_else(|| InvalidInput::new(field, format!("is required{when}")))
+}
+
+fn checked<T>(field: &str, value: Result<T, InvalidValue>) -> Result<T, InvalidInput> {
+    value.map_err(|error| InvalidInput::new(field, format!("cannot be used: {error}")))
+}
+
+fn stdio(input: &McpServerUpdate) -> Result<StdioTransport, InvalidInput> {
+    let command = input.command.value().filter(|command| !command.trim().is_empty());
+    let command = required("command", command, " when `transport` is `STDIO`")?;
+    check_no_nul("command", command)?;
+    let mut stdio = StdioTransport::new(command);
+    for arg in input.args.value().into_iter().flatten() {
+        check_no_nul("args", arg.expose())?;
+        stdio.args.push(arg.clone());
+    }
+    for (name, value) in input.env.value().into_iter().flatten() {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(InvalidInput::new("env", "has a name that is empty or holds `=` or NUL"));
+        }
+        check_no_nul("env", value.expose())?;
+        stdio.env.insert(name.clone(), value.clone());
+    }
+    if let Some(cwd) = input.cwd.value().filter(|cwd| !cwd.is_empty()) {
+        check_no_nul("cwd", cwd)?;
+        stdio.cwd = Some(cwd.into());
+    }
+    Ok(stdio)
+}
+
+fn headers(sent: IndexMap<String, Secret>, limits: &InputLimits) -> Result<Headers, InvalidInput> {
+    check_header_names("headers", sent.keys(), limits)?;
+    checked("headers", Headers::from_pairs(sent))
+}
+
+fn check_header_names<'a>(
+    field: &str,
+    names: impl ExactSizeIterator<Item = &'a String>,
+    limits: &InputLimits,
+) -> Result<(), InvalidInput> {
+    if names.len() > limits.max_headers {
+        let problem = format!("is over the limit of {} headers", limits.max_headers);
+        return Err(InvalidInput::new(field, problem));
+    }
+    let mut seen = BTreeSet::new();
+    for name in names {
+        checked(field, Headers::check_name(name))?;
+        if !seen.insert(name.to_ascii_lowercase()) {
+            return Err(InvalidInput::new(field, format!("names header `{name}` twice")));
+        }
+    }
+    Ok(())
+}
+
+/// An empty string is how a client that cannot send `null` removes a key.
+fn without_blanks(config: AuthConfigInput) -> AuthConfigInput {
+    let text = |key: Patch<String>| key.into_value().filter(|text| !text.trim().is_empty()).into();
+    let secret =
+        |key: Option<&Secret>| key.filter(|text| !text.expose().trim().is_empty()).cloned();
+    AuthConfigInput {
+        client_secret: secret(config.new_secret()).into(),
+        token_url: secret(config.token_url.value()).into(),
+        tenant_id: text(config.tenant_id),
+        client_id: text(config.client_id),
+        scope: text(config.scope),
+    }
+}
+
+fn credentials(
+    auth_type: AuthType,
+    config: &AuthConfigInput,
+) -> Result<ClientCredentials, InvalidInput> {
+    let when = format!(" when `authType` is `{auth_type}`");
+    let client_id = required("authConfig.clientId", config.client_id.value(), &when)?;
+    let again = format!("{when}, and must be sent again when `authType` changes");
+    let secret = required("authConfig.clientSecret", config.client_secret.value(), &again)?;
+    let token_url = config.token_url.value().map(|url| url.expose().parse::<HttpUrl>());
+    let token_url = checked("authConfig.tokenUrl", token_url.transpose())?;
+
+    let mut credentials = ClientCredentials::new(client_id, secret.clone());
+    credentials.scope = config.scope.value().cloned();
+    if auth_type == AuthType::AzureAd {
+        let tenant = required("authConfig.tenantId", config.tenant_id.value(), &when)?;
+        let tenant: AzureTenant = checked("authConfig.tenantId", tenant.parse())?;
+        required("authConfig.scope", config.scope.value(), &when)?;
+        credentials.endpoint = TokenEndpoint::AzureAd(tenant);
+    } else if let Some(url) = token_url {
+        credentials.endpoint = TokenEndpoint::Url(url);
+    }
+    Ok(credentials)
+}
+
+fn masked(config: AuthConfigInput) -> MaskedAuthConfig {
+    let preview = |secret: Secret| {
+        let length = secret.expose().chars().count();
+        let hidden = if length >= 2 * PREVIEW_CHARS { length - PREVIEW_CHARS } else { length };
+        MASK.chars().chain(secret.expose().chars().skip(hidden)).collect()
+    };
+    MaskedAuthConfig {
+        tenant_id: config.tenant_id.into_value(),
+        client_id: config.client_id.into_value(),
+        scope: config.scope.into_value(),
+        client_secret_preview: config.client_secret.into_value().map(preview),
+        token_url: config.token_url.into_value(),
+    }
+}
