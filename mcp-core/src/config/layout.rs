@@ -1,0 +1,157 @@
+//! Where in a document the servers are.
+
+use std::path::Path;
+
+use super::{Client, Error, document::Node, server};
+use crate::ToolFilter;
+
+pub(super) enum Listing<'a> {
+    Servers(ServerList<'a>),
+    /// `server.json` documents.
+    Manifests(&'a [Node<'a>]),
+}
+
+#[derive(Default)]
+pub(super) struct ServerList<'a> {
+    pub servers: Vec<(&'a str, &'a Node<'a>)>,
+    /// Set if only one client keeps its list under this key.
+    pub client: Option<Client>,
+    /// VS Code's declarations of what to prompt for.
+    pub inputs: &'a [Node<'a>],
+    /// The server names that the rest of the file switches on or off.
+    pub switches: ToolFilter,
+    pub project: Option<&'a str>,
+}
+
+/// The path to an object, the key of its server list, and the client that this layout gives away.
+const LISTS: &[(&[&str], &str, Option<Client>)] = &[
+    (&[], "mcpServers", None),
+    (&[], "mcp_servers", Some(Client::Codex)),
+    (&[], "context_servers", Some(Client::Zed)),
+    (&[], "servers", Some(Client::VsCode)),
+    (&[], "mcp.servers", Some(Client::VsCode)),
+    (&["mcp"], "servers", Some(Client::VsCode)),
+    (&["settings"], "mcp.servers", Some(Client::VsCode)),
+    (&["settings", "mcp"], "servers", Some(Client::VsCode)),
+    (&["customizations", "vscode", "mcp"], "servers", Some(Client::VsCode)),
+];
+
+/// The document's lists, the one that takes precedence first.
+pub(super) fn find<'a>(
+    root: &'a Node<'a>,
+    project: Option<&Path>,
+) -> Result<Vec<Listing<'a>>, Error> {
+    if let Some(manifests) = manifests(root) {
+        return Ok(vec![Listing::Manifests(manifests)]);
+    }
+    let mut lists = Vec::new();
+    for &(path, key, client) in LISTS {
+        let Some(parent) = descend(root, path) else { continue };
+        if let Some(servers) = servers_under(parent, key)? {
+            let inputs = parent.any(&["inputs", "mcp.inputs"]).map_or(&[][..], |(_, n)| n.items());
+            let switches = gemini_switches(root);
+            lists.push(ServerList { servers, client, inputs, switches, project: None });
+        }
+    }
+    let mut found = !lists.is_empty();
+    for (directory, settings) in root.get("projects").into_iter().flat_map(Node::members) {
+        let Ok(Some(servers)) = servers_under(settings, "mcpServers") else { continue };
+        found = true;
+        let denied = names(settings.get("disabledMcpServers")).unwrap_or_default();
+        let list = ServerList {
+            servers,
+            client: Some(Client::ClaudeCode),
+            inputs: &[],
+            switches: ToolFilter { allowed: None, denied },
+            project: Some(directory),
+        };
+        match project {
+            None => lists.push(list),
+            Some(wanted) if wanted == Path::new(directory) => {
+                lists.iter_mut().for_each(|user| user.switches = list.switches.clone());
+                lists.insert(0, list);
+            }
+            Some(_) => {}
+        }
+    }
+    if !found {
+        lists.push(bare_map(root)?);
+    }
+    Ok(lists.into_iter().map(Listing::Servers).collect())
+}
+
+fn descend<'a>(root: &'a Node<'a>, path: &[&str]) -> Option<&'a Node<'a>> {
+    path.iter().try_fold(root, |node, key| node.get(key))
+}
+
+/// One `server.json`, or several as a catalogue's API lists them.
+fn manifests<'a>(root: &'a Node<'a>) -> Option<&'a [Node<'a>]> {
+    let is_manifest = |node: &Node| {
+        let node = node.get("server").unwrap_or(node);
+        node.get("name").is_some()
+            && ["remotes", "packages"]
+                .iter()
+                .any(|key| matches!(node.get(key), Some(Node::List(_))))
+    };
+    if is_manifest(root) {
+        return Some(std::slice::from_ref(root));
+    }
+    Some(root.get("servers").unwrap_or(root).items()).filter(|list| list.iter().any(is_manifest))
+}
+
+/// A key that was pasted twice gives the servers of both.
+fn servers_under<'a>(
+    parent: &'a Node<'a>,
+    key: &str,
+) -> Result<Option<Vec<(&'a str, &'a Node<'a>)>>, Error> {
+    let mut found = None;
+    for (_, list) in parent.members().filter(|(name, _)| *name == key) {
+        let servers: &mut Vec<_> = found.get_or_insert_default();
+        match list {
+            Node::Null => {}
+            Node::Map(_) => servers.extend(list.members().filter(|member| !is_remark(member))),
+            Node::List(items) => servers.extend(
+                items
+                    .iter()
+                    .map(|item| (item.get("name").and_then(Node::scalar).unwrap_or(""), item)),
+            ),
+            _ => return Err(Error::NoServers(format!("`{key}` must map names to servers"))),
+        }
+    }
+    Ok(found)
+}
+
+/// Plain JSON has no comments, so people write `"//": "…"` or `"_comment": "…"`.
+fn is_remark((name, value): &(&str, &Node)) -> bool {
+    name.starts_with(['/', '_', '#', '$']) && !value.is_map()
+}
+
+fn bare_map<'a>(root: &'a Node<'a>) -> Result<ServerList<'a>, Error> {
+    let servers: Vec<_> = root.members().filter(|(_, value)| value.is_map()).collect();
+    if servers.iter().any(|(_, value)| server::has_target(value)) {
+        return Ok(ServerList { servers, ..Default::default() });
+    }
+    Err(Error::NoServers(
+        if server::has_target(root) {
+            r#"the file is one server without a name; wrap it as {"mcpServers": {"NAME": …}}"#
+        } else if root.members().next().is_none() && root.items().is_empty() {
+            "the file is empty"
+        } else {
+            "expected `mcpServers`, `servers`, `context_servers` or `mcp_servers` at the top level, \
+             or a server.json with `remotes` or `packages`"
+        }
+        .to_owned(),
+    ))
+}
+
+fn gemini_switches(root: &Node) -> ToolFilter {
+    let list = |key, older| names(descend(root, &["mcp", key]).or(root.get(older)));
+    ToolFilter {
+        allowed: list("allowed", "allowMCPServers").filter(|names| !names.is_empty()),
+        denied: list("excluded", "excludeMCPServers").unwrap_or_default(),
+    }
+}
+
+fn names(list: Option<&Node>) -> Option<std::collections::BTreeSet<String>> {
+    Some(list?.items().iter().filter_map(Node::scalar).map(str::to_owned).collect())
+}
