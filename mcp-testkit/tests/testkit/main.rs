@@ -1,0 +1,4 @@
+//! The fakes, checked against rmcp's client and plain HTTP.
+
+mod client;
+mod server;
