@@ -21,6 +21,8 @@
 
 #[cfg(feature = "config")]
 pub mod config;
+#[cfg(feature = "connect")]
+pub mod connect;
 mod entry;
 mod headers;
 mod http_url;

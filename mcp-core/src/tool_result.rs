@@ -73,6 +73,16 @@ impl ToolResult {
         Json::from(json!({"content": content, "isError": true})).into()
     }
 
+    /// Whether a result reports a failure, without copying any of it.
+    pub fn reports_error(result: &Json) -> bool {
+        #[derive(Deserialize)]
+        struct Flag<'a> {
+            #[serde(borrow, rename = "isError")]
+            is_error: Option<&'a RawValue>,
+        }
+        result.is_object() && result.parse().is_ok_and(|flag: Flag| is_true(flag.is_error))
+    }
+
     /// Whether the tool reported a failure.
     pub fn is_error(&self) -> bool {
         self.is_error
@@ -120,14 +130,14 @@ impl From<Json> for ToolResult {
             Some(list) if list.get().starts_with('[') => lenient(Some(list)).unwrap_or_default(),
             lone => lone.map(Json::from).into_iter().collect(),
         };
-        let is_error = fields.is_error.is_some_and(|flag| is_true(flag.get()));
+        let is_error = is_true(fields.is_error);
         Self { is_error, content, structured: fields.structured_content, json }
     }
 }
 
 /// Loosely typed languages spell a set flag in several ways.
-pub(crate) fn is_true(json: &str) -> bool {
-    matches!(json, "true" | "1" | "\"true\"")
+fn is_true(flag: Option<&RawValue>) -> bool {
+    matches!(flag.map(RawValue::get), Some("true" | "1" | "\"true\""))
 }
 
 /// A block, and whether it is meant for the model.

@@ -1,0 +1,253 @@
+use std::{fmt, time::Duration};
+
+use serde::Serialize;
+
+use super::redact::Redactor;
+use crate::{Json, text::printable_line};
+
+/// A server's own words are cut here, so that an error stays a line.
+const MAX_SHOWN_CHARS: usize = 4_000;
+
+/// Why a server could not be reached, or a request got no result.
+///
+/// It prints on one line that names the server, the stage and the cause, with no secret in it.
+/// A tool that ran and failed is not an `Error`: see [`ToolResult`](crate::ToolResult).
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(Box<Details>);
+
+#[derive(Debug, Clone)]
+struct Details {
+    kind: ErrorKind,
+    stage: Option<Stage>,
+    server: Option<String>,
+    reason: String,
+    status: Option<u16>,
+    rpc: Option<RpcError>,
+    may_have_run: bool,
+    session_refused: bool,
+}
+
+/// What went wrong, in the terms that a caller acts on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The command did not start, or the host could not be found or reached.
+    Unreachable,
+    /// The target is a command or a private address, and no operator has trusted it.
+    Untrusted,
+    /// The address or redirect is refused whatever the trust.
+    Forbidden,
+    /// The server refused the credentials, or no token could be had.
+    Unauthorized,
+    /// A deadline passed.
+    Timeout,
+    /// The server went away before it answered.
+    ConnectionLost,
+    /// A message or a listing is beyond the [`Limits`](crate::Limits).
+    TooLarge,
+    /// The server's answer is not MCP, or asks for something that we cannot give.
+    Protocol,
+    /// The server answered with a JSON-RPC error: see [`Error::rpc`].
+    Rpc,
+    /// The session was closed.
+    Closed,
+}
+
+/// The step that failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Starting the command.
+    Launch,
+    /// Looking up the host.
+    NameLookup,
+    /// Opening the socket.
+    Connection,
+    /// Securing it.
+    Tls,
+    /// Getting a token.
+    Token,
+    /// Agreeing on a protocol revision.
+    Handshake,
+    /// Listing tools, resources or prompts.
+    Listing,
+    /// Any other request.
+    Call,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Launch => "launch",
+            Self::NameLookup => "name lookup",
+            Self::Connection => "connection",
+            Self::Tls => "TLS",
+            Self::Token => "token",
+            Self::Handshake => "handshake",
+            Self::Listing => "listing",
+            Self::Call => "call",
+        })
+    }
+}
+
+/// A JSON-RPC error object.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct RpcError {
+    /// Its code.
+    pub code: i64,
+    /// Its message.
+    pub message: String,
+    /// Its details, as they came.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Json>,
+}
+
+impl RpcError {
+    /// The method does not exist.
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    /// The server failed.
+    pub const INTERNAL: i64 = -32603;
+    /// The server does not speak the requested protocol revision.
+    pub const UNSUPPORTED_VERSION: i64 = -32022;
+}
+
+impl Error {
+    /// For a [`TokenSource`](super::TokenSource) that has no token to give.
+    pub fn token(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unauthorized, reason).at(Stage::Token)
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The step that failed.
+    pub fn stage(&self) -> Stage {
+        self.0.stage.unwrap_or(Stage::Call)
+    }
+
+    /// The cause alone, without the server's name and the stage.
+    pub fn reason(&self) -> &str {
+        &self.0.reason
+    }
+
+    /// Whether a call was sent and its outcome is unknown. Such a call must not be repeated blindly.
+    pub fn may_have_run(&self) -> bool {
+        self.0.may_have_run && self.stage() == Stage::Call
+    }
+
+    /// The HTTP status of a refusal.
+    pub fn status(&self) -> Option<u16> {
+        self.0.status
+    }
+
+    /// The server's own error, if it sent one.
+    pub fn rpc(&self) -> Option<&RpcError> {
+        self.0.rpc.as_ref()
+    }
+
+    pub(super) fn new(kind: ErrorKind, reason: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            stage: None,
+            server: None,
+            reason: reason.into(),
+            status: None,
+            rpc: None,
+            may_have_run: false,
+            session_refused: false,
+        }))
+    }
+
+    pub(super) fn protocol(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Protocol, reason)
+    }
+
+    pub(super) fn lost(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::ConnectionLost, reason).in_doubt(true)
+    }
+
+    pub(super) fn closed() -> Self {
+        Self::new(ErrorKind::Closed, "the session is closed")
+    }
+
+    pub(super) fn timeout(limit: Duration) -> Self {
+        Self::new(ErrorKind::Timeout, format!("timed out after {limit:?}")).in_doubt(true)
+    }
+
+    pub(super) fn too_large(limit: usize) -> Self {
+        let reason = format!("a message is larger than the size limit of {limit} bytes");
+        Self::new(ErrorKind::TooLarge, reason).in_doubt(true)
+    }
+
+    /// Sets the stage, unless a step nearer to the cause has.
+    pub(super) fn at(mut self, stage: Stage) -> Self {
+        self.0.stage.get_or_insert(stage);
+        self
+    }
+
+    pub(super) fn in_doubt(mut self, may_have_run: bool) -> Self {
+        self.0.may_have_run = may_have_run;
+        self
+    }
+
+    pub(super) fn with_status(mut self, status: http::StatusCode) -> Self {
+        self.0.status = Some(status.as_u16());
+        self
+    }
+
+    pub(super) fn with_note(mut self, note: Option<String>) -> Self {
+        self.0.reason.extend(note.iter().flat_map(|note| ["; ", note]));
+        self
+    }
+
+    /// Marks a request that the server turned away unread because it has forgotten our session.
+    pub(super) fn refusing_session(mut self) -> Self {
+        self.0.session_refused = true;
+        self.in_doubt(false)
+    }
+
+    pub(super) fn is_session_refusal(&self) -> bool {
+        self.0.session_refused
+    }
+
+    /// Makes it fit to leave this module: named, scrubbed and on one line.
+    pub(super) fn finish(mut self, server: &str, redactor: &Redactor) -> Self {
+        let details = &mut *self.0;
+        if details.server.is_none() {
+            details.server = Some(printable_line(server).into_owned());
+            let reason: String =
+                redactor.scrub(&details.reason).chars().take(MAX_SHOWN_CHARS).collect();
+            details.reason = printable_line(&reason).into_owned();
+            if let Some(rpc) = &mut details.rpc {
+                rpc.message = redactor.scrub(&rpc.message);
+                rpc.data = rpc.data.take().map(|data| redactor.scrub_json(data));
+            }
+        }
+        self
+    }
+}
+
+impl From<RpcError> for Error {
+    fn from(rpc: RpcError) -> Self {
+        let mut error = Self::new(ErrorKind::Rpc, format!("{} (error {})", rpc.message, rpc.code));
+        error.0.rpc = Some(rpc);
+        error
+    }
+}
+
+impl fmt::Display for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(server) = &self.server {
+            write!(f, "MCP server `{server}`: ")?;
+        }
+        let stage = self.stage.unwrap_or(Stage::Call);
+        write!(f, "{stage} failed: {}", self.reason)?;
+        if self.may_have_run && stage == Stage::Call {
+            f.write_str("; the call may have run, and its outcome is unknown")?;
+        }
+        Ok(())
+    }
+}

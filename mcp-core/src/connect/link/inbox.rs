@@ -1,0 +1,260 @@
+//! Takes each message from a server to whoever is waiting for it.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Json, JsonObject,
+    connect::{
+        Error, Notification,
+        engine::Intake,
+        request::{Sink, member},
+        session::Context,
+        subscription::Subscribers,
+        tolerant::{Frame, number_of},
+    },
+};
+
+/// Of a child's stderr and stray output, this much is kept and a fifth is shown.
+const TAIL_BYTES: usize = 8 << 10;
+
+pub struct Inbox {
+    pub context: Arc<Context>,
+    pub intake: Intake,
+    pub subscribers: Subscribers,
+    pub ended: CancellationToken,
+    is_retired: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: HashMap<i64, Waiter>,
+    end: Option<Error>,
+    /// Messages that wanted no reply, sent since the last one came. Some servers reply anyway.
+    posted: usize,
+    had_late_result: bool,
+    stderr: Vec<u8>,
+    noise: Vec<u8>,
+}
+
+struct Waiter {
+    reply: oneshot::Sender<Result<Json, Error>>,
+    route: Route,
+}
+
+/// Where a request's notifications go.
+#[derive(Clone, Default)]
+pub struct Route {
+    pub sink: Option<Sink>,
+    /// The caller's own progress token, which the server never saw.
+    pub progress_token: Option<Json>,
+    pub is_subscription: bool,
+}
+
+/// A request's place in the inbox, given up on drop.
+pub struct Expected<'a> {
+    inbox: &'a Inbox,
+    id: i64,
+    reply: oneshot::Receiver<Result<Json, Error>>,
+}
+
+impl Expected<'_> {
+    pub async fn received(&mut self) -> Result<Json, Error> {
+        (&mut self.reply).await.unwrap_or_else(|_| Err(Error::closed().in_doubt(true)))
+    }
+}
+
+impl Drop for Expected<'_> {
+    fn drop(&mut self) {
+        let _waiter = self.inbox.state.lock().waiting.remove(&self.id);
+    }
+}
+
+impl Inbox {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self {
+            context,
+            intake: Intake::default(),
+            subscribers: Subscribers::default(),
+            ended: CancellationToken::new(),
+            is_retired: AtomicBool::new(false),
+            state: Mutex::default(),
+        }
+    }
+
+    pub fn expect(&self, id: i64, route: Route) -> Result<Expected<'_>, Error> {
+        let mut state = self.state.lock();
+        if let Some(end) = &state.end {
+            return Err(end.clone().in_doubt(false));
+        }
+        let (sender, reply) = oneshot::channel();
+        state.waiting.insert(id, Waiter { reply: sender, route });
+        Ok(Expected { inbox: self, id, reply })
+    }
+
+    pub fn is_waiting(&self, id: i64) -> bool {
+        self.state.lock().waiting.contains_key(&id)
+    }
+
+    pub fn settle(&self, id: i64, outcome: Result<Json, Error>) {
+        let mut state = self.state.lock();
+        match state.waiting.remove(&id) {
+            Some(waiter) => {
+                state.posted = 0;
+                drop(state);
+                let _ = waiter.reply.send(outcome);
+            }
+            None => state.had_late_result |= outcome.is_ok(),
+        }
+    }
+
+    /// `origin` is the request whose HTTP response carried the frame.
+    pub fn deliver(&self, frame: Frame, origin: Option<i64>) {
+        match frame {
+            Frame::Reply { id: Some(id), outcome, .. } => {
+                self.settle(id, outcome.map_err(Error::from))
+            }
+            Frame::Reply { id: None, outcome: Err(error), is_marked: true } => {
+                if let Some(id) = self.owner_of_nameless_error() {
+                    self.settle(id, Err(error.into()));
+                }
+            }
+            Frame::Reply { .. } => {}
+            Frame::Request { id, method, params } => self.intake.ask(id, method, params),
+            Frame::Notification(notification) => self.notify(notification, origin),
+        }
+    }
+
+    /// An error with no id answers the only open request, unless it may answer a notification.
+    fn owner_of_nameless_error(&self) -> Option<i64> {
+        let mut state = self.state.lock();
+        if state.posted > 0 {
+            state.posted -= 1;
+            return None;
+        }
+        state.only_call()
+    }
+
+    fn notify(&self, mut notification: Notification, origin: Option<i64>) {
+        let number = |token: &Json| number_of(token.as_str());
+        let subscription = member::<JsonObject>(&notification.params, "_meta")
+            .and_then(|meta| meta.get("io.modelcontextprotocol/subscriptionId").and_then(number));
+        let state = self.state.lock();
+        let owner = match notification.method.as_str() {
+            "notifications/cancelled" => {
+                drop(state);
+                return self.intake.withdraw(notification.params.get("requestId"));
+            }
+            Notification::PROGRESS => {
+                notification.params.get("progressToken").and_then(number).or(origin)
+            }
+            Notification::LOG => origin.or_else(|| state.only_call()),
+            _ => subscription.or(origin.filter(|id| state.is_subscription(*id))),
+        };
+        let route = owner.and_then(|id| state.waiting.get(&id)).map(|it| it.route.clone());
+        drop(state);
+
+        let Route { sink, progress_token, .. } = route.unwrap_or_default();
+        if let Some(token) =
+            progress_token.filter(|_| notification.method == Notification::PROGRESS)
+        {
+            notification.params.insert("progressToken".into(), token);
+        }
+        if sink.is_none() {
+            self.subscribers.publish(&notification);
+        }
+        if let Some(sink) = sink.as_ref().or(self.context.settings.on_notification.as_ref()) {
+            sink(notification);
+        }
+    }
+
+    pub fn note_posted(&self) {
+        self.state.lock().posted += 1;
+    }
+
+    /// Whether a result came for a request that we had stopped waiting for.
+    pub fn had_late_result(&self) -> bool {
+        self.state.lock().had_late_result
+    }
+
+    pub fn keep_stderr(&self, bytes: &[u8]) {
+        keep_tail(&mut self.state.lock().stderr, bytes);
+    }
+
+    pub fn keep_noise(&self, line: &str) {
+        let noise = &mut self.state.lock().noise;
+        keep_tail(noise, line.as_bytes());
+        noise.push(b'\n');
+    }
+
+    /// What the server has printed beside its messages.
+    pub fn diagnosis(&self) -> Option<String> {
+        let state = self.state.lock();
+        let streams = [("stderr", &state.stderr), ("stdout, which is not MCP", &state.noise)];
+        let parts = streams.into_iter().filter_map(|(name, tail)| {
+            // Scrubbed before it is cut, so that no part of a secret is left at the cut.
+            let text = self.context.redactor.scrub(&String::from_utf8_lossy(tail));
+            let shown = &text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES / 5))..];
+            let lines: Vec<_> = shown.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
+            (!lines.is_empty()).then(|| format!("{name}: {}", lines.join(" | ")))
+        });
+        Some(parts.collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
+    }
+
+    /// Lets open requests finish, but has the next one start a new connection.
+    pub fn retire(&self) {
+        self.is_retired.store(true, Ordering::Release);
+        self.subscribers.end();
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.is_retired.load(Ordering::Acquire)
+    }
+
+    /// Fails every open request with `cause` and stops the link's tasks. The first cause stands.
+    pub fn end(&self, cause: Error) {
+        self.retire();
+        let mut state = self.state.lock();
+        let cause = state.end.get_or_insert(cause).clone();
+        let waiting = std::mem::take(&mut state.waiting);
+        drop(state);
+        for waiter in waiting.into_values() {
+            let _ = waiter.reply.send(Err(cause.clone().in_doubt(true)));
+        }
+        self.ended.cancel();
+    }
+
+    /// Runs `task` until it finishes or the link ends.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let task = self.ended.clone().run_until_cancelled_owned(task);
+        self.context.spawn(async move {
+            task.await;
+        });
+    }
+}
+
+impl State {
+    fn is_subscription(&self, id: i64) -> bool {
+        self.waiting.get(&id).is_some_and(|waiter| waiter.route.is_subscription)
+    }
+
+    fn only_call(&self) -> Option<i64> {
+        let mut calls = self.waiting.iter().filter(|(_, waiter)| !waiter.route.is_subscription);
+        calls.next().filter(|_| calls.next().is_none()).map(|(&id, _)| id)
+    }
+}
+
+fn keep_tail(tail: &mut Vec<u8>, bytes: &[u8]) {
+    tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+    tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+}

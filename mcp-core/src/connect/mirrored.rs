@@ -1,0 +1,129 @@
+//! The HTTP headers that repeat parts of a request's body, from revision 2026-07-28 on.
+//!
+//! Sessions add them by themselves. They are public for a gateway, which must check its callers'.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
+
+use super::request::member;
+use crate::{Json, JsonObject, Tool};
+
+const ANNOTATION: &str = "x-mcp-header";
+const OPENING: &str = "=?base64?";
+const CLOSING: &str = "?=";
+
+/// `Mcp-Method`, `Mcp-Name`, and an `Mcp-Param-*` for each argument that `tool` marks.
+pub fn headers(method: &str, params: &JsonObject, tool: Option<&Tool>) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    headers.insert(const { HeaderName::from_static("mcp-method") }, encode(method));
+    let subject = match method {
+        "tools/call" | "prompts/get" => member::<String>(params, "name"),
+        "resources/read" => member(params, "uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => member(params, "taskId"),
+        _ => None,
+    };
+    if let Some(subject) = subject {
+        headers.insert(const { HeaderName::from_static("mcp-name") }, encode(&subject));
+    }
+    for Marked { header, path } in tool.and_then(|tool| marked(tool).ok()).unwrap_or_default() {
+        let value = path.iter().fold(params.get("arguments").cloned(), |parent, name| {
+            parent?.to_object()?.swap_remove(name)
+        });
+        if let Some(text) = value.as_ref().and_then(scalar_text) {
+            headers.insert(header, encode(&text));
+        }
+    }
+    headers
+}
+
+/// The text that a mirrored header carries, or `None` if it is malformed.
+pub fn decode(value: &HeaderValue) -> Option<String> {
+    let text = value.to_str().ok()?;
+    match text.strip_prefix(OPENING).and_then(|rest| rest.strip_suffix(CLOSING)) {
+        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok(),
+        None => Some(text.to_owned()),
+    }
+}
+
+fn encode(text: &str) -> HeaderValue {
+    let is_plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+        && text.trim() == text
+        && !(text.starts_with(OPENING) && text.ends_with(CLOSING));
+    if is_plain {
+        HeaderValue::from_str(text)
+    } else {
+        HeaderValue::try_from(format!("{OPENING}{}{CLOSING}", BASE64_STANDARD.encode(text)))
+    }
+    .expect("printable ASCII is a valid header value")
+}
+
+fn scalar_text(value: &Json) -> Option<String> {
+    match value.as_str().as_bytes().first()? {
+        b'"' => value.parse().ok(),
+        b'{' | b'[' | b'n' => None,
+        _ => Some(value.to_string()),
+    }
+}
+
+pub(super) struct Marked {
+    header: HeaderName,
+    path: Vec<String>,
+}
+
+/// The arguments that a tool wants in headers, or why its marks are invalid.
+pub(super) fn marked(tool: &Tool) -> Result<Vec<Marked>, String> {
+    let mut found = Vec::new();
+    if tool.input_schema().as_str().contains(ANNOTATION) {
+        let schema = tool.input_schema().parse().map_err(|error| error.to_string())?;
+        collect(&schema, Some(Vec::new()), &mut found)?;
+    }
+    Ok(found)
+}
+
+/// `path` is `None` once the walk has left the plain chain of `properties`.
+fn collect(
+    schema: &Value,
+    path: Option<Vec<String>>,
+    found: &mut Vec<Marked>,
+) -> Result<(), String> {
+    let keywords = match schema {
+        Value::Object(keywords) => keywords,
+        Value::Array(schemas) => return schemas.iter().try_for_each(|it| collect(it, None, found)),
+        _ => return Ok(()),
+    };
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            (ANNOTATION, _) => found.push(mark(schema, path.clone(), found)?),
+            ("properties", Value::Object(properties)) => {
+                for (name, property) in properties {
+                    let path =
+                        path.as_deref().map(|path| [path, std::slice::from_ref(name)].concat());
+                    collect(property, path, found)?;
+                }
+            }
+            ("const" | "default" | "enum" | "examples", _) => {}
+            _ => collect(value, None, found)?,
+        }
+    }
+    Ok(())
+}
+
+fn mark(schema: &Value, path: Option<Vec<String>>, earlier: &[Marked]) -> Result<Marked, String> {
+    let path = path.filter(|path| !path.is_empty()).ok_or("it is not on a plain property")?;
+    let header = schema[ANNOTATION]
+        .as_str()
+        .filter(|name| !name.is_empty())
+        .and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok())
+        .ok_or("it is not a header name")?;
+    if earlier.iter().any(|mark| mark.header == header) {
+        return Err("it is used twice".into());
+    }
+    let kinds = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), |all| all);
+    let mut kinds = kinds.iter().filter(|kind| *kind != "null").peekable();
+    let is_scalar = |kind: &Value| matches!(kind.as_str(), Some("string" | "integer" | "boolean"));
+    if kinds.peek().is_none() || !kinds.all(is_scalar) {
+        return Err("its property is not a string, integer or boolean".into());
+    }
+    Ok(Marked { header, path })
+}

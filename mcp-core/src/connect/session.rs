@@ -1,0 +1,262 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{sync::OnceCell, time::Instant};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+use tracing::{Instrument, Span, field::Empty};
+use url::Url;
+
+use super::{
+    Error, ErrorKind, Request, ServerInfo, SessionBuilder, Stage, engine::Connection, handshake,
+    redact::Redactor, web::Web,
+};
+use crate::{Json, Tool, ToolResult};
+
+/// A conversation with one server under one set of credentials.
+///
+/// Clones share it, and requests on it run concurrently. After a lost connection the next request
+/// reconnects. Dropping a request's future cancels the request; dropping the last clone ends the
+/// session in the background, which [`close`](Self::close) waits for.
+#[derive(Clone)]
+pub struct Session(Arc<Inner>);
+
+struct Inner {
+    context: Arc<Context>,
+    current: Mutex<Arc<Connection>>,
+    reconnecting: tokio::sync::Mutex<()>,
+    _close_on_drop: DropGuard,
+}
+
+/// What the connections of one session have in common.
+pub(super) struct Context {
+    pub settings: SessionBuilder,
+    pub redactor: Redactor,
+    pub tasks: TaskTracker,
+    pub closed: CancellationToken,
+    web: OnceCell<Web>,
+}
+
+impl Context {
+    /// The session's HTTP. How far it may reach is settled at first use, for good.
+    pub async fn web(&self, server: &Url) -> Result<&Web, Error> {
+        let pools = &self.settings.connector.0.pools;
+        self.web.get_or_try_init(|| Web::for_server(pools, server, self.settings.trust)).await
+    }
+
+    /// Starts a task that closing waits for. Outside a runtime, as in a late drop, it does nothing.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.tasks.spawn_on(task, &runtime);
+        }
+    }
+
+    /// Gives `work` a deadline, which stands still while a person is signing in.
+    pub async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let paused =
+            || self.settings.tokens.as_ref().map_or(Duration::ZERO, |it| it.waited_for_user());
+        let (started, paused_before) = (Instant::now(), paused());
+        let mut work = std::pin::pin!(work);
+        let mut remaining = limit;
+        loop {
+            if let Ok(outcome) = tokio::time::timeout(remaining, &mut work).await {
+                return outcome;
+            }
+            let spent = started.elapsed().saturating_sub(paused().saturating_sub(paused_before));
+            remaining = limit.saturating_sub(spent);
+            if remaining.is_zero() {
+                return Err(Error::timeout(limit));
+            }
+        }
+    }
+
+    fn span(&self, method: &str, tool: Option<&Tool>) -> Span {
+        let tool = tool.map(Tool::name);
+        tracing::info_span!(
+            "mcp",
+            otel.name = %tool.map_or_else(|| method.to_owned(), |tool| format!("{method} {tool}")),
+            otel.kind = "client",
+            otel.status_code = Empty,
+            mcp.method.name = method,
+            mcp.server.name = &*self.settings.name,
+            gen_ai.tool.name = tool,
+            "error.type" = Empty,
+        )
+    }
+
+    fn report(&self, error: Error, span: &Span) -> Error {
+        span.record("otel.status_code", "ERROR");
+        span.record("error.type", tracing::field::debug(error.kind()));
+        error.finish(&self.settings.name, &self.redactor)
+    }
+}
+
+impl Session {
+    pub(super) async fn open(settings: SessionBuilder) -> Result<Self, Error> {
+        let context = Arc::new(Context {
+            redactor: Redactor::new(settings.target.transport().cloned()),
+            settings,
+            tasks: TaskTracker::new(),
+            closed: CancellationToken::new(),
+            web: OnceCell::new(),
+        });
+        let close_on_drop = context.closed.clone().drop_guard();
+        let span = context.span("connect", None);
+        let connecting = handshake::connect(&context).instrument(span.clone());
+        let connection = connecting.await.map_err(|error| context.report(error, &span))?;
+        Ok(Self(Arc::new(Inner {
+            context,
+            current: Mutex::new(Arc::new(connection)),
+            reconnecting: tokio::sync::Mutex::new(()),
+            _close_on_drop: close_on_drop,
+        })))
+    }
+
+    /// What the server said about itself when we last connected.
+    pub fn server(&self) -> Arc<ServerInfo> {
+        self.0.current.lock().server.clone()
+    }
+
+    /// Whether the next request can be sent without reconnecting.
+    pub fn is_alive(&self) -> bool {
+        self.0.current.lock().link.inbox.is_usable() && !self.0.context.closed.is_cancelled()
+    }
+
+    /// Whether the server may keep state for this session: true unless it speaks stateless HTTP.
+    pub fn is_stateful(&self) -> bool {
+        let connection = self.0.current.lock();
+        !(connection.server.is_modern() && connection.link.is_streamable_http())
+    }
+
+    /// Whether a guarded session found its server at a public address or in an allowed network.
+    pub fn reached_open_network(&self) -> bool {
+        self.0.context.web.get().is_some_and(Web::is_open)
+    }
+
+    /// Calls a tool. A tool that fails gives `Ok`, with [`ToolResult::is_error`] set.
+    pub async fn call_tool(&self, tool: &Tool, arguments: Json) -> Result<ToolResult, Error> {
+        self.request(Request::call(tool, arguments)).await.map(ToolResult::from)
+    }
+
+    /// Sends a request and sees it through: answers the server's `input_required` rounds, and waits
+    /// for a task.
+    pub async fn request(&self, request: Request) -> Result<Json, Error> {
+        let span = self.0.context.span(&request.method, request.tool.as_ref());
+        self.call(span, self.see_through(request)).await
+    }
+
+    /// Sends a request once and returns whatever result comes, for a gateway whose own caller takes
+    /// the next step. The protocol fields in the request's `_meta` stand in place of ours, and are
+    /// left out for an older server.
+    pub async fn relay(&self, request: Request) -> Result<Json, Error> {
+        let span = self.0.context.span(&request.method, request.tool.as_ref());
+        self.call(span, self.send(request, true)).await
+    }
+
+    /// Ends the session for every clone, and waits until its tasks and processes have gone.
+    pub async fn close(&self) {
+        let context = &self.0.context;
+        context.closed.cancel();
+        context.tasks.close();
+        context.tasks.wait().await;
+    }
+
+    async fn call(
+        &self,
+        span: Span,
+        work: impl Future<Output = Result<Json, Error>>,
+    ) -> Result<Json, Error> {
+        let context = &self.0.context;
+        let result =
+            self.run(span, Stage::Call, context.settings.limits.call_timeout, work).await?;
+        // A tool's complaint often quotes the credential that it was given.
+        let has_flag = memchr::memmem::find(result.as_str().as_bytes(), b"\"isError\"").is_some();
+        let is_error = has_flag && ToolResult::reports_error(&result);
+        Ok(if is_error { context.redactor.scrub_json(result) } else { result })
+    }
+
+    pub(super) async fn operation<T>(
+        &self,
+        method: &str,
+        stage: Stage,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let context = &self.0.context;
+        self.run(context.span(method, None), stage, context.settings.limits.connect_timeout, work)
+            .await
+    }
+
+    /// What every operation has: a span, a deadline, an end on closing, and a presentable error.
+    async fn run<T>(
+        &self,
+        span: Span,
+        stage: Stage,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let context = &self.0.context;
+        if context.closed.is_cancelled() {
+            return Err(context.report(Error::closed().at(stage), &span));
+        }
+        let work = context.closed.run_until_cancelled(context.within(limit, work));
+        let outcome = work.instrument(span.clone()).await;
+        outcome.unwrap_or_else(|| Err(Error::closed().in_doubt(true))).map_err(|error| {
+            let error = error.at(stage);
+            let is_unexplained = error.stage() == stage
+                && matches!(error.kind(), ErrorKind::ConnectionLost | ErrorKind::Timeout);
+            let diagnosis = is_unexplained.then(|| self.0.current.lock().link.inbox.diagnosis());
+            context.report(error.with_note(diagnosis.flatten()), &span)
+        })
+    }
+
+    /// One request. If the server has forgotten our session it did not run, and goes once more.
+    pub(super) async fn send(&self, request: Request, is_relayed: bool) -> Result<Json, Error> {
+        let connection = self.connection().await?;
+        if connection.server.is_modern() {
+            return if is_relayed {
+                connection.relay(request).await
+            } else {
+                connection.exchange(request).await
+            };
+        }
+        match connection.exchange(request.clone()).await {
+            Err(error) if error.is_session_refusal() => {
+                self.connection().await?.exchange(request).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The current connection, replaced first if it is spent: once, however many callers wait.
+    pub(super) async fn connection(&self) -> Result<Arc<Connection>, Error> {
+        let usable = || Some(self.0.current.lock().clone()).filter(|it| it.link.inbox.is_usable());
+        if let Some(connection) = usable() {
+            return Ok(connection);
+        }
+        let _turn = self.0.reconnecting.lock().await;
+        if let Some(connection) = usable() {
+            return Ok(connection);
+        }
+        let connection = Arc::new(Box::pin(handshake::connect(&self.0.context)).await?);
+        *self.0.current.lock() = connection.clone();
+        Ok(connection)
+    }
+
+    pub(super) fn context(&self) -> &Arc<Context> {
+        &self.0.context
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session")
+            .field("name", &self.0.context.settings.name)
+            .finish_non_exhaustive()
+    }
+}

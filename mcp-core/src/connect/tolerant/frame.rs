@@ -1,0 +1,144 @@
+//! Finds JSON-RPC messages in text.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+use super::repair::{may_have_surrogates, repair};
+use crate::{
+    Json, JsonObject,
+    connect::{Notification, RpcError},
+    json::lenient,
+};
+
+/// Keeps the search among noise linear.
+const MAX_FALSE_STARTS: usize = 16;
+
+/// One message from a server.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// `id` is `None` where it is missing or is no number of ours. `is_marked` says that the
+    /// message calls itself JSON-RPC, unlike the JSON error page of a proxy.
+    Reply {
+        id: Option<i64>,
+        outcome: Result<Json, RpcError>,
+        is_marked: bool,
+    },
+    Request {
+        id: Json,
+        method: String,
+        params: Json,
+    },
+    Notification(Notification),
+}
+
+type Members<'a> = BTreeMap<String, &'a RawValue>;
+
+/// Every message in `text`: normally one, but batches, messages run together and messages after a
+/// banner or a PHP warning count too.
+pub fn decode(text: &str) -> Vec<Frame> {
+    let text = text.trim();
+    let is_plain =
+        memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_none() && !may_have_surrogates(text);
+    if is_plain && let Ok(members) = serde_json::from_str(text) {
+        return frame(&members).into_iter().collect();
+    }
+    let mut frames = Vec::new();
+    let mut from = 0;
+    // Repair starts anew at each candidate, since a stray quote in the noise would mislead it.
+    for _ in 0..MAX_FALSE_STARTS {
+        let Some(start) = next_object(text, from) else { break };
+        let is_among_noise = !matches!(text[..start].trim(), "" | "[");
+        if read_run(&repair(&text[start..]), is_among_noise, &mut frames) {
+            break;
+        }
+        from = start + 1;
+    }
+    frames
+}
+
+/// The next `{` that a key follows, which the braces of CSS and stack traces rarely have.
+fn next_object(text: &str, from: usize) -> Option<usize> {
+    let mut braces = text[from..].match_indices('{').map(|(at, _)| from + at);
+    braces.find(|&at| text[at + 1..].trim_start().starts_with('"'))
+}
+
+/// Reads objects for as long as they follow one another, and says whether there was one.
+fn read_run(mut rest: &str, is_among_noise: bool, frames: &mut Vec<Frame>) -> bool {
+    let mut found = false;
+    loop {
+        let mut objects = serde_json::Deserializer::from_str(rest).into_iter::<Members>();
+        let Some(Ok(members)) = objects.next() else { return found };
+        // After noise, a request is more likely ours echoed in a log line than the server's own.
+        let message = frame(&members).filter(|frame| {
+            !is_among_noise || matches!(frame, Frame::Reply { is_marked: true, .. })
+        });
+        found |= message.is_some() || !is_among_noise;
+        frames.extend(message);
+        rest = rest[objects.byte_offset()..].trim_start_matches([' ', '\t', ',']);
+    }
+}
+
+fn frame(members: &Members) -> Option<Frame> {
+    let set = |name| members.get(name).copied().filter(|value| value.get() != "null");
+    let is_marked = members.contains_key("jsonrpc");
+    // A line of a JSON log can have an `id` and an `error` too, but it has other keys as well.
+    let is_own_key =
+        |key: &String| matches!(&**key, "id" | "result" | "error" | "method" | "params");
+    if !is_marked && !members.keys().all(is_own_key) {
+        return None;
+    }
+    let id = set("id");
+    let reply = |outcome| {
+        Some(Frame::Reply { id: id.and_then(|id| number_of(id.get())), outcome, is_marked })
+    };
+    let error = set("error").and_then(rpc_error);
+    match (error, set("result"), lenient::<String>(set("method"))) {
+        (Some(error), ..) => reply(Err(error)),
+        (None, Some(result), _) => reply(Ok(result.into())),
+        (None, None, Some(method)) if !method.is_empty() => {
+            let params: JsonObject = lenient(set("params")).unwrap_or_default();
+            Some(match id.filter(|_| !method.starts_with("notifications/")) {
+                Some(id) => Frame::Request { id: id.into(), method, params: Json::of(&params) },
+                None => Frame::Notification(Notification { method, params }),
+            })
+        }
+        // JavaScript drops a result that is `undefined`.
+        _ if id.is_some() && (is_marked || members.contains_key("result")) => {
+            reply(Ok(Json::empty_object()))
+        }
+        _ => None,
+    }
+}
+
+/// `None` for the zero values that Go and PHP put beside a result.
+pub(super) fn rpc_error(error: &RawValue) -> Option<RpcError> {
+    let members: Members = lenient(Some(error)).unwrap_or_default();
+    let code = members.get("code").and_then(|code| number_of(code.get())).filter(|&code| code != 0);
+    let message = lenient::<String>(Some(members.get("message").unwrap_or(&error)));
+    let is_blank =
+        matches!(error.get(), "{}" | "[]" | "false" | "0") || message.as_deref() == Some("");
+    (code.is_some() || !is_blank).then(|| RpcError {
+        code: code.unwrap_or(RpcError::INTERNAL),
+        message: message.unwrap_or_else(|| error.get().to_owned()),
+        data: members.get("data").map(|&data| data.into()),
+    })
+}
+
+/// An id, token or code of ours that came back as `7`, `"7"` or `7.0`.
+pub fn number_of(json: &str) -> Option<i64> {
+    let digits = json.trim_matches('"');
+    let whole = digits.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|b| b == b'0'));
+    whole.map_or(digits, |(whole, _)| whole).parse().ok()
+}
+
+/// The id of a reply that is beyond repair, so that its call fails at once instead of waiting.
+pub(super) fn id_of_broken_reply(text: &str) -> Option<i64> {
+    let (head, _) = text.split_once("\"result\"").or_else(|| text.split_once("\"error\""))?;
+    let after = match head.split_once("\"id\"") {
+        Some((_, after)) => after,
+        None => text.rsplit_once("\"id\"")?.1,
+    };
+    let id = after.trim_start().strip_prefix(':')?.split([',', '}']).next()?;
+    number_of(id.trim()).filter(|_| text.starts_with('{') && text.contains("\"jsonrpc\""))
+}
