@@ -1,1 +1,57 @@
-//! Typed client and command line for the MCP registry.
+//! A typed client for the MCP registry, and for Confident AI's hosted service, whose API it shares.
+//!
+//! ```no_run
+//! use mcp_registry_client::{Client, NewMcpServer};
+//!
+//! # async fn register() -> Result<(), mcp_registry_client::Error> {
+//! let servers = Client::from_env()?.mcp_servers();
+//! let id = servers.create(NewMcpServer::http("docs", "https://mcp.example.com/mcp")).await?.id;
+//! for tool in servers.connect(&id).await?.available_tools {
+//!     println!("{}", tool.name);
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! An agent takes the registry's gateway as it would any other server:
+//!
+//! ```
+//! let client = mcp_registry_client::Client::new("https://registry.example.com", "k3y")?;
+//! let docs = client.gateway_for("docs")?;
+//! assert!(docs.local_only);
+//! assert_eq!(docs.transport.label(), "registry.example.com");
+//! # Ok::<(), mcp_registry_client::Error>(())
+//! ```
+//!
+//! [`blocking`] has the same methods without `async`.
+//!
+//! # Invariants
+//!
+//! - The key goes to the base URL alone. No redirect is followed, a loopback registry is never
+//!   reached through a proxy, and the saved login's key serves only the URL it was saved for.
+//! - A request that may have had its effect is sent again only if a repeat is harmless.
+//! - No error and no `Debug` output holds the key or more of a URL than its origin.
+
+mod access;
+pub mod blocking;
+mod builder;
+mod client;
+mod error;
+mod request;
+mod servers;
+
+pub use access::{ApiKeys, Projects};
+pub use builder::ClientBuilder;
+pub use client::Client;
+pub use error::{Error, Result};
+#[doc(no_inline)]
+pub use mcp_core::{
+    ClientCredentials, Secret, ServerEntry, TokenEndpoint,
+    registry::{
+        ApiKey, ApiKeyRef, ApiKeyUpdate, AuthConfigInput, AuthType, ConnectStage, CreatedProject,
+        ErrorCode, Failure, ListQuery, MaskedAuthConfig, McpServer, McpServerComparison,
+        McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerTool,
+        McpServerUpdate, NewApiKey, NewMcpServer, NewProject, Organization, Patch, Project,
+        ProjectRef, ProjectUpdate, Role, ServerGrant, TransportKind,
+    },
+};
+pub use servers::McpServers;

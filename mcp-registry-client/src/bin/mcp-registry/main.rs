@@ -1,0 +1,131 @@
+//! `mcp-registry`: the command line of the MCP registry.
+
+mod context;
+mod export;
+mod fields;
+mod import;
+mod keys;
+mod output;
+mod paths;
+mod projects;
+mod servers;
+mod show;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use mcp_registry_client::{Error, ErrorCode};
+
+use crate::context::Context;
+
+/// Registers MCP servers with a registry, and manages its projects and keys.
+#[derive(Parser)]
+#[command(
+    name = "mcp-registry",
+    version,
+    after_help = "The key comes from MCP_REGISTRY_API_KEY, or from the login that \
+                  mcp-registry-server saved on its first start."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Register a server by its URL, or by the command that starts it
+    Add(servers::Add),
+    /// List the servers
+    #[command(alias = "ls")]
+    List(servers::List),
+    /// Show a server's settings
+    Get(servers::Get),
+    /// Change a server's settings
+    Update(servers::Update),
+    /// Remove a server and its secrets
+    #[command(aliases = ["rm", "delete"])]
+    Remove(servers::Remove),
+    /// Connect to a server and discover its tools
+    Connect(servers::Connect),
+    /// Show the tools that were last discovered
+    Tools(servers::Tools),
+    /// Let the registry launch a server's command or reach its private address
+    Trust(servers::Trust),
+    /// Register the servers of an MCP client's config file, or of a server.json
+    Import(import::Import),
+    /// Print a config for an MCP client that points at the gateway
+    Export(export::Export),
+    /// List, issue and revoke API keys
+    Keys(keys::Keys),
+    /// List, create and remove projects
+    Projects(projects::Projects),
+    /// Print a completion script
+    #[command(hide = true)]
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::Add(command) => command.run(context).await,
+            Self::List(command) => command.run(context).await,
+            Self::Get(command) => command.run(context).await,
+            Self::Update(command) => command.run(context).await,
+            Self::Remove(command) => command.run(context).await,
+            Self::Connect(command) => command.run(context).await,
+            Self::Tools(command) => command.run(context).await,
+            Self::Trust(command) => command.run(context).await,
+            Self::Import(command) => command.run(context).await,
+            Self::Export(command) => command.run(context).await,
+            Self::Keys(command) => command.run(context).await,
+            Self::Projects(command) => command.run(context).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "mcp-registry", &mut script);
+                output::print(&String::from_utf8(script)?)
+            }
+        }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Cli { command, context } = Cli::parse();
+    let Err(error) = command.run(&context).await else { return ExitCode::SUCCESS };
+    output::note(format!("error: {error:#}"));
+    if let Some(advice) = error.downcast_ref().and_then(advice) {
+        output::note(advice);
+    }
+    ExitCode::FAILURE
+}
+
+fn advice(error: &Error) -> Option<String> {
+    let advice = match error {
+        Error::Unreachable { .. } => {
+            "Start one with `mcp-registry-server`, or set MCP_REGISTRY_URL to a running one."
+        }
+        Error::NoKey { saved_for: None, .. } => {
+            "Or start `mcp-registry-server` on this machine: its first start saves a login."
+        }
+        Error::Login(_) => "Remove that file, or set MCP_REGISTRY_URL and MCP_REGISTRY_API_KEY.",
+        Error::Timeout(_) | Error::ConnectionLost(_) => {
+            "The request may have had its effect: check before you repeat it."
+        }
+        Error::Api { failure, .. } => match failure.code {
+            ErrorCode::Unauthorized => "Set MCP_REGISTRY_API_KEY to a key of this registry.",
+            ErrorCode::Forbidden => "An operator can issue a key with `mcp-registry keys create`.",
+            ErrorCode::NameTaken => "Choose another name, or update the one that has it.",
+            ErrorCode::StaleRevision => "Run the command again to see what has changed.",
+            ErrorCode::Internal | ErrorCode::Unavailable => {
+                let id = failure.request_id.as_ref()?;
+                return Some(format!("The registry's log has more under request {id}."));
+            }
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(advice.to_owned())
+}

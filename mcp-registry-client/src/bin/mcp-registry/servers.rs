@@ -1,0 +1,264 @@
+//! The commands that act on servers.
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::Args;
+use futures_util::TryStreamExt;
+use mcp_core::HttpUrl;
+use mcp_registry_client::{ListQuery, McpServer, McpServerUpdate, TransportKind};
+
+use crate::{
+    context::{Context, find_server},
+    fields::{Clear, Edit, Fields},
+    output::{self, Confirm, count, quoted},
+    paths, show,
+};
+
+#[derive(Args)]
+#[command(override_usage = "mcp-registry add [OPTIONS] <NAME> <URL>\n       \
+                      mcp-registry add [OPTIONS] <NAME> -- <COMMAND> [ARGS]...")]
+pub struct Add {
+    /// A name of your choice, unique in the project
+    name: String,
+    /// The server's MCP endpoint
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    url: Option<String>,
+    /// The program that the registry launches, and its arguments
+    #[arg(last = true)]
+    command: Vec<String>,
+    #[command(flatten)]
+    fields: Fields,
+}
+
+impl Add {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        if let Some(Err(why)) = self.url.as_deref().map(str::parse::<HttpUrl>) {
+            bail!("{why}; to add a command, put `--` before it");
+        }
+        let mut fields =
+            self.fields.to_update(self.url.as_deref(), &self.command, &Edit::default())?;
+        let client = context.client().await?;
+        paths::anchor_typed(&mut fields, None, client.is_local())?;
+        let created = client.mcp_servers().create(fields.name(&self.name).into()).await?;
+        context.show(&created, || {
+            format!("Added {} with the id {}.", quoted(&self.name), created.id)
+        })?;
+        context.hint(connect_hint(&self.name));
+        Ok(())
+    }
+}
+
+fn connect_hint(name: &str) -> String {
+    format!("Discover its tools with `mcp-registry connect {}`.", quoted(name))
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Only servers whose name or description holds this text
+    #[arg(short, long, value_name = "TEXT")]
+    search: Option<String>,
+}
+
+impl List {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let query = self.search.iter().fold(ListQuery::new(), ListQuery::search);
+        let servers: Vec<_> =
+            context.client().await?.mcp_servers().matching(query).try_collect().await?;
+        context.show(&servers, || match (servers.is_empty(), &self.search) {
+            (false, _) => show::servers(&servers),
+            (true, Some(_)) => "No server matches.".into(),
+            (true, None) => {
+                "No servers yet. Use `mcp-registry add` or `mcp-registry import`.".into()
+            }
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Get {
+    /// The server's name or id
+    server: String,
+    /// Show the values of its headers, as --json does
+    #[arg(long)]
+    show_secrets: bool,
+}
+
+impl Get {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (_, server) = context.server(&self.server).await?;
+        context.show(&server, || show::server(&server, self.show_secrets))
+    }
+}
+
+#[derive(Args)]
+pub struct Update {
+    /// The server's name or id
+    server: String,
+    /// A new program and its arguments
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// A new name
+    #[arg(long)]
+    name: Option<String>,
+    /// A new MCP endpoint
+    #[arg(long, conflicts_with = "command")]
+    url: Option<String>,
+    /// Remove a setting. Repeatable
+    #[arg(long, value_name = "SETTING", value_delimiter = ',')]
+    clear: Vec<Clear>,
+    /// Remove one header. Repeatable
+    #[arg(long, value_name = "NAME")]
+    remove_header: Vec<String>,
+    #[command(flatten)]
+    fields: Fields,
+}
+
+impl Update {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let client = context.client().await?;
+        let servers = client.mcp_servers();
+        let stored = find_server(&servers, &self.server).await?;
+        let edit =
+            Edit { stored: Some(&stored), clear: &self.clear, remove_headers: &self.remove_header };
+        let update = self.fields.to_update(self.url.as_deref(), &self.command, &edit)?;
+        let mut update = self.name.iter().fold(update, McpServerUpdate::name);
+        ensure!(
+            update != McpServerUpdate::new(),
+            "nothing to change; see `mcp-registry update --help`"
+        );
+        paths::anchor_typed(&mut update, stored.cwd.as_deref(), client.is_local())?;
+        let keeps_env = update.env.is_absent();
+        let server = servers.update(&stored.id, update).await?;
+        context.show(&server, || show::server(&server, false))?;
+        let moved = (&server.command, &server.args, &server.cwd)
+            != (&stored.command, &stored.args, &stored.cwd);
+        if moved && keeps_env && !server.env_names.is_empty() {
+            output::note(
+                "Its variables were entered for the old command: give them again with --env.",
+            );
+        }
+        context.hint(connect_hint(&server.name));
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Remove {
+    /// The server's name or id
+    server: String,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+impl Remove {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (servers, server) = context.server(&self.server).await?;
+        self.confirm.ask(&format!("Remove {} and its secrets for good?", quoted(&server.name)))?;
+        let removed = servers.delete(&server.id).await?;
+        context.show(&removed, || format!("Removed {}.", quoted(&server.name)))
+    }
+}
+
+#[derive(Args)]
+pub struct Connect {
+    /// The server's name or id
+    server: String,
+}
+
+impl Connect {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (servers, server) = context.server(&self.server).await?;
+        let name = quoted(&server.name);
+        let outcome =
+            output::spin(&format!("Connecting to {name}"), servers.connect(&server.id)).await?;
+        let tools = &outcome.available_tools;
+        context.show(&outcome, || match outcome.connected {
+            true => format!(
+                "Connected to {name}: {}.\n\n{}",
+                count(tools.len(), "tool"),
+                show::tools(tools)
+            ),
+            false => String::new(),
+        })?;
+        for reason in &outcome.skipped_tools {
+            context.hint(format!("Skipped: {reason}"));
+        }
+        ensure!(outcome.connected, "{}", outcome.error.as_deref().unwrap_or("cannot connect"));
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Tools {
+    /// The server's name or id
+    server: String,
+    /// Show this tool in full, with its arguments
+    tool: Option<String>,
+}
+
+impl Tools {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (_, McpServer { name, connected, available_tools, .. }) =
+            context.server(&self.server).await?;
+        let connect = format!("`mcp-registry connect {}`", quoted(&name));
+        let tools = available_tools.with_context(|| {
+            format!("{} has never been connected; run {connect}", quoted(&name))
+        })?;
+        if !connected {
+            context.hint(format!("These may be out of date; {connect} refreshes them."));
+        }
+        let Some(wanted) = &self.tool else {
+            return context.show(&tools, || match tools.is_empty() {
+                true => "The server has no tools.".into(),
+                false => show::tools(&tools),
+            });
+        };
+        let tool = tools.iter().find(|tool| tool.name == *wanted).with_context(|| {
+            format!(
+                "no tool is named {wanted:?}; `mcp-registry tools {}` shows them",
+                quoted(&name)
+            )
+        })?;
+        context.show(tool, || show::tool(tool))
+    }
+}
+
+#[derive(Args)]
+pub struct Trust {
+    /// The server's name or id
+    server: String,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+impl Trust {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (servers, server) = context.server(&self.server).await?;
+        let name = quoted(&server.name);
+        // On standard error, so that the question never comes without it.
+        output::note(format!("{}\n{}", output::details(show::target(&server)), grant(&server)));
+        self.confirm.ask(&format!("Trust {name}?"))?;
+        let trusted = servers.trust(&server.id, server.revision).await?;
+        context.show(&trusted, || format!("Trusted {name}."))?;
+        context.hint(connect_hint(&server.name));
+        Ok(())
+    }
+}
+
+fn grant(server: &McpServer) -> String {
+    let mut text = String::from(match server.transport {
+        TransportKind::Stdio => {
+            "Trust lets the registry run this command with all the rights of its own OS user."
+        }
+        TransportKind::Http => {
+            "Trust lets the registry reach these addresses, even on its own host or private network."
+        }
+    });
+    if !server.env_names.is_empty() {
+        text +=
+            "\nThe variables' values cannot be shown, and they can change what the command runs.";
+    }
+    if !server.user_headers.is_empty() {
+        text += "\nCallers' own values for the user headers will be sent to this URL.";
+    }
+    text
+}

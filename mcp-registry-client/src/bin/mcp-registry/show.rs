@@ -1,0 +1,102 @@
+//! Servers and tools as text.
+
+use mcp_core::HttpUrl;
+use mcp_registry_client::{McpServer, McpServerSummary, McpServerTool, Secret, TransportKind};
+
+use crate::output::{self, details, quoted, summary, table};
+
+pub fn servers(servers: &[McpServerSummary]) -> String {
+    let row = |server: &McpServerSummary| {
+        let needs_trust = server.transport == TransportKind::Stdio && server.trusted == Some(false);
+        [
+            server.name.clone(),
+            server.transport.to_string(),
+            status(server.connected, server.disabled, server.pinned, needs_trust),
+            server.tool_count.map_or("-".into(), |count| count.to_string()),
+            server.url.as_ref().and_then(short_url).unwrap_or("-".into()),
+            summary(server.description.as_deref()),
+        ]
+    };
+    table(&["NAME", "TRANSPORT", "STATUS", "TOOLS", "URL", "DESCRIPTION"], servers.iter().map(row))
+}
+
+fn short_url(url: &Secret) -> Option<String> {
+    let url: HttpUrl = url.expose().parse().ok()?;
+    Some(url.origin() + url.expose_url().path())
+}
+
+fn status(connected: bool, disabled: bool, pinned: bool, needs_trust: bool) -> String {
+    let base = if connected { "connected" } else { "not connected" };
+    let marks = [(needs_trust, ", needs trust"), (disabled, ", disabled"), (pinned, ", pinned")];
+    marks.iter().filter(|(is_set, _)| *is_set).fold(base.to_owned(), |text, (_, mark)| text + mark)
+}
+
+pub fn server(server: &McpServer, show_secrets: bool) -> String {
+    let mut rows = vec![("Name", server.name.clone()), ("Id", server.id.clone())];
+    rows.extend(server.description.clone().map(|text| ("Description", text)));
+    rows.push(("Transport", server.transport.to_string()));
+    rows.extend(target(server));
+    for (name, value) in server.headers.iter().flatten() {
+        let value = if show_secrets { value.expose() } else { "••••••••" };
+        rows.push(("Header", format!("{name}: {value}")));
+    }
+    if let Some(auth) = &server.auth_config {
+        rows.push(("Auth", server.auth_type.to_string()));
+        let keys = [
+            ("Tenant id", &auth.tenant_id),
+            ("Client id", &auth.client_id),
+            ("Client secret", &auth.client_secret_preview),
+            ("Scope", &auth.scope),
+        ];
+        rows.extend(keys.into_iter().filter_map(|(label, value)| Some((label, value.clone()?))));
+    }
+    rows.extend(server.allowed_tools.as_deref().map(|names| {
+        ("Allowed tools", if names.is_empty() { "none".into() } else { names.join(", ") })
+    }));
+    rows.extend(list("Denied tools", &server.denied_tools));
+    rows.extend(server.trusted.map(|yes| ("Trusted", if yes { "yes" } else { "no" }.into())));
+    rows.push(("Status", status(server.connected, server.disabled, server.pinned, false)));
+    rows.extend(server.available_tools.as_ref().map(|tools| ("Tools", tools.len().to_string())));
+    details(rows)
+}
+
+/// All that trust covers.
+pub fn target(server: &McpServer) -> Vec<(&'static str, String)> {
+    let mut rows = Vec::from_iter(server.url.as_ref().map(|url| ("URL", url.expose().to_owned())));
+    let token_url = server.auth_config.as_ref().and_then(|auth| auth.token_url.as_ref());
+    rows.extend(token_url.map(|url| ("Token URL", url.expose().to_owned())));
+    if let Some(command) = server.command.as_deref() {
+        let words = [command].into_iter().chain(server.args.iter().map(Secret::expose));
+        rows.push(("Command", words.map(quoted).collect::<Vec<_>>().join(" ")));
+    }
+    rows.extend(server.cwd.clone().map(|directory| ("Directory", directory)));
+    rows.extend(list("Environment", &server.env_names));
+    rows.extend(list("User headers", &server.user_headers));
+    rows
+}
+
+fn list(label: &'static str, names: &[String]) -> Option<(&'static str, String)> {
+    (!names.is_empty()).then(|| (label, names.join(", ")))
+}
+
+pub fn tools(tools: &[McpServerTool]) -> String {
+    if tools.is_empty() {
+        return String::new();
+    }
+    let row = |tool: &McpServerTool| [tool.name.clone(), summary(tool.description.as_deref())];
+    table(&["TOOL", "DESCRIPTION"], tools.iter().map(row))
+}
+
+pub fn tool(tool: &McpServerTool) -> String {
+    // The indented form is for reading; `--json` gives the schema exactly.
+    let schema = tool.input_schema.parse::<serde_json::Value>().ok();
+    let schema = schema.and_then(|schema| output::json(&schema).ok());
+    let hints = tool.annotations.as_ref().map(|hints| format!("\nHints: {hints}\n"));
+    format!(
+        "{}\n\n{}\n{}\nArguments: {}",
+        quoted(&tool.name),
+        tool.description.as_deref().unwrap_or("No description.").trim(),
+        hints.unwrap_or_default(),
+        schema.unwrap_or_else(|| tool.input_schema.to_string()),
+    )
+}
