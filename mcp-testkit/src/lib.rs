@@ -31,6 +31,8 @@
 //! - [`FakeServer`] is an MCP server, made of [`FakeTool`]s. A [`Fault`] makes it misbehave, and
 //!   [`samples`] holds tools that clients stumble on.
 //! - [`ScriptedModel`] is a model provider that plays a script of [`Turn`]s.
+//! - [`FakeOAuth`] is an authorization server, whose tokens a fake server can require.
+//! - [`fixture`] is the server that the official conformance suite expects.
 //!
 //! # Invariants
 //!
@@ -39,14 +41,17 @@
 //! - A fake stops, and its child processes end, when its last clone is dropped.
 //! - Text given as raw is sent as it is, so wide integers and unknown fields survive.
 
+pub mod fixture;
 mod listener;
 mod model;
+mod oauth;
 mod runtime;
 pub mod samples;
 mod server;
 
 pub use listener::HttpRequest;
 pub use model::{Api, ModelRequest, ScriptedModel, Turn};
+pub use oauth::{ClientAuth, FakeOAuth};
 pub use serde_json::{Value, json};
 pub use server::{
     Call, Child, Era, FakeServer, FakeTool, Fault, Gate, Received, Reply, StdioCommand,

@@ -90,6 +90,10 @@ pub enum Fault {
     ExpiredSessionStatus(u16),
     /// Every request after the handshake is told that its session is unknown.
     ForgetsSessions,
+    /// A 401 does not say where the resource metadata is, though it is at the well-known path.
+    BareChallenge,
+    /// There is no resource metadata; the authorization server's is at the server's own origin.
+    NoResourceMetadata,
 
     /// Replies are event streams with comments, empty events, CRLF line ends and a charset.
     OddEventFraming,

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use url::{Host, Url};
 
 use super::{
-    Era, Fault, Received, engine, legacy_sse, modern,
+    Era, Fault, Received, access, engine, legacy_sse, modern,
     state::{Config, Inbox, Session, State, fault_value},
     stream::parse_error,
     wire::{self, Chunks, Out},
@@ -76,9 +76,9 @@ fn intercept(config: &Config, request: &HttpRequest) -> Option<Response> {
         return Some(rpc_error(403, &Value::Null, "Forbidden origin"));
     }
     if request.path.contains("/.well-known/") {
-        return Some(status(404).into_response());
+        return Some(access::well_known(config, request));
     }
-    config.access.refusal(request)
+    access::refusal(config, request)
 }
 
 fn is_loopback(origin: &str) -> bool {

@@ -38,7 +38,7 @@ use self::{
     catalog::Item,
     state::{Config, State},
 };
-use crate::{listener::Listener, runtime::RUNTIME};
+use crate::{FakeOAuth, listener::Listener, runtime::RUNTIME};
 
 /// The protocol revisions that a server speaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -136,7 +136,8 @@ impl FakeServer {
     /// Adds a text resource.
     pub fn resource(self, uri: &str, text: &str) -> Self {
         let contents = json!({"contents": [{"uri": uri, "mimeType": "text/plain", "text": text}]});
-        let definition = json!({"uri": uri, "name": uri, "mimeType": "text/plain"});
+        let definition =
+            json!({"uri": uri, "name": uri, "description": "A text", "mimeType": "text/plain"});
         self.resource_with(definition, move |_| Reply::result(contents.clone()))
     }
 
@@ -208,6 +209,17 @@ impl FakeServer {
     /// Answers 401 over HTTP unless the request has this header.
     pub fn require_header(self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.with(|config| config.access.headers.push((name.into(), value.into())))
+    }
+
+    /// Answers 401 over HTTP unless the request bears a valid token of this authorization
+    /// server, which the challenge and the RFC 9728 metadata name.
+    pub fn require_oauth(self, oauth: &FakeOAuth) -> Self {
+        self.with(|config| config.access.oauth = Some(oauth.clone()))
+    }
+
+    /// Answers 403 `insufficient_scope` to this method unless the OAuth token has this scope.
+    pub fn require_scope(self, method: impl Into<String>, scope: impl Into<String>) -> Self {
+        self.with(|config| config.access.scopes.push((method.into(), scope.into())))
     }
 
     fn answer(self, method: &str, handler: Handler) -> Self {
