@@ -1,3 +1,29 @@
-//! Project automation.
+//! Project automation: `cargo xtask --help`. Each command has a file, and they share `support`.
 
-fn main() {}
+mod conformance;
+mod peers;
+mod support;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Project automation.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Runs the formatting, lint, documentation and layering checks, and the tests
+    Test(test::Options),
+    /// Runs the official MCP conformance suite
+    Conformance(conformance::Options),
+    /// Installs the Node and Python peers of the interop tests, and prints where
+    Peers,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test(options) => test::run(&options),
+        Task::Conformance(options) => conformance::run(&options),
+        Task::Peers => peers::run(),
+    }
+}

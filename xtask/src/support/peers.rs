@@ -1,0 +1,142 @@
+//! Node and Python, with the packages that `interop/` pins.
+
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+
+use super::{Run, root, target_dir};
+
+const NODE_MAJOR: u32 = 22;
+
+/// Holds `bin/node`, `node_modules/` and `venv/`.
+pub fn peers_dir() -> PathBuf {
+    env::var_os("MCP_INTEROP_DIR")
+        .map_or_else(|| target_dir().join("interop"), |dir| root().join(dir))
+}
+
+pub struct Node {
+    /// The search path, with this Node first.
+    path: OsString,
+}
+
+impl Node {
+    /// Finds or installs Node, and installs the packages of `interop/package.json`.
+    pub fn install() -> Result<Self> {
+        let dir = peers_dir();
+        fs::create_dir_all(dir.join("bin"))?;
+        let node = dir.join("bin/node");
+        if !is_new_enough(&node) {
+            link(&find_or_fetch_node(&dir)?, &node)?;
+        }
+        let home = node.canonicalize()?.with_file_name("");
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths([home].into_iter().chain(env::split_paths(&inherited)))?;
+
+        when_changed("package.json", |manifest| {
+            fs::copy(manifest, dir.join("package.json"))?;
+            let flags = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
+            Command::new("npm")
+                .arg("install")
+                .args(flags)
+                .current_dir(&dir)
+                .env("PATH", &path)
+                .run()
+        })?;
+        // Node, eslint and tsc look for packages beside the script that imports them.
+        link(&dir.join("node_modules"), &root().join("interop/node_modules"))?;
+        Ok(Self { path })
+    }
+
+    /// A package's program, run at the root.
+    pub fn tool(&self, name: &str) -> Command {
+        let mut command = Command::new(peers_dir().join("node_modules/.bin").join(name));
+        command.current_dir(root()).env("PATH", &self.path);
+        command
+    }
+
+    /// The same, with all its listeners held to loopback.
+    pub fn on_loopback(&self, name: &str) -> Command {
+        let mut command = self.tool(name);
+        let preload = root().join("interop/loopback.cjs");
+        command.env("NODE_OPTIONS", format!("--require {preload:?}"));
+        command
+    }
+}
+
+fn is_new_enough(node: &Path) -> bool {
+    let version = Command::new(node).arg("--version").text().unwrap_or_default();
+    let major = version.trim_start_matches('v').split('.').next().and_then(|it| it.parse().ok());
+    major >= Some(NODE_MAJOR)
+}
+
+fn find_or_fetch_node(dir: &Path) -> Result<PathBuf> {
+    if let Some(node) = which::which("node").ok().filter(|node| is_new_enough(node)) {
+        return Ok(node);
+    }
+    let micromamba = which::which("micromamba").with_context(|| {
+        format!("install Node {NODE_MAJOR} or later, or micromamba to fetch it")
+    })?;
+    let prefix = dir.join("node");
+    Command::new(micromamba)
+        .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+        .arg(&prefix)
+        .arg(format!("nodejs={NODE_MAJOR}"))
+        .run()?;
+    Ok(prefix.join("bin/node"))
+}
+
+pub struct Python {
+    programs: PathBuf,
+}
+
+impl Python {
+    /// Makes a virtual environment with the packages of `interop/requirements.txt`.
+    pub fn install() -> Result<Self> {
+        let venv = peers_dir().join("venv");
+        let python = Self { programs: venv.join("bin") };
+        when_changed("requirements.txt", |requirements| {
+            Command::new("python3").args(["-m", "venv"]).arg(&venv).run()?;
+            python.tool("pip").args(["install", "--quiet", "--requirement"]).arg(requirements).run()
+        })?;
+        Ok(python)
+    }
+
+    /// `python` or a package's program, run at the root.
+    pub fn tool(&self, name: &str) -> Command {
+        let mut command = Command::new(self.programs.join(name));
+        command.current_dir(root());
+        command
+    }
+}
+
+/// Installs from a manifest in `interop/`, unless the last success had the same contents.
+fn when_changed(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let manifest = root().join("interop").join(name);
+    let stamp = peers_dir().join(format!("{name}.installed"));
+    let wanted = fs::read(&manifest)?;
+    if fs::read(&stamp).ok().as_ref() != Some(&wanted) {
+        install(&manifest)?;
+        fs::write(stamp, wanted)?;
+    }
+    Ok(())
+}
+
+fn link(target: &Path, link: &Path) -> Result<()> {
+    if link.is_symlink() {
+        fs::remove_file(link)?;
+    }
+    symlink(target, link).with_context(|| format!("cannot create the link {}", link.display()))
+}
+
+#[cfg(not(unix))]
+fn symlink(_: &Path, _: &Path) -> std::io::Result<()> {
+    Err(std::io::Error::other("the Node and Python peers need Linux or macOS"))
+}

@@ -1,0 +1,162 @@
+//! `cargo xtask test`
+
+use std::{collections::BTreeSet, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use serde_json::Value;
+
+use crate::support::{
+    Node, Postgres, Python, Report, Run, cargo, is_ci, peers_dir, root, target_dir,
+};
+
+const HEAVY: &[&str] = &["rmcp", "axum", "sqlx"];
+
+/// A package, its feature flags, and what it must then not compile.
+const LAYERS: &[(&str, &str, &[&str])] = &[
+    ("mcp-core", "", HEAVY),
+    ("mcp-core", "", &["tokio", "reqwest"]),
+    ("mcp-registry-client", "", HEAVY),
+    ("mcp-capability", "--no-default-features", HEAVY),
+    (
+        "mcp-core",
+        "--all-features",
+        &["mcp-capability", "mcp-registry-client", "mcp-registry-server"],
+    ),
+    ("mcp-capability", "--all-features", &["mcp-registry-client", "mcp-registry-server"]),
+    ("mcp-registry-client", "--all-features", &["mcp-capability", "mcp-registry-server"]),
+    ("mcp-registry-server", "--all-features", &["mcp-capability", "mcp-registry-client"]),
+    ("mcp-testkit", "--all-features", &["mcp-core", "rmcp"]),
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also install the Node and Python peers, check our scripts and run the tests that use them
+    #[arg(long)]
+    interop: bool,
+    /// Run only these steps
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Step>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Step {
+    Format,
+    Layers,
+    Clippy,
+    Features,
+    Docs,
+    Tests,
+    Scripts,
+    Interop,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let steps = if options.only.is_empty() { Step::value_variants() } else { &options.only };
+    let with_peers = options.interop || is_ci() || !options.only.is_empty();
+    let mut report = Report::default();
+    let postgres = if steps.contains(&Step::Tests) || steps.contains(&Step::Interop) {
+        let postgres = Postgres::start()?;
+        if postgres.is_none() {
+            report.skip("the tests on PostgreSQL", "its programs are not installed");
+        }
+        postgres
+    } else {
+        None
+    };
+    let tests = |more: &str| {
+        let mut command = cargo(&format!("test --workspace --all-features --no-fail-fast {more}"));
+        command.envs(postgres.as_ref().map(|it| ("MCP_REGISTRY_TEST_POSTGRES_URL", it.url())));
+        command
+    };
+    let lacks = |tool: &str| cargo(&format!("{tool} --version")).text().is_err();
+
+    for step in steps {
+        let name = step.to_possible_value().context("every step has a name")?;
+        let name = name.get_name();
+        match step {
+            Step::Format if lacks("fmt") => report.skip(name, "rustfmt is not installed"),
+            Step::Clippy | Step::Features if lacks("clippy") => {
+                report.skip(name, "clippy is not installed")
+            }
+            Step::Scripts | Step::Interop if !with_peers => report.skip(name, "pass --interop"),
+            Step::Format => report.step(name, || cargo("fmt --all --check").run()),
+            Step::Layers => report.step(name, check_layers),
+            Step::Clippy => report.step(name, || {
+                cargo("clippy --workspace --all-features --all-targets -- -D warnings").run()
+            }),
+            Step::Features => report.step(name, check_each_feature),
+            Step::Docs => report.step(name, || {
+                cargo("doc --workspace --all-features --no-deps")
+                    .env("RUSTDOCFLAGS", "-D warnings")
+                    .run()
+            }),
+            Step::Tests => report.step(name, || tests("").run()),
+            Step::Scripts => report.step(name, check_scripts),
+            Step::Interop => report.step(name, || {
+                Node::install()?;
+                Python::install()?;
+                tests("--tests -- --ignored interop::").env("MCP_INTEROP_DIR", peers_dir()).run()
+            }),
+        }
+    }
+    report.finish()
+}
+
+fn check_layers() -> Result<()> {
+    for (package, flags, forbidden) in LAYERS {
+        let tree =
+            cargo(&format!("tree --package {package} {flags} --edges normal,build --prefix none"))
+                .text()?;
+        let names = tree.lines().filter_map(|line| line.split(' ').next());
+        let found: BTreeSet<_> = names.filter(|name| forbidden.contains(name)).collect();
+        ensure!(found.is_empty(), "{package} {flags} must not depend on {found:?}");
+    }
+    Ok(())
+}
+
+/// In a workspace build one crate's features hide what another forgot to ask for.
+fn check_each_feature() -> Result<()> {
+    let metadata: Value =
+        serde_json::from_str(&cargo("metadata --no-deps --format-version 1").text()?)?;
+    for package in metadata["packages"].as_array().context("cargo lists packages")? {
+        let name = package["name"].as_str().context("a package has a name")?;
+        let features = package["features"].as_object().context("a package has features")?;
+        let features = features.keys().map(String::as_str).filter(|feature| *feature != "default");
+        for feature in std::iter::once("").chain(features) {
+            cargo(&format!(
+                "clippy --package {name} --no-default-features --features={feature} -- -D warnings"
+            ))
+            .run()?;
+        }
+    }
+    Ok(())
+}
+
+fn check_scripts() -> Result<()> {
+    let (node, python) = (Node::install()?, Python::install()?);
+    let javascript = sources(&["*.js", "*.cjs", "*.mjs"])?;
+    node.tool("eslint")
+        .args(["--config", "interop/eslint.config.js", "--max-warnings=0"])
+        .args(javascript)
+        .run()?;
+    node.tool("tsc").args(["--project", "interop"]).run()?;
+
+    let scripts = sources(&["*.py"])?;
+    let check = |words: &[&str], config_flag| {
+        let mut command = python.tool(words[0]);
+        command.args(&words[1..]).args([config_flag, "interop/pyproject.toml", "--cache-dir"]);
+        command.arg(target_dir().join(words[0])).args(&scripts).run()
+    };
+    check(&["ruff", "check"], "--config")?;
+    check(&["ruff", "format", "--check"], "--config")?;
+    check(&["mypy"], "--config-file")
+}
+
+/// The files that match, committed or not, unless git ignores them.
+fn sources(patterns: &[&str]) -> Result<Vec<String>> {
+    let mut git = Command::new("git");
+    git.current_dir(root()).args(["ls-files", "--cached", "--others", "--exclude-standard"]);
+    let exists = |path: &&str| root().join(path).exists();
+    Ok(git.args(patterns).text()?.lines().filter(exists).map(str::to_owned).collect())
+}
