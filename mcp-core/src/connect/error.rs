@@ -24,6 +24,7 @@ struct Details {
     reason: String,
     status: Option<u16>,
     rpc: Option<RpcError>,
+    issuer: Option<String>,
     may_have_run: bool,
     session_refused: bool,
 }
@@ -148,6 +149,12 @@ impl Error {
         self.0.rpc.as_ref()
     }
 
+    /// The issuer that the client secret went to before this failure, as
+    /// [`Session::issuer`](super::Session::issuer) would have told.
+    pub fn issuer(&self) -> Option<&str> {
+        self.0.issuer.as_deref()
+    }
+
     pub(super) fn new(kind: ErrorKind, reason: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
@@ -156,6 +163,7 @@ impl Error {
             reason: reason.into(),
             status: None,
             rpc: None,
+            issuer: None,
             may_have_run: false,
             session_refused: false,
         }))
@@ -196,6 +204,19 @@ impl Error {
     pub(super) fn with_status(mut self, status: http::StatusCode) -> Self {
         self.0.status = Some(status.as_u16());
         self
+    }
+
+    pub(super) fn with_issuer(mut self, issuer: Option<&str>) -> Self {
+        self.0.issuer = issuer.map(str::to_owned);
+        self
+    }
+
+    /// Puts a failure to reach `endpoint` at the token stage, and keeps its own stage as a word.
+    pub(super) fn while_getting_token(mut self, endpoint: &str) -> Self {
+        let step = self.0.stage.replace(Stage::Token).filter(|&stage| stage != Stage::Token);
+        let step = step.map(|step| format!("{step} failed: ")).unwrap_or_default();
+        self.0.reason = format!("{endpoint}: {step}{}", self.0.reason);
+        self.in_doubt(false)
     }
 
     pub(super) fn with_note(mut self, note: Option<String>) -> Self {

@@ -31,12 +31,18 @@ pub(super) struct Dialect {
 pub(super) async fn connect(context: &Arc<Context>) -> Result<Connection, Error> {
     let mut handshake = Handshake { context, link: None };
     let limit = context.settings.limits.connect_timeout;
-    let outcome = context.within(limit, handshake.run()).await;
+    let mut stage = Stage::Token;
+    let connecting = async {
+        if let Some(tokens) = &context.client_tokens {
+            Box::pin(tokens.prepare()).await?;
+        }
+        stage = Stage::Handshake;
+        handshake.run().await
+    };
+    let outcome = context.within(limit, connecting).await;
     outcome.map_err(|error| {
         context.settings.connector.forget(context.settings.target.server_key());
-        error
-            .at(Stage::Handshake)
-            .with_note(handshake.link.and_then(|(link, _)| link.inbox.diagnosis()))
+        error.at(stage).with_note(handshake.link.and_then(|(link, _)| link.inbox.diagnosis()))
     })
 }
 

@@ -34,6 +34,7 @@ mod link;
 mod listing;
 pub mod mirrored;
 mod network;
+mod oauth;
 mod questions;
 mod redact;
 mod request;

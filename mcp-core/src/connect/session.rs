@@ -10,8 +10,12 @@ use tracing::{Instrument, Span, field::Empty};
 use url::Url;
 
 use super::{
-    Error, ErrorKind, Request, ServerInfo, SessionBuilder, Stage, engine::Connection, handshake,
-    redact::Redactor, web::Web,
+    Error, ErrorKind, Request, ServerInfo, SessionBuilder, Stage,
+    engine::Connection,
+    handshake,
+    oauth::{self, ClientTokens},
+    redact::Redactor,
+    web::Web,
 };
 use crate::{Json, Tool, ToolResult};
 
@@ -36,6 +40,7 @@ pub(super) struct Context {
     pub redactor: Redactor,
     pub tasks: TaskTracker,
     pub closed: CancellationToken,
+    pub client_tokens: Option<Arc<ClientTokens>>,
     web: OnceCell<Web>,
 }
 
@@ -76,6 +81,10 @@ impl Context {
         }
     }
 
+    fn issuer(&self) -> Option<&str> {
+        self.client_tokens.as_ref()?.issuer()
+    }
+
     fn span(&self, method: &str, tool: Option<&Tool>) -> Span {
         let tool = tool.map(Tool::name);
         tracing::info_span!(
@@ -93,13 +102,14 @@ impl Context {
     fn report(&self, error: Error, span: &Span) -> Error {
         span.record("otel.status_code", "ERROR");
         span.record("error.type", tracing::field::debug(error.kind()));
-        error.finish(&self.settings.name, &self.redactor)
+        error.with_issuer(self.issuer()).finish(&self.settings.name, &self.redactor)
     }
 }
 
 impl Session {
-    pub(super) async fn open(settings: SessionBuilder) -> Result<Self, Error> {
-        let context = Arc::new(Context {
+    pub(super) async fn open(mut settings: SessionBuilder) -> Result<Self, Error> {
+        let context = Arc::new_cyclic(|context| Context {
+            client_tokens: oauth::equip(&mut settings, context),
             redactor: Redactor::new(settings.target.transport().cloned()),
             settings,
             tasks: TaskTracker::new(),
@@ -137,6 +147,12 @@ impl Session {
     /// Whether a guarded session found its server at a public address or in an allowed network.
     pub fn reached_open_network(&self) -> bool {
         self.0.context.web.get().is_some_and(Web::is_open)
+    }
+
+    /// The discovered issuer that the client secret goes to, for the life of the session. Put it in
+    /// [`TokenEndpoint::Discover`](crate::TokenEndpoint::Discover) to hold later sessions to it.
+    pub fn issuer(&self) -> Option<&str> {
+        self.0.context.issuer()
     }
 
     /// Calls a tool. A tool that fails gives `Ok`, with [`ToolResult::is_error`] set.

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use http::{HeaderMap, header::WWW_AUTHENTICATE};
+
 use super::{BoxFuture, Error};
 use crate::BearerToken;
 
@@ -31,4 +33,11 @@ pub struct Refusal {
     pub token: Option<BearerToken>,
     /// How many times this request has been refused, this time included.
     pub attempt: u32,
+}
+
+/// A response's `WWW-Authenticate` headers as one.
+pub(super) fn challenge_of(headers: &HeaderMap) -> Option<String> {
+    let challenges = headers.get_all(WWW_AUTHENTICATE).iter();
+    let challenges: Vec<_> = challenges.map(|it| String::from_utf8_lossy(it.as_bytes())).collect();
+    Some(challenges.join(", ")).filter(|it| !it.is_empty())
 }

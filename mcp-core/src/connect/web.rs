@@ -104,19 +104,12 @@ impl Web {
             Reach::Private => &pools.private,
             Reach::Open => &pools.open,
         };
-        let literal: Option<IpAddr> = match url.host() {
-            Some(Host::Ipv4(address)) => Some(address.into()),
-            Some(Host::Ipv6(address)) => Some(address.into()),
-            _ => None,
-        };
         // A literal address never passes the resolver, where the guard otherwise sits.
-        literal.map_or(Ok(()), |address| direct.guard.check(address))?;
+        literal(url).map_or(Ok(()), |address| direct.guard.check(address))?;
 
         let host = url.host_str().unwrap_or_default();
-        let is_loopback = literal.is_some_and(|address| address.to_canonical().is_loopback())
-            || host.rsplit('.').next() == Some("localhost");
         let unguarded = self.reach == Reach::Anywhere;
-        let by_proxy = !is_loopback && pools.proxy_from_env.unwrap_or(unguarded);
+        let by_proxy = !is_loopback(url) && pools.proxy_from_env.unwrap_or(unguarded);
         if by_proxy && !unguarded {
             // The proxy looks the name up again; this is as much as can be checked from here.
             direct.guard.lookup(host).await?;
@@ -133,6 +126,19 @@ impl Web {
         }
         error
     }
+}
+
+fn literal(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+        Host::Domain(_) => None,
+    }
+}
+
+pub(super) fn is_loopback(url: &Url) -> bool {
+    literal(url).is_some_and(|address| address.to_canonical().is_loopback())
+        || url.domain().is_some_and(|name| name.rsplit('.').next() == Some("localhost"))
 }
 
 fn build(guard: &Guard, by_proxy: bool) -> Result<reqwest::Client, Error> {

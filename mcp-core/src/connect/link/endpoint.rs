@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue, Method, StatusCode,
-    header::{AUTHORIZATION, CONNECTION, COOKIE, LOCATION, SET_COOKIE, WWW_AUTHENTICATE},
+    header::{AUTHORIZATION, CONNECTION, COOKIE, LOCATION, SET_COOKIE},
 };
 use parking_lot::Mutex;
 use reqwest::Response;
@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::{
     HttpTransport,
-    connect::{Error, ErrorKind, Refusal, Stage, session::Context, web::Web},
+    connect::{Error, ErrorKind, Refusal, Stage, session::Context, token::challenge_of, web::Web},
 };
 
 const MAX_REDIRECTS: usize = 5;
@@ -84,10 +84,7 @@ impl Endpoint {
             if !is_refusal(response.status()) || is_optional || attempt == MAX_REFUSALS {
                 return Ok(response);
             }
-            let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter();
-            let challenge =
-                challenges.filter_map(|it| it.to_str().ok()).collect::<Vec<_>>().join(", ");
-            let challenge = Some(challenge).filter(|it| !it.is_empty());
+            let challenge = challenge_of(response.headers());
             let refusal = Refusal { status: response.status().as_u16(), challenge, token, attempt };
             if !source.refused(&refusal).await? {
                 return Ok(response);
