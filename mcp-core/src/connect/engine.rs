@@ -106,7 +106,7 @@ impl Connection {
         let meta: JsonObject = member(&request.params, "_meta").unwrap_or_default();
         let is_stateless = self.server.is_modern() && self.link.is_streamable_http();
         if is_stateless && meta.contains_key(VERSION_META) {
-            send(&self.link, request, meta, true).await
+            Box::pin(send(&self.link, request, meta, true)).await
         } else {
             self.exchange(request).await
         }

@@ -62,3 +62,5 @@ pub use session::Session;
 pub use subscription::{Interests, Subscription};
 pub use target::Target;
 pub use token::{Refusal, TokenSource};
+#[cfg(fuzzing)]
+pub use tolerant::properties::check_decoding;

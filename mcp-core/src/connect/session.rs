@@ -164,7 +164,7 @@ impl Session {
     /// for a task.
     pub async fn request(&self, request: Request) -> Result<Json, Error> {
         let span = self.0.context.span(&request.method, request.tool.as_ref());
-        self.call(span, self.see_through(request)).await
+        self.call(span, Box::pin(self.see_through(request))).await
     }
 
     /// Sends a request once and returns whatever result comes, for a gateway whose own caller takes
@@ -172,7 +172,7 @@ impl Session {
     /// left out for an older server.
     pub async fn relay(&self, request: Request) -> Result<Json, Error> {
         let span = self.0.context.span(&request.method, request.tool.as_ref());
-        self.call(span, self.send(request, true)).await
+        self.call(span, Box::pin(self.send(request, true))).await
     }
 
     /// Ends the session for every clone, and waits until its tasks and processes have gone.
@@ -209,6 +209,7 @@ impl Session {
     }
 
     /// What every operation has: a span, a deadline, an end on closing, and a presentable error.
+    /// Callers box `work`, since each wrapper here would otherwise hold a copy of it.
     async fn run<T>(
         &self,
         span: Span,

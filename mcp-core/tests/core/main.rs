@@ -2,3 +2,6 @@
 
 #[cfg(feature = "config")]
 mod config;
+#[cfg(feature = "connect")]
+mod connect;
+mod values;

@@ -5,6 +5,8 @@
 mod events;
 mod frame;
 mod lines;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod repair;
 pub mod shapes;
 
