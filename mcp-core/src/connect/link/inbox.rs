@@ -42,6 +42,7 @@ struct State {
     end: Option<Error>,
     /// Messages that wanted no reply, sent since the last one came. Some servers reply anyway.
     posted: usize,
+    has_abandoned: bool,
     had_late_result: bool,
     stderr: Vec<u8>,
     noise: Vec<u8>,
@@ -76,7 +77,11 @@ impl Expected<'_> {
 
 impl Drop for Expected<'_> {
     fn drop(&mut self) {
-        let _waiter = self.inbox.state.lock().waiting.remove(&self.id);
+        let mut state = self.inbox.state.lock();
+        let waiter = state.waiting.remove(&self.id);
+        state.has_abandoned |= waiter.is_some();
+        // The waiter holds a caller's closure, which must not be dropped under the lock.
+        drop(state);
     }
 }
 
@@ -124,9 +129,11 @@ impl Inbox {
             Frame::Reply { id: Some(id), outcome, .. } => {
                 self.settle(id, outcome.map_err(Error::from))
             }
-            Frame::Reply { id: None, outcome: Err(error), is_marked: true } => {
-                if let Some(id) = self.owner_of_nameless_error() {
-                    self.settle(id, Err(error.into()));
+            Frame::Reply { id: None, outcome, is_marked: true } => {
+                let is_substantial =
+                    outcome.as_ref().is_ok_and(|it| !matches!(it.as_str(), "{}" | "[]"));
+                if let Some(id) = self.owner_of_nameless_reply(is_substantial) {
+                    self.settle(id, outcome.map_err(Error::from));
                 }
             }
             Frame::Reply { .. } => {}
@@ -135,14 +142,15 @@ impl Inbox {
         }
     }
 
-    /// An error with no id answers the only open request, unless it may answer a notification.
-    fn owner_of_nameless_error(&self) -> Option<i64> {
+    /// A reply with no id answers the only open request, unless it may answer something else: a
+    /// notification (if it is an error or empty), or a request that was given up on.
+    fn owner_of_nameless_reply(&self, is_substantial: bool) -> Option<i64> {
         let mut state = self.state.lock();
-        if state.posted > 0 {
+        if !is_substantial && state.posted > 0 {
             state.posted -= 1;
             return None;
         }
-        state.only_call()
+        state.only_call().filter(|_| !state.has_abandoned)
     }
 
     fn notify(&self, mut notification: Notification, origin: Option<i64>) {

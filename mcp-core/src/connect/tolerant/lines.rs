@@ -89,6 +89,7 @@ impl LineDecoder {
 #[derive(Default)]
 struct Spread {
     text: String,
+    is_message: bool,
     depth: usize,
     in_string: bool,
     escaped: bool,
@@ -96,8 +97,11 @@ struct Spread {
 
 impl Spread {
     fn line(&mut self, line: &str, each: &mut impl FnMut(Output)) {
+        // A new message ends the wait for noise that only looked like the start of one.
+        if line.trim_end() == "{" && !self.is_message {
+            unreadable(&std::mem::take(self).text, each);
+        }
         let is_open = !self.text.is_empty();
-        // A whole message also ends the wait for what only looked like the start of one.
         if !is_open || line.starts_with('{') && line.contains("\"jsonrpc\"") {
             let frames = decode(line);
             if !frames.is_empty() {
@@ -121,6 +125,8 @@ impl Spread {
 
     fn append(&mut self, line: &str) {
         self.text += line;
+        self.is_message |=
+            ["\"jsonrpc\"", "\"result\"", "\"params\""].iter().any(|key| line.contains(key));
         for byte in line.bytes() {
             match byte {
                 _ if self.escaped => self.escaped = false,

@@ -150,14 +150,33 @@ async fn a_relayed_request_returns_the_question_and_a_whole_one_cannot_answer_it
 
 #[tokio::test]
 async fn a_task_is_followed_to_its_result() {
-    for era in [Era::Modern, Era::Legacy] {
-        let tool = FakeTool::text("slow", "done").delay(Duration::from_millis(50)).as_task();
-        let server = FakeServer::new().era(era).tool(tool);
+    let tool = FakeTool::text("slow", "done").delay(Duration::from_millis(50)).as_task();
+    let modern = FakeServer::new().tool(tool);
+    let legacy = FakeServer::new()
+        .era(Era::Legacy)
+        .tool(
+            FakeTool::raw_result("slow", r#"{"task":{"taskId":"t"}}"#)
+                .field("execution", value!({"taskSupport": "required"})),
+        )
+        .on("tasks/result", Reply::text("done"));
+    for (server, method) in [(modern, "tasks/get"), (legacy, "tasks/result")] {
         let session = connect(&server, Way::Http).await;
         let tool = &session.list_tools().await.unwrap().tools[0];
         assert_eq!(session.call_tool(tool, json("{}")).await.unwrap().joined_text(), "done");
-        assert!(server.methods().iter().any(|method| method.starts_with("tasks/")), "{era:?}");
+        assert!(!server.requests(method).is_empty());
     }
+}
+
+#[tokio::test]
+async fn an_abandoned_task_is_cancelled() {
+    let server = FakeServer::new().tool(FakeTool::hanging("hang").as_task());
+    let session = connect(&server, Way::Http).await;
+    tokio::select! {
+        _ = call(&session, "hang", "{}") => panic!("the task should hang"),
+        _ = server.wait_for("tasks/get") => {}
+    }
+    let cancel = server.wait_for("tasks/cancel").await;
+    assert_eq!(cancel.params()["taskId"], server.requests("tasks/get")[0].params()["taskId"]);
 }
 
 #[tokio::test]

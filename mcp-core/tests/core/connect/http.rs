@@ -43,7 +43,7 @@ async fn an_announced_endpoint_is_resolved_as_a_url_reference() {
     let session = session_to(http(&url)).connect().await.unwrap();
     assert_eq!(tool_names(&session).await.unwrap(), ["echo"]);
 
-    server.set_faults([Fault::SseEndpoint("/lost/messages-here".into())]);
+    server.set_faults([Fault::SseEndpoint("/messages".into())]);
     assert_mentions(&session_to(http(&url)).connect().await.unwrap_err(), &["404", "path prefix"]);
 }
 

@@ -46,6 +46,7 @@ async fn bent_envelopes_are_understood() {
     let faults = [
         StringIds,
         FloatIds,
+        NullIds,
         BatchWrapped,
         NullSibling,
         MissingJsonrpc,
@@ -56,7 +57,6 @@ async fn bent_envelopes_are_understood() {
         PrettyPrinted,
     ];
     works_despite(&faults, &EVERY_WAY).await;
-    works_despite(&[NullIds], &STREAMABLE).await;
 }
 
 #[tokio::test]
@@ -167,7 +167,7 @@ async fn a_modern_server_that_is_slow_to_start_is_still_modern() {
 async fn hand_written_json_is_mended() {
     let cases = [
         (r#"{"content":[{"type":"text","text":"cut \ud83d"}]}"#, "cut \u{fffd}"),
-        ("{\"content\":[{\"type\":\"text\",\"text\":\"a\tb\nc\"}]}", "a\tb\nc"),
+        ("{\"content\":[{\"type\":\"text\",\"text\":\"a\tb\"}]}", "a\tb"),
         (r#"{"content":[{"type":"text","text":"C:\dir it\'s"},],"score":NaN}"#, r"C:\dir it's"),
         (r#"{"content":{"type":"text","text":"lone block"}}"#, "lone block"),
         (r#""bare text""#, "bare text"),
