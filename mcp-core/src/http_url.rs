@@ -1,6 +1,6 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
-use url::Url;
+use url::{Host, Url};
 
 use crate::InvalidValue;
 
@@ -23,6 +23,11 @@ impl HttpUrl {
     /// Scheme, host and port, as in `https://example.com:8443`. Safe to show.
     pub fn origin(&self) -> String {
         self.0.parsed.origin().ascii_serialization()
+    }
+
+    /// Whether the host is this machine, which no proxy should stand in front of.
+    pub fn is_loopback(&self) -> bool {
+        is_loopback(&self.0.parsed)
     }
 
     /// The whole URL as it was written, for the place that stores or forwards it.
@@ -53,6 +58,15 @@ impl FromStr for HttpUrl {
             return Err(InvalidValue::Url("it holds a control character".into()));
         }
         Ok(Self(Arc::new(Parts { written: written.to_owned(), parsed })))
+    }
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        Some(Host::Domain(name)) => name.rsplit('.').next() == Some("localhost"),
+        None => false,
     }
 }
 

@@ -16,7 +16,7 @@ use super::{
     Error, ErrorKind, IpNet, Resolver, Stage, Trust,
     network::{Guard, Reach},
 };
-use crate::text::error_chain;
+use crate::{http_url::is_loopback, text::error_chain};
 
 /// Node and uvicorn drop an idle connection after five seconds. A request that races that has an
 /// unknown outcome, so we let go first.
@@ -112,7 +112,7 @@ impl Web {
         let by_proxy = !is_loopback(url) && pools.proxy_from_env.unwrap_or(unguarded);
         if by_proxy && !unguarded {
             // The proxy looks the name up again; this is as much as can be checked from here.
-            direct.guard.lookup(host).await?;
+            direct.guard.lookup(url.host_str().unwrap_or_default()).await?;
         }
         let pool = if by_proxy { &pools.proxied } else { direct };
         pool.client.get_or_init(|| build(&pool.guard, by_proxy)).as_ref().map_err(Clone::clone)
