@@ -107,7 +107,6 @@ impl Web {
         // A literal address never passes the resolver, where the guard otherwise sits.
         literal(url).map_or(Ok(()), |address| direct.guard.check(address))?;
 
-        let host = url.host_str().unwrap_or_default();
         let unguarded = self.reach == Reach::Anywhere;
         let by_proxy = !is_loopback(url) && pools.proxy_from_env.unwrap_or(unguarded);
         if by_proxy && !unguarded {
@@ -134,11 +133,6 @@ fn literal(url: &Url) -> Option<IpAddr> {
         Host::Ipv6(address) => Some(address.into()),
         Host::Domain(_) => None,
     }
-}
-
-pub(super) fn is_loopback(url: &Url) -> bool {
-    literal(url).is_some_and(|address| address.to_canonical().is_loopback())
-        || url.domain().is_some_and(|name| name.rsplit('.').next() == Some("localhost"))
 }
 
 fn build(guard: &Guard, by_proxy: bool) -> Result<reqwest::Client, Error> {

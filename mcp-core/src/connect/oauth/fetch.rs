@@ -14,8 +14,9 @@ use url::{Origin, Url};
 use super::Server;
 use crate::connect::{
     Error, ErrorKind, Stage,
-    web::{Web, broken, is_loopback},
+    web::{Web, broken},
 };
+use crate::http_url::is_loopback;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
