@@ -1,1 +1,80 @@
-//! Gives an agent an MCP server, run by the model provider or locally.
+//! Gives an agent the tools of an MCP server, run by the application or by the model provider.
+//!
+//! ```
+//! use mcp_capability::{Agent, Mcp, RunContext};
+//!
+//! struct User { token: String }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), mcp_capability::BoxError> {
+//! # use mcp_testkit::{FakeServer, FakeTool, ScriptedModel, Turn};
+//! # let server = FakeServer::new().require_token("abc").tool(FakeTool::add("add"));
+//! # let answer = Turn::from_fn(|r| Turn::text(format!("The answer is {}.", r.tool_results()[0])));
+//! # let script = ScriptedModel::new([Turn::call("add", r#"{"a":7,"b":5}"#), answer]);
+//! # let model = mcp_capability::HttpProvider::from_name("openai:m")?.base_url(script.base_url());
+//! # let url = server.url();
+//! // `model` is a name such as "openai:gpt-6.1-sol", or a provider.
+//! let agent = Agent::builder(model)
+//!     .capability(Mcp::url(url).authorization_token_with(|ctx: &RunContext<User>| {
+//!         Some(ctx.deps.token.clone())
+//!     }))
+//!     .build()?;
+//!
+//! let answer = agent.run("What is 7 plus 5?", User { token: "abc".into() }).await?;
+//! assert_eq!(answer.output, "The answer is 12.");
+//! # Ok(()) }
+//! ```
+//!
+//! Start with [`Mcp`] and [`Agent`]. [`McpToolset`] is a server by itself, and [`Mcp::resolve`]
+//! serves an agent loop of your own.
+//!
+//! # Invariants
+//!
+//! - The side is chosen before anything connects. A native run opens no local connection.
+//! - A setting that a provider cannot honour is never dropped: the local side runs, or it is an error.
+//! - Runs with their own credentials never share a session, and no session outlives its run.
+//! - A tool call that may have run is never sent again.
+//! - No credential, and no part of a URL but its host, reaches an id, span, error, journal or model.
+//!
+//! # Features
+//!
+//! | Feature | Adds | Default |
+//! |---|---|---|
+//! | `local` | the local side and [`McpToolset`], on rmcp | yes |
+//! | `config` | reading the config files of MCP clients | yes |
+//! | `in-process` | an rmcp server in this process as the local side | no |
+//! | `cli` | the `mcp-agent` command | no |
+
+mod agent;
+mod context;
+pub mod durable;
+mod error;
+mod mcp;
+mod message;
+mod provider;
+mod tool;
+#[cfg(feature = "local")]
+mod toolset;
+
+pub use agent::{Agent, AgentBuilder, Event, Run, RunOutput};
+pub use context::RunContext;
+pub use error::{BoxError, ConfigError, Error, RunError};
+pub use futures_util::{future::BoxFuture, stream::BoxStream};
+#[cfg(feature = "local")]
+pub use mcp::LocalTools;
+pub use mcp::{Decision, Mcp, McpCall, McpServerTool, NativeServer, NativeTools, Resolved};
+#[cfg(feature = "local")]
+pub use mcp_core::connect::{self, Target};
+pub use mcp_core::{
+    self, ClientCredentials, HttpTransport, Json, ServerEntry, StdioTransport, Tool, ToolResult,
+};
+pub use message::{
+    Approval, Media, Message, NativeCall, NativeResult, Original, Reply, Stop, ToolCall,
+    ToolReturn, Usage,
+};
+pub use provider::{
+    Abilities, Api, HttpProvider, IntoProvider, ModelRequest, ModelSettings, NativeEntry, Provider,
+    ProviderError, TextSink,
+};
+pub use tool::ToolDefinition;
+#[cfg(feature = "local")]
+pub use toolset::{LogMessage, McpToolset, Progress};

@@ -1,0 +1,159 @@
+use std::fmt;
+
+use mcp_core::{InvalidValue, text::error_chain};
+
+use crate::{Message, ProviderError, Usage};
+
+/// Any error, as your own tools, hooks and credential functions return it.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A setting that cannot work. The message gives the fix, and `Debug` prints it too.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message explains its variant")]
+pub enum ConfigError {
+    #[error(
+        "{0:?} does not name a model; write PROVIDER:NAME, where the provider is openai, openai-chat, anthropic or xai"
+    )]
+    ModelName(String),
+    #[error("no API key; set {key_variable}, or set {url_variable} to a server that needs none")]
+    NoApiKey { key_variable: &'static str, url_variable: &'static str },
+    #[error("the request field `{0}` belongs to the agent; remove that `body_field`")]
+    BodyField(&'static str),
+    #[error("{setting} cannot be used: {cause}")]
+    Invalid { setting: &'static str, cause: InvalidValue },
+    #[error("the prompt is empty and there is no history to go on from")]
+    NoPrompt,
+    #[error("{0} is empty; give it a value or leave it out")]
+    Empty(&'static str),
+    #[error(
+        "two capabilities share the id `{0}`; give each its own with `.id(..)` (a `tool_prefix` does not change the id)"
+    )]
+    DuplicateId(String),
+    #[error(
+        "capabilities `{first}` and `{second}` would both be `{label}` to the provider; give one another id"
+    )]
+    DuplicateLabel { label: String, first: String, second: String },
+    #[error("{setting} needs an id that you chose; add `.id(..)` to capability `{id}`")]
+    NeedsId { id: String, setting: &'static str },
+    #[error(
+        "capability `{id}` has no URL that a provider may be given, so it cannot be native; use `Mcp::url(..)` or `Mcp::native(..)`"
+    )]
+    NoNativeUrl { id: String },
+    #[error(
+        "capability `{id}` runs locally, which needs the `local` feature of mcp-capability; turn that on, or add `.native_only()`"
+    )]
+    NoLocalFeature { id: String },
+    #[error(
+        "capability `{id}` is native only, but {reason}; give it a local side, or use another provider"
+    )]
+    NativeUnsupported { id: String, reason: &'static str },
+    #[error(
+        "capability `{id}` has a token or headers, but its local side is not a URL and cannot carry them; put them in the command's environment or the client, or in an `McpServerTool` for the native side"
+    )]
+    CredentialsNeedUrl { id: String },
+    #[error(
+        "capability `{id}` has credentials in two places; keep those of its `McpServerTool` or client credentials, or those of the capability"
+    )]
+    CredentialsTwice { id: String },
+    #[error("cannot use {}: {cause}", path.display())]
+    File { path: std::path::PathBuf, cause: String },
+    #[error(
+        "the tool name {0:?} would be refused by providers; use up to 64 letters, digits, `_` and `-`, beginning with a letter"
+    )]
+    ToolName(String),
+    #[error(
+        "the arguments of tool `{0}` are not a JSON object; make them a struct with named fields"
+    )]
+    ToolArguments(String),
+    #[error(
+        "{first} and {second} both have a tool named `{tool}`; rename it, or give a capability a `tool_prefix`"
+    )]
+    ToolClash { tool: String, first: String, second: String },
+    /// A fault in the settings of your own [`Provider`](crate::Provider).
+    #[error("{0}")]
+    Other(String),
+}
+
+impl ConfigError {
+    pub(crate) fn invalid(setting: &'static str) -> impl FnOnce(InvalidValue) -> Self {
+        move |cause| Self::Invalid { setting, cause }
+    }
+}
+
+impl fmt::Debug for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Why a run, or an operation on a server, failed. `id` names the capability.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields repeat from variant to variant")]
+pub enum Error {
+    /// A setting cannot work, which only the run could show.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A credential function failed, or returned something that cannot be sent.
+    #[error("no credentials for capability `{id}`")]
+    Credentials { id: String, source: BoxError },
+    /// A server refused the credentials.
+    #[error("MCP server `{id}` refused the credentials with HTTP {status}: {reason}")]
+    Unauthorized { id: String, status: u16, reason: String },
+    /// A server could not be reached, or failed a request.
+    #[cfg(feature = "local")]
+    #[error(transparent)]
+    Server(mcp_core::connect::Error),
+    /// The application asked a toolset for a tool that its server does not list.
+    #[error("MCP server `{id}` has no tool named {tool:?}")]
+    UnknownTool { id: String, tool: String },
+    /// A hook returned an error.
+    #[error("a hook of capability `{id}` failed")]
+    Hook { id: String, source: BoxError },
+    /// A model request failed.
+    #[error(transparent)]
+    Provider(#[from] ProviderError),
+    /// The model's reply was cut off. What came of it is the last message of the history.
+    #[error("the model's reply was cut off: {reason}")]
+    CutOff { reason: String },
+    /// The run reached one of its limits.
+    #[error("the run reached its limit `{setting}` of {limit}")]
+    Limit { setting: &'static str, limit: u64 },
+    /// The run was cancelled.
+    #[error("the run was cancelled")]
+    Cancelled,
+    /// The [`Workflow`](crate::durable::Workflow) could not record or replay a step.
+    #[error("the workflow failed at step `{step}`")]
+    Workflow { step: String, source: BoxError },
+}
+
+/// A failed run, with what it had done until then.
+#[non_exhaustive]
+pub struct RunError {
+    /// What went wrong.
+    pub error: Error,
+    /// The whole conversation. Each tool call has its result, so another run can go on from it.
+    pub messages: Vec<Message>,
+    /// What the run consumed.
+    pub usage: Usage,
+}
+
+impl std::error::Error for RunError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.error.source()
+    }
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+/// The causes and not the conversation, since this is what `main` and `unwrap` print.
+impl fmt::Debug for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&error_chain(&self.error))
+    }
+}

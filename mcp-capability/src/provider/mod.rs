@@ -1,0 +1,186 @@
+//! Model providers: the trait, and the four APIs that are built in.
+
+mod anthropic;
+mod anthropic_reply;
+mod api;
+mod chat;
+mod chat_reply;
+mod client;
+mod http;
+mod responses;
+mod responses_reply;
+mod wire;
+
+use std::sync::Arc;
+
+pub use api::{Api, NativeEntry};
+pub use http::HttpProvider;
+use serde::Serialize;
+
+use crate::{BoxError, BoxFuture, ConfigError, Message, NativeServer, Reply, ToolDefinition};
+
+/// Something that answers model requests. [`HttpProvider`] is the built-in one.
+///
+/// ```
+/// use mcp_capability::{Agent, BoxFuture, ModelRequest, Provider, ProviderError, Reply};
+///
+/// struct Counter;
+///
+/// impl Provider for Counter {
+///     fn name(&self) -> &str { "counter" }
+///     fn model(&self) -> &str { "v1" }
+///     fn respond<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ProviderError>> {
+///         Box::pin(async move { Ok(Reply::text(request.messages.len().to_string())) })
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), mcp_capability::BoxError> {
+/// let agent = Agent::builder(Counter).build()?;
+/// assert_eq!(agent.run("How many messages?", ()).await?.output, "1");
+/// # Ok(()) }
+/// ```
+pub trait Provider: Send + Sync + 'static {
+    /// What errors and spans call the provider.
+    fn name(&self) -> &str;
+
+    /// The model that requests ask for.
+    fn model(&self) -> &str;
+
+    /// What it can do. The default has no native MCP.
+    fn abilities(&self) -> Abilities {
+        Abilities::default()
+    }
+
+    /// Reports a wrong setting when the agent is built, rather than in its first run.
+    fn check(&self) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    /// Makes one request.
+    fn respond<'a>(
+        &'a self,
+        request: ModelRequest<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ProviderError>>;
+}
+
+/// A [`Provider`], or a name such as `"openai:gpt-6.1-sol"` for [`HttpProvider::from_name`].
+pub trait IntoProvider {
+    /// The provider, with its settings checked.
+    fn into_provider(self) -> Result<Arc<dyn Provider>, ConfigError>;
+}
+
+impl<P: Provider> IntoProvider for P {
+    fn into_provider(self) -> Result<Arc<dyn Provider>, ConfigError> {
+        (Arc::new(self) as Arc<dyn Provider>).into_provider()
+    }
+}
+
+impl IntoProvider for Arc<dyn Provider> {
+    fn into_provider(self) -> Result<Arc<dyn Provider>, ConfigError> {
+        self.check().map(|()| self)
+    }
+}
+
+impl IntoProvider for &str {
+    fn into_provider(self) -> Result<Arc<dyn Provider>, ConfigError> {
+        HttpProvider::from_name(self)?.into_provider()
+    }
+}
+
+impl IntoProvider for &String {
+    fn into_provider(self) -> Result<Arc<dyn Provider>, ConfigError> {
+        self.as_str().into_provider()
+    }
+}
+
+impl IntoProvider for String {
+    fn into_provider(self) -> Result<Arc<dyn Provider>, ConfigError> {
+        self.as_str().into_provider()
+    }
+}
+
+/// What a provider can do, which decides the side that a capability runs on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Abilities {
+    /// It connects to MCP servers itself, with a bearer token and a list of allowed tools.
+    pub native_mcp: bool,
+    /// It sends such a server other headers too.
+    pub native_headers: bool,
+    /// It can ask before each call to such a server.
+    pub native_approvals: bool,
+    /// It takes only parameter names of up to 64 letters, digits, `_`, `.` and `-`.
+    pub plain_parameter_names: bool,
+}
+
+/// One request to a model.
+#[derive(Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct ModelRequest<'a> {
+    /// The system prompt, which may be empty.
+    pub instructions: &'a str,
+    /// The conversation so far.
+    pub messages: &'a [Message],
+    /// The tools that the application runs.
+    pub tools: &'a [ToolDefinition],
+    /// The MCP servers that the provider connects to.
+    pub native_servers: &'a [NativeServer],
+    /// How to generate.
+    pub settings: ModelSettings,
+    /// If set, the reply should be streamed, and each piece of its text passed here.
+    pub on_text: Option<TextSink<'a>>,
+}
+
+/// Takes the pieces of a reply's text as they arrive.
+pub type TextSink<'a> = &'a (dyn Fn(&str) + Send + Sync);
+
+impl<'a> ModelRequest<'a> {
+    /// A request with no instructions and no tools.
+    pub fn new(messages: &'a [Message]) -> Self {
+        Self { messages, ..Self::default() }
+    }
+}
+
+/// The settings that every provider has. What is unset is left to the provider.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ModelSettings {
+    /// The most tokens in one reply.
+    pub max_output_tokens: Option<u32>,
+    /// The sampling temperature.
+    pub temperature: Option<f64>,
+}
+
+/// A model request that failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProviderError {
+    /// The provider answered with an HTTP error, after any retries.
+    #[error("the model provider answered HTTP {status}: {message}")]
+    Status {
+        /// The HTTP status.
+        status: u16,
+        /// The provider's own text, with credentials removed.
+        message: String,
+    },
+    /// The provider took the request and then reported a failure, in these words.
+    #[error("the model provider reported an error: {0}")]
+    Failed(String),
+    /// No whole answer came.
+    #[error("no answer from the model provider at {host}")]
+    Connection {
+        /// The provider's host.
+        host: String,
+        /// The cause.
+        source: BoxError,
+    },
+    /// The answer is not what the API describes.
+    #[error("the model provider's answer cannot be read: {0}")]
+    Malformed(String),
+    /// A setting cannot be used.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// Any other failure of your own [`Provider`].
+    #[error(transparent)]
+    Other(BoxError),
+}

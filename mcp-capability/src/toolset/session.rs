@@ -1,0 +1,159 @@
+//! Opening and closing a toolset's session: where credentials become a connection.
+
+use std::{future::ready, sync::Arc, time::Duration};
+
+use mcp_core::{
+    BearerToken, Headers,
+    connect::{self, Connector, Interests, Refusal, Session, SessionBuilder, TokenSource},
+};
+use tokio::sync::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{McpToolset, cache::Lists};
+use crate::{BoxFuture, Error, mcp::RunCredentials};
+
+#[derive(Default)]
+pub(super) struct State {
+    /// Set if the session belongs to one run, and not to the application.
+    run: Option<RunScope>,
+    open: Mutex<Open>,
+    pub lists: Arc<Lists>,
+}
+
+struct RunScope {
+    id: String,
+    credentials: Option<Arc<RunCredentials>>,
+}
+
+#[derive(Default)]
+struct Open {
+    /// With the headers that it was opened with.
+    session: Option<(Session, Headers)>,
+    /// The session from before the headers were renewed, which may still have calls under way.
+    replaced: Option<Session>,
+    listener: Option<AbortOnDropHandle<()>>,
+}
+
+impl State {
+    pub async fn close(&self) {
+        let mut open = self.open.lock().await;
+        let Open { session, replaced, listener } = std::mem::take(&mut *open);
+        if let Some(listener) = listener {
+            listener.abort();
+            drop(listener.await);
+        }
+        for session in replaced.into_iter().chain(session.map(|(session, _)| session)) {
+            session.close().await;
+        }
+        self.lists.clear();
+    }
+}
+
+impl McpToolset {
+    /// This toolset if the application holds it open and the run has no credentials of its own,
+    /// and otherwise one for the run alone.
+    pub(crate) async fn for_run(&self, id: &str, credentials: Option<Arc<RunCredentials>>) -> Self {
+        if credentials.is_none() && self.state.open.lock().await.session.is_some() {
+            return self.clone();
+        }
+        let run = Some(RunScope { id: id.into(), credentials });
+        Self { config: self.config.clone(), state: Arc::new(State { run, ..State::default() }) }
+    }
+
+    pub(crate) async fn end_run(&self) {
+        if self.state.run.is_some() {
+            self.close().await;
+        }
+    }
+
+    fn credentials(&self) -> Option<&Arc<RunCredentials>> {
+        self.state.run.as_ref()?.credentials.as_ref()
+    }
+
+    fn session_name(&self) -> String {
+        self.state.run.as_ref().map_or_else(|| self.name(), |run| run.id.clone())
+    }
+
+    fn session_builder(&self, headers: &Headers) -> Result<SessionBuilder, Error> {
+        let config = &self.config;
+        let connector = config.connector.as_ref().unwrap_or_else(|| Connector::shared());
+        let mut limits = connector.limits();
+        limits.connect_timeout = config.connect_timeout.unwrap_or(limits.connect_timeout);
+        limits.call_timeout = config.call_timeout.unwrap_or(limits.call_timeout);
+        let session = connector.session(self.check()?.clone()).name(self.session_name());
+        let mut session = session.limits(limits).headers(headers);
+        if let Some(credentials) = self.credentials().filter(|it| it.may_have_token()) {
+            session = session.token_source(credentials.clone());
+        }
+        Ok(config.handlers.install(session, self.state.lists.clone()))
+    }
+
+    /// The open session. A renewed token keeps it, and renewed headers need another.
+    pub(super) async fn session(&self) -> Result<Session, Error> {
+        let mut open = self.state.open.lock().await;
+        let none = Headers::new();
+        let headers = self.credentials().map_or(&none, |it| &it.current().headers);
+        if let Some((session, _)) = open.session.as_ref().filter(|(_, sent)| sent == headers) {
+            return Ok(session.clone());
+        }
+        let session = self.session_builder(headers)?.connect().await.map_err(|e| self.failed(e))?;
+        open.replaced =
+            open.session.replace((session.clone(), headers.clone())).map(|(old, _)| old);
+        Ok(session)
+    }
+
+    /// The session, listening for change notices if its lists are kept.
+    pub(super) async fn listening_session(&self) -> Result<Session, Error> {
+        let session = self.session().await?;
+        if self.state.run.is_some() {
+            return Ok(session);
+        }
+        let (lists, handlers) = (self.state.lists.clone(), self.config.handlers.clone());
+        let mut open = self.state.open.lock().await;
+        if session.is_alive() && open.listener.as_ref().is_some_and(|task| !task.is_finished()) {
+            return Ok(session);
+        }
+        open.listener = None;
+        lists.clear();
+        let interests =
+            Interests { tools: true, prompts: true, resources: true, ..Default::default() };
+        // Without a subscription nothing is reused, since each listing then comes by here again.
+        if let Ok(mut notices) = session.subscribe(interests).await {
+            open.listener = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                while let Some(notice) = notices.next().await {
+                    lists.take_notice(&notice);
+                    handlers.list_changed(&notice);
+                }
+                lists.clear();
+            })));
+        }
+        Ok(session)
+    }
+
+    /// A run lists once, and again only after a notice, so it has nothing to keep.
+    pub(super) fn max_age(&self) -> Duration {
+        if self.state.run.is_some() { Duration::ZERO } else { self.config.cache_for }
+    }
+
+    pub(super) fn failed(&self, error: connect::Error) -> Error {
+        match error.status() {
+            Some(status @ (401 | 403)) if !error.may_have_run() => Error::Unauthorized {
+                id: self.session_name(),
+                status,
+                reason: error.reason().into(),
+            },
+            _ => Error::Server(error),
+        }
+    }
+}
+
+impl TokenSource for RunCredentials {
+    fn token(&self) -> BoxFuture<'_, Result<Option<BearerToken>, connect::Error>> {
+        Box::pin(ready(Ok(self.current().token.clone())))
+    }
+
+    /// The run itself renews, since it may renew the headers too.
+    fn refused<'a>(&'a self, _: &'a Refusal) -> BoxFuture<'a, Result<bool, connect::Error>> {
+        Box::pin(ready(Ok(false)))
+    }
+}
