@@ -1,1 +1,67 @@
-//! Self-hosted MCP registry: REST API, gateway and web console.
+//! A self-hosted registry of MCP servers, as a library.
+//!
+//! [`Listening::start`] serves one on its own port, and [`router`] mounts one in your axum
+//! application.
+//!
+//! ```
+//! use mcp_core::registry::{ListQuery, NewMcpServer};
+//! use mcp_registry_server::{Config, Listening, Registry};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let directory = tempfile::tempdir()?;
+//! let key = "an operator key of 32 or more characters";
+//! let registry = Registry::open(Config::new(directory.path()).operator_key(key)).await?;
+//!
+//! let operator = registry.authenticate(key, None).await?;
+//! let docs = NewMcpServer::http("docs", "https://mcp.example.com/mcp");
+//! registry.create_server(&operator, docs).await?;
+//! assert_eq!(registry.list_servers(&operator, ListQuery::new()).await?.total_mcp_servers, 1);
+//!
+//! let listening = Listening::start(registry, "127.0.0.1:0").await?;
+//! println!("serving at {}", listening.url());
+//! listening.stop().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Invariants
+//!
+//! - Every rule lives in a method of [`Registry`]. A route only translates.
+//! - A write is on disk before it is acknowledged, and no lock is held during network work.
+//! - API keys are stored hashed, and server configurations encrypted.
+//! - What is served from memory was confirmed by the database less than a second ago.
+
+mod api;
+mod cipher;
+mod config;
+mod error;
+mod key_file;
+mod listening;
+pub mod maintenance;
+mod request_id;
+mod service;
+mod store;
+
+use axum::{Router, middleware, response::IntoResponse};
+use tower_http::catch_panic::CatchPanicLayer;
+
+pub use api::openapi;
+pub use cipher::EncryptionKey;
+pub use config::Config;
+pub use error::{Error, OpenError};
+pub use listening::Listening;
+pub use service::{Change, ConnectFailure, Principal, Registry, Server};
+
+/// Every route of a registry. Use [`Router::nest`] to serve it under a prefix.
+///
+/// Call [`Registry::shut_down`] once the application has stopped serving.
+pub fn router(registry: &Registry) -> Router {
+    let on_panic = |_| Error::Internal("a handler panicked".into()).into_response();
+    api::routes()
+        .fallback(async || Error::NotFound("route"))
+        .method_not_allowed_fallback(async || Error::MethodNotAllowed)
+        .layer(CatchPanicLayer::custom(on_panic))
+        .layer(middleware::from_fn(request_id::assign))
+        .with_state(registry.clone())
+}

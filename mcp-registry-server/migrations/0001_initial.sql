@@ -1,0 +1,62 @@
+-- Written for PostgreSQL; the store swaps BYTEA for BLOB on SQLite.
+-- Times are milliseconds since 1970, and flags are 0 or 1.
+
+-- One row. Every write locks it first, so writes are ordered across replicas.
+CREATE TABLE registry (
+    schema_version BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    default_project_id TEXT NOT NULL,
+    key_fingerprint BYTEA NOT NULL,
+    last_change BIGINT NOT NULL,
+    last_key_id BIGINT NOT NULL
+);
+
+-- The latest writes, from which each replica learns what to drop from memory.
+CREATE TABLE changes (
+    number BIGINT PRIMARY KEY,
+    subject TEXT NOT NULL
+);
+
+CREATE TABLE projects (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    sort_key BYTEA NOT NULL UNIQUE,
+    description TEXT,
+    server_count BIGINT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE api_keys (
+    id BIGINT PRIMARY KEY,
+    project_id TEXT NOT NULL REFERENCES projects (id) ON DELETE CASCADE,
+    hash BYTEA NOT NULL UNIQUE,
+    mask TEXT NOT NULL,
+    name TEXT NOT NULL,
+    role TEXT NOT NULL,
+    grants TEXT,
+    valid BIGINT NOT NULL,
+    made_by_server BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    last_used BIGINT
+);
+CREATE INDEX api_keys_by_project ON api_keys (project_id, id);
+
+CREATE TABLE servers (
+    id TEXT PRIMARY KEY,
+    project_id TEXT NOT NULL REFERENCES projects (id) ON DELETE CASCADE,
+    sort_key BYTEA NOT NULL,
+    search_text TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    connected BIGINT NOT NULL,
+    tool_count BIGINT,
+    sealed BYTEA NOT NULL,
+    UNIQUE (project_id, sort_key)
+);
+
+-- Apart from `servers`, so that a list never reads them.
+CREATE TABLE server_tools (
+    server_id TEXT PRIMARY KEY REFERENCES servers (id) ON DELETE CASCADE,
+    definitions TEXT NOT NULL
+);

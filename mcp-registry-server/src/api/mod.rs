@@ -1,0 +1,80 @@
+//! The REST API. Each route is declared together with its OpenAPI description.
+
+pub(crate) mod extract;
+mod keys;
+mod operations;
+mod projects;
+mod servers;
+
+use axum::{
+    Json, Router,
+    response::{IntoResponse, Response},
+};
+use http::{HeaderValue, header::CACHE_CONTROL};
+use mcp_core::registry::{Failure, Success};
+use utoipa::openapi::{
+    Content, OpenApi, Ref, ResponseBuilder,
+    security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme},
+};
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{Error, Registry};
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(title = "MCP registry", description = "Registers MCP servers and discovers their tools."),
+    components(schemas(Failure)),
+    security(("bearer" = []), ("header" = [])),
+)]
+struct Document;
+
+/// A result in the envelope of a success.
+pub(crate) struct Data<T>(pub T);
+
+pub(crate) type Reply<T> = Result<Data<T>, Error>;
+
+impl<T: serde::Serialize> IntoResponse for Data<T> {
+    fn into_response(self) -> Response {
+        // Replies hold credentials, and a cache does not know that `CONFIDENT_API_KEY` is one.
+        let no_store = [(CACHE_CONTROL, HeaderValue::from_static("no-store"))];
+        (no_store, Json(Success::new(self.0))).into_response()
+    }
+}
+
+fn described_routes() -> OpenApiRouter<Registry> {
+    OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
+        .merge(servers::routes())
+        .merge(projects::routes())
+        .merge(keys::routes())
+        .merge(operations::routes())
+}
+
+pub(crate) fn routes() -> Router<Registry> {
+    described_routes().into()
+}
+
+/// The OpenAPI description of the REST API, as JSON.
+pub fn openapi() -> String {
+    let mut document = described_routes().into_openapi();
+    add_what_all_routes_share(&mut document);
+    document.to_pretty_json().expect("the description has a JSON form")
+}
+
+fn add_what_all_routes_share(document: &mut OpenApi) {
+    document.components.get_or_insert_default().add_security_schemes_from_iter([
+        ("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer))),
+        ("header", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("CONFIDENT_API_KEY")))),
+    ]);
+    let failure = |description| {
+        let content = Content::new(Some(Ref::from_schema_name("Failure")));
+        ResponseBuilder::new().description(description).content("application/json", content).into()
+    };
+    for path in document.paths.paths.values_mut() {
+        let operations = [&mut path.get, &mut path.post, &mut path.put, &mut path.delete];
+        for operation in operations.into_iter().flatten() {
+            let responses = &mut operation.responses.responses;
+            responses.insert("4XX".into(), failure("Refused, and nothing was changed."));
+            responses.insert("5XX".into(), failure("A fault in the registry or its database."));
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Routes for load balancers and tools. They need no key.
+
+use std::sync::LazyLock;
+
+use axum::{extract::State, response::IntoResponse, routing::get};
+use http::header::CONTENT_TYPE;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::{Error, Registry};
+
+pub(super) fn routes() -> OpenApiRouter<Registry> {
+    OpenApiRouter::new()
+        .routes(routes!(check_health))
+        .routes(routes!(check_ready))
+        .route("/openapi.json", get(describe))
+}
+
+/// Check that the process answers
+#[utoipa::path(
+    get,
+    path = "/healthz",
+    tag = "operations",
+    security(),
+    responses((status = OK, description = "It does.", body = str)),
+)]
+async fn check_health() -> &'static str {
+    "ok\n"
+}
+
+/// Check that the registry can serve
+///
+/// Answers 503 while the database is out of reach.
+#[utoipa::path(
+    get,
+    path = "/readyz",
+    tag = "operations",
+    security(),
+    responses((status = OK, description = "It can.", body = str)),
+)]
+async fn check_ready(State(registry): State<Registry>) -> Result<&'static str, Error> {
+    registry.check_ready().await.map(|()| "ready\n")
+}
+
+async fn describe() -> impl IntoResponse {
+    static DOCUMENT: LazyLock<String> = LazyLock::new(super::openapi);
+    ([(CONTENT_TYPE, "application/json")], DOCUMENT.as_str())
+}

@@ -1,0 +1,49 @@
+//! Hands a new operator key to the person at the terminal, and to their `mcp-registry` command.
+
+use std::{fs, io, net::SocketAddr, path::Path};
+
+use mcp_core::{Secret, registry::Login};
+use mcp_registry_server::Registry;
+
+/// Shows the key and saves it as the command line's login.
+pub fn hand_over(key: Secret, url: String) -> String {
+    let shown = format!("Operator key, shown only this once:\n\n    {}\n\n", key.expose());
+    let login = Login { url, api_key: key };
+    let saved = Login::path().ok_or_else(|| io::Error::other("there is no home directory"));
+    let saved = saved.and_then(|path| save_beside_earlier(&login, &path));
+    shown
+        + &saved.unwrap_or_else(|error| {
+            format!("It could not be saved ({error}). Pass it in MCP_REGISTRY_API_KEY.\n")
+        })
+}
+
+/// An earlier login may hold the only copy of another registry's key.
+fn save_beside_earlier(login: &Login, path: &Path) -> io::Result<String> {
+    let mut report = format!("`mcp-registry` will use it: it is saved in {}\n", path.display());
+    if path.exists() {
+        let now = jiff::Timestamp::now().as_millisecond();
+        let earlier = path.with_extension(format!("before-{now}.json"));
+        fs::rename(path, &earlier)?;
+        report += &format!("The earlier login is now {}\n", earlier.display());
+    }
+    login.save(path).map(|()| report)
+}
+
+pub fn saved() -> Option<Login> {
+    Login::load(&Login::path()?).ok()?
+}
+
+/// Keeps a saved login working when its registry starts on another port.
+pub async fn follow(registry: &Registry, url: String) {
+    let (Some(path), Some(login)) = (Login::path(), saved()) else { return };
+    // Any other URL was put there by hand, and may lead through a proxy.
+    let is_ours =
+        login.url.strip_prefix("http://").is_some_and(|a| a.parse::<SocketAddr>().is_ok());
+    if login.url != url
+        && is_ours
+        && registry.authenticate(login.api_key.expose(), None).await.is_ok()
+        && let Err(error) = (Login { url, ..login }).save(&path)
+    {
+        tracing::warn!(%error, "cannot put the new address in the saved login");
+    }
+}

@@ -1,0 +1,141 @@
+//! The `mcp-registry-server` command.
+
+mod args;
+mod login;
+
+use std::{
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use clap::{CommandFactory, Parser};
+use mcp_registry_server::{Listening, Registry, maintenance};
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use crate::args::{Args, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let args = Args::parse();
+    let filter =
+        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    log.with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
+    match run(&args).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(args: &Args) -> anyhow::Result<()> {
+    let report = match &args.command {
+        None => return serve(args).await,
+        Some(Command::Backup { file }) => {
+            maintenance::back_up(&args.config()?, file).await?;
+            format!(
+                "Wrote {}\nIt is of no use without the encryption key, so keep a copy of that too, \
+                 in another place.\n",
+                file.display()
+            )
+        }
+        Some(Command::ReplaceOperatorKey) => replace_operator_key(args).await?,
+        Some(Command::RotateEncryptionKey) => {
+            let new = args::encryption_key("MCP_REGISTRY_NEW_ENCRYPTION_KEY")?;
+            match maintenance::rotate_encryption_key(&args.config()?, new).await? {
+                Some(old) => format!(
+                    "Rotated. Restart the server if it is running.\n\
+                     Earlier backups need the old key, which is now in {}\n",
+                    old.display()
+                ),
+                None => "Rotated. Restart every replica with the new key in \
+                    MCP_REGISTRY_ENCRYPTION_KEY.\nEarlier backups still need the old one.\n"
+                    .into(),
+            }
+        }
+        Some(Command::Openapi) => mcp_registry_server::openapi() + "\n",
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(
+                *shell,
+                &mut Args::command(),
+                "mcp-registry-server",
+                &mut script,
+            );
+            String::from_utf8(script)?
+        }
+    };
+    Ok(io::stdout().write_all(report.as_bytes())?)
+}
+
+async fn replace_operator_key(args: &Args) -> anyhow::Result<String> {
+    let config = args.config()?;
+    let configured = config.operator_key.is_some();
+    let key = maintenance::replace_operator_key(config).await?;
+    let mut report = login::hand_over(key, format!("http://{}", args.listen));
+    report += "The key that the server made before is revoked. \
+        `mcp-registry keys` shows any that operators have issued.\n";
+    if configured {
+        report += "The key in MCP_REGISTRY_OPERATOR_KEY works until you change that variable.\n";
+    }
+    Ok(report)
+}
+
+async fn serve(args: &Args) -> anyhow::Result<()> {
+    let stop = stop_signal()?;
+    let registry = Registry::open(args.config()?).await?;
+    let listening = Listening::start(registry.clone(), &args.listen).await.with_context(|| {
+        format!("cannot listen on {}; choose another address with --listen", args.listen)
+    })?;
+    let url = listening.url();
+
+    // Only now, so that a key is never made by a start that then fails.
+    let mut key_report = String::new();
+    match registry.first_operator_key().await? {
+        Some(key) => key_report = login::hand_over(key, url.clone()) + "\n",
+        None => login::follow(&registry, url.clone()).await,
+    }
+    let welcome = format!(
+        "MCP registry is ready at {url}\n\n{key_report}\
+         Open that address for the console, or register a server from the command line:\n\n    \
+         mcp-registry add NAME URL\n    \
+         mcp-registry add NAME -- COMMAND ARGS...\n    \
+         mcp-registry connect NAME\n"
+    );
+    // A reader that has gone away is no reason to stop serving.
+    let _ = io::stdout().write_all(welcome.as_bytes());
+
+    stop.await;
+    tracing::info!("stopping; interrupt again to stop at once");
+    tokio::select! {
+        () = listening.stop() => {}
+        () = stop_signal()? => {}
+    }
+    Ok(())
+}
+
+/// Listens from the moment it is called, not from the first poll.
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+}

@@ -1,0 +1,176 @@
+//! Connections, and all that differs between SQLite and PostgreSQL.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use sqlx::{
+    Any, AnyConnection, AnyPool, AssertSqlSafe, ConnectOptions, Connection, Executor, Transaction,
+    any::{AnyConnectOptions, AnyPoolOptions},
+    sqlite::SqliteConnectOptions,
+};
+
+use crate::{Config, Error, OpenError};
+
+const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
+    PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216";
+/// The first of these frees the write lock from a replica that has frozen while holding it.
+const POSTGRES_SETUP: &str =
+    "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '20s'";
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What to do when the configuration names a database that holds no registry.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfAbsent {
+    Create,
+    Fail,
+}
+
+pub(crate) struct Database {
+    /// `None` on PostgreSQL.
+    file: Option<PathBuf>,
+    pub(super) readers: AnyPool,
+    /// One connection: writes take turns anyway, and waiting here is cheaper than in the database.
+    pub(super) writer: AnyPool,
+    /// One connection, so that busy readers cannot starve the poll for changes.
+    pub(super) poller: AnyPool,
+}
+
+impl Database {
+    pub(crate) async fn connect(config: &Config, if_absent: IfAbsent) -> Result<Self, OpenError> {
+        const BAD_URL: OpenError = OpenError::Setting(
+            "the database URL must be `postgres://USER:PASSWORD@HOST/NAME` or `sqlite://PATH`, \
+             with special characters percent-encoded",
+        );
+        sqlx::any::install_default_drivers();
+        let url = config.database_url.as_ref().map(|url| url.expose().trim());
+        let file = match url.map(|url| (url, url.split(':').next())) {
+            None => config.data_dir.join("registry.db"),
+            Some((url, Some("sqlite"))) => {
+                url.parse::<SqliteConnectOptions>().map_err(|_| BAD_URL)?.get_filename().into()
+            }
+            Some((url, Some("postgres" | "postgresql"))) => {
+                return Self::postgres(config, url.parse().map_err(|_| BAD_URL)?).await;
+            }
+            Some(_) => return Err(BAD_URL),
+        };
+        let file = std::path::absolute(&file).map_err(|error| OpenError::File(file, error))?;
+        if !file.exists() {
+            if if_absent == IfAbsent::Fail {
+                return Err(OpenError::NoRegistry(file.display().to_string()));
+            }
+            create_private(&file).map_err(|error| OpenError::File(file.clone(), error))?;
+        }
+        let path = file.as_os_str().as_encoded_bytes();
+        let path = percent_encoding::percent_encode(path, percent_encoding::NON_ALPHANUMERIC);
+        Ok(Self::pooled(format!("sqlite:{path}").parse()?, Some(file)))
+    }
+
+    async fn postgres(config: &Config, options: AnyConnectOptions) -> Result<Self, OpenError> {
+        if config.encryption_key.is_none() {
+            return Err(OpenError::Setting(
+                "PostgreSQL needs MCP_REGISTRY_ENCRYPTION_KEY, the same on every replica; \
+                 `openssl rand -base64 32` makes one",
+            ));
+        }
+        // A pool would keep trying, and then report only that it had waited.
+        let probe = tokio::time::timeout(PATIENCE, options.connect()).await;
+        probe.map_err(|_| OpenError::Database("it does not answer".into()))??.close().await?;
+        Ok(Self::pooled(options, None))
+    }
+
+    fn pooled(options: AnyConnectOptions, file: Option<PathBuf>) -> Self {
+        let is_sqlite = file.is_some();
+        let setup = if is_sqlite { SQLITE_SETUP } else { POSTGRES_SETUP };
+        let pool = |size| {
+            AnyPoolOptions::new()
+                .max_connections(size)
+                .acquire_timeout(PATIENCE)
+                .test_before_acquire(!is_sqlite)
+                .after_connect(move |connection, _| {
+                    Box::pin(async move { connection.execute(setup).await.map(drop) })
+                })
+        };
+        // On a full disk SQLite ends the transaction by itself, and the driver loses count of them.
+        let writer = pool(1).after_release(|connection, _| {
+            Box::pin(
+                async move { connection.ping().await.map(|()| !connection.is_in_transaction()) },
+            )
+        });
+        let options = options.disable_statement_logging();
+        Self {
+            readers: pool(if is_sqlite { 4 } else { 8 }).connect_lazy_with(options.clone()),
+            writer: writer.connect_lazy_with(options.clone()),
+            poller: pool(1).connect_lazy_with(options),
+            file,
+        }
+    }
+
+    /// SQLite would go on using a deleted file, and every write to it would be lost.
+    pub(super) fn check_present(&self) -> Result<(), Error> {
+        match &self.file {
+            Some(file) if !file.exists() => {
+                Err(Error::Unavailable(format!("{} is gone", file.display()).into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A transaction that no other starting replica runs beside, even before there are tables.
+    pub(super) async fn begin_exclusive(&self) -> sqlx::Result<Transaction<'static, Any>> {
+        if self.file.is_some() {
+            return self.writer.begin_with("BEGIN IMMEDIATE").await;
+        }
+        let mut transaction = self.writer.begin().await?;
+        transaction.execute("SELECT 1 FROM pg_advisory_xact_lock(7300)").await?;
+        Ok(transaction)
+    }
+
+    pub(super) async fn has_tables(&self, connection: &mut AnyConnection) -> sqlx::Result<bool> {
+        let query = match self.file {
+            Some(_) => "SELECT 1 FROM sqlite_master WHERE name = 'registry'",
+            None => "SELECT 1 WHERE to_regclass('registry') IS NOT NULL",
+        };
+        Ok(connection.fetch_optional(query).await?.is_some())
+    }
+
+    pub(super) fn in_dialect(&self, migration: &'static str) -> AssertSqlSafe<String> {
+        let bytes = if self.file.is_some() { "BLOB" } else { "BYTEA" };
+        AssertSqlSafe(migration.replace("BYTEA", bytes))
+    }
+
+    pub(crate) async fn back_up(self, to: &Path) -> Result<(), OpenError> {
+        if self.file.is_none() {
+            return Err(OpenError::Setting("back PostgreSQL up with `pg_dump`"));
+        }
+        let failed = |error| OpenError::File(to.into(), error);
+        let to = std::path::absolute(to).map_err(failed)?;
+        // The copy gets its name only when it is whole, and never that of an existing file.
+        let copy = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(&to)).map_err(failed)?;
+        let name = copy.path().to_str().ok_or(OpenError::Setting("the path must be UTF-8"))?;
+        sqlx::query("VACUUM INTO $1").bind(name).execute(&self.readers).await?;
+        self.close().await;
+        copy.as_file().sync_all().map_err(failed)?;
+        copy.persist_noclobber(&to).map(drop).map_err(|error| failed(error.error))
+    }
+
+    pub(super) async fn close(&self) {
+        for pool in [&self.readers, &self.poller, &self.writer] {
+            pool.close().await;
+        }
+    }
+}
+
+/// SQLite gives its side files the permissions of this one.
+fn create_private(file: &Path) -> io::Result<()> {
+    let (mut directory, mut options) = (fs::DirBuilder::new(), fs::OpenOptions::new());
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::DirBuilderExt::mode(&mut directory, 0o700);
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    }
+    directory.recursive(true).create(file.parent().unwrap_or(file))?;
+    options.create(true).append(true).open(file).map(drop)
+}
