@@ -100,17 +100,24 @@ impl Registry {
         let trust = if server.standing.may_go_inside() { Trust::Trusted } else { Trust::Untrusted };
         let builder = adjust(self.0.connector.session(transport).name(&server.settings.name));
         let connected = builder.trust(trust).connect().await;
-        let session = connected.map_err(|error| ConnectFailure::of(server, &error))?;
-        if let Err(error) = self.remember_destination(server, &session).await {
+        let (public, issuer) = match &connected {
+            Ok(session) => (session.reached_open_network(), session.issuer()),
+            Err(error) => (false, error.issuer()),
+        };
+        if let Err(error) = self.remember_destination(server, public, issuer).await {
             error.log_cause();
         }
-        Ok(session)
+        connected.map_err(|error| ConnectFailure::of(server, &error))
     }
 
     /// Binds the record to what its first session found, for all later ones.
-    async fn remember_destination(&self, server: &Server, session: &Session) -> Result<(), Error> {
-        let (public, issuer) = (session.reached_open_network(), None::<String>);
-        if server.standing.having_reached(public, issuer.clone()) == server.standing {
+    async fn remember_destination(
+        &self,
+        server: &Server,
+        public: bool,
+        issuer: Option<&str>,
+    ) -> Result<(), Error> {
+        if server.standing.having_reached(public, issuer) == server.standing {
             return Ok(());
         }
         let Some((mut write, mut current)) = self.begin_if_unchanged(server).await? else {

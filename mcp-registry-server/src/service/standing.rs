@@ -128,10 +128,10 @@ impl Standing {
     }
 
     /// The standing after a session has shown where the target leads.
-    pub(super) fn having_reached(&self, public: bool, issuer: Option<String>) -> Self {
+    pub(super) fn having_reached(&self, public: bool, issuer: Option<&str>) -> Self {
         Self {
             reached_public: self.reached_public || public,
-            issuer: self.issuer.clone().or(issuer),
+            issuer: self.issuer.clone().or_else(|| issuer.map(str::to_owned)),
             ..self.clone()
         }
     }
