@@ -14,11 +14,11 @@ const PAUSE: Duration = Duration::from_millis(50);
 
 type Question = (&'static str, &'static str, Value);
 
-/// A server with every tool, resource and prompt that the suite's required scenarios name.
+/// A server with every tool, resource and prompt that the suite's scenarios name.
 pub fn server() -> FakeServer {
     let server = FakeServer::new().name("conformance-fixture");
     let server = server.tools(content_tools()).tools(talking_tools()).tools(asking_tools());
-    with_prompts(with_resources(server.tools(schema_tools())))
+    with_prompts(with_resources(server.tools(schema_tools()).tools(task_tools())))
 }
 
 fn text(text: impl Into<String>) -> Value {
@@ -186,6 +186,36 @@ fn form_with_enums() -> Question {
         "titledMulti": {"type": "array", "items": {"anyOf": titled}},
     });
     form("choices", "Choose", fields)
+}
+
+/// Tools for the scenarios of the tasks extension.
+fn task_tools() -> [FakeTool; 7] {
+    let greet =
+        |name: &Value| Reply::text(format!("Hello, {}!", name.as_str().unwrap_or_default()));
+    let compute = async |call: Call| {
+        let seconds = call.arguments()["seconds"].as_u64().unwrap_or_default();
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        Ok(Reply::text("Computed."))
+    };
+    let ask_then_work = move |call: Call| async move {
+        let answers = call.ask_all(&[one_field("user_name", "name", "string")]).await?;
+        Ok(call.start_task(move |_| std::future::ready(Ok(greet(&answers[0]["content"]["name"])))))
+    };
+    let confirm = || one_field("confirm", "confirm", "boolean");
+    [
+        FakeTool::from_fn("greet", move |call| greet(&call.arguments()["name"])),
+        FakeTool::from_async("slow_compute", compute).as_task(),
+        FakeTool::from_fn("failing_job", |call| {
+            call.start_task(async |_| Ok(Reply::failure("The job failed.")))
+        }),
+        FakeTool::new("protocol_error_job", Reply::error(-32603, "The job broke.")).as_task(),
+        asking("confirm_delete", "Deleted", move |_| vec![vec![confirm()]]).as_task(),
+        asking("multi_input", "Answers", move |_| {
+            vec![vec![one_field("name", "name", "string"), confirm()]]
+        })
+        .as_task(),
+        FakeTool::from_async("test_tool_with_task", ask_then_work),
+    ]
 }
 
 /// Tools that exist for their input schemas.

@@ -41,6 +41,10 @@
 //! - A fake stops, and its child processes end, when its last clone is dropped.
 //! - Text given as raw is sent as it is, so wide integers and unknown fields survive.
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct Guide;
+
 pub mod fixture;
 mod listener;
 mod model;

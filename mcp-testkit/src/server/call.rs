@@ -113,15 +113,15 @@ impl Call {
         for (_, method, _) in questions {
             self.require_capability(method.split('/').next().unwrap_or_default())?;
         }
-        if self.is_modern() && self.task.is_none() {
+        if let Some(task) = &self.task {
+            return Ok(task.ask_all(questions).await);
+        }
+        if self.is_modern() {
             return self.ask_by_round(questions);
         }
         let mut answers = Vec::new();
-        for (key, method, params) in questions {
-            answers.push(match &self.task {
-                Some(task) => task.ask(key, json!({"method": method, "params": params})).await,
-                None => self.ask_by_request(method, params).await?,
-            });
+        for (_, method, params) in questions {
+            answers.push(self.ask_by_request(method, params).await?);
         }
         Ok(answers)
     }

@@ -1,12 +1,12 @@
 //! Listing and using tools, resources and prompts.
 
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use super::{
     Call, Fault, Reply,
     call::{self, Handler},
     state::Config,
-    tasks,
     wire::Out,
 };
 
@@ -55,7 +55,10 @@ pub(super) async fn answer(call: &Call, config: &Config) -> Option<Reply> {
         }
         "prompts/list" => page(call, config, "prompts", with(&config.prompts, "name")),
         "tools/call" => match tools.find(|tool| tool.name == call.name()) {
-            Some(tool) if tool.is_task && tasks::are_accepted(call) => tasks::start(call, tool),
+            Some(tool) if tool.is_task && call.accepts_tasks() => {
+                let handler = tool.handler.clone();
+                call.start_task(move |call| handler(call).map(Ok))
+            }
             Some(tool) => {
                 if config.has(Fault::InterruptedStreams) && !call.is_modern() {
                     call.send(Out::Interrupt);

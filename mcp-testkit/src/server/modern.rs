@@ -39,6 +39,9 @@ pub(super) fn validate(call: &Call, config: &Config) -> Result<(), Reply> {
     expect_header(call, "mcp-method", &call.json()["method"])?;
     match call.method() {
         "tools/call" | "prompts/get" => expect_header(call, "mcp-name", &call.params()["name"])?,
+        "tasks/get" | "tasks/update" | "tasks/cancel" => {
+            expect_header(call, "mcp-name", &call.params()["taskId"])?
+        }
         "resources/read" => expect_header(call, "mcp-name", &call.params()["uri"])?,
         _ => {}
     }

@@ -7,76 +7,113 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::{Call, FakeTool, Received, Reply, reply::Kind};
+use super::{Call, Received, Reply, call::handler, reply::Kind};
 
 pub(super) const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 const TIMESTAMP: &str = "2026-07-28T00:00:00Z";
 
 pub(super) struct Task {
     request: Received,
-    /// The `status`, and the members that go with it, as JSON text so that raw results stay exact.
-    status: Mutex<(&'static str, String)>,
-    question: Mutex<Option<(String, oneshot::Sender<Value>)>>,
+    /// The final `status`, and the member that goes with it, as text so that raw results stay exact.
+    outcome: Mutex<Option<(&'static str, String)>>,
+    questions: Mutex<Vec<Question>>,
     cancelled: CancellationToken,
 }
 
+struct Question {
+    key: String,
+    request: Value,
+    asker: oneshot::Sender<Value>,
+}
+
 impl Task {
-    pub async fn ask(&self, key: &str, question: Value) -> Value {
-        let (sender, receiver) = oneshot::channel();
-        *self.question.lock() = Some((key.to_owned(), sender));
-        self.set("input_required", format!(r#","inputRequests":{}"#, json!({key: question})));
-        receiver.await.unwrap_or_default()
+    pub async fn ask_all(&self, questions: &[(&str, &str, Value)]) -> Vec<Value> {
+        let mut pending = Vec::new();
+        self.questions.lock().extend(questions.iter().map(|&(key, method, ref params)| {
+            let (asker, answer) = oneshot::channel();
+            pending.push(answer);
+            Question {
+                key: key.into(),
+                request: json!({"method": method, "params": params}),
+                asker,
+            }
+        }));
+        futures_util::future::try_join_all(pending).await.unwrap_or_default()
     }
 
-    /// Moves on, unless the task has ended.
-    fn set(&self, status: &'static str, members: String) -> bool {
-        let mut current = self.status.lock();
-        let is_running = matches!(current.0, "working" | "input_required");
-        if is_running {
-            *current = (status, members);
-        }
-        is_running
+    /// Ends the task, and returns false if it had ended already.
+    fn end(&self, status: &'static str, member: String) -> bool {
+        let mut outcome = self.outcome.lock();
+        let was_running = outcome.is_none();
+        outcome.get_or_insert((status, member));
+        was_running
     }
 
     fn describe(&self, id: &str, result_type: &str) -> Reply {
-        let (status, members) = &*self.status.lock();
+        let (status, member) = self.outcome.lock().clone().unwrap_or_else(|| {
+            let questions = self.questions.lock();
+            if questions.is_empty() {
+                return ("working", String::new());
+            }
+            let open: Value = questions.iter().map(|it| (&it.key, it.request.clone())).collect();
+            ("input_required", format!(r#","inputRequests":{open}"#))
+        });
         let head = json!({
             "resultType": result_type, "taskId": id, "status": status, "createdAt": TIMESTAMP,
             "lastUpdatedAt": TIMESTAMP, "ttlMs": null, "pollIntervalMs": 10,
         });
-        Reply::raw(format!("{}{members}}}", head.to_string().trim_end_matches('}')))
+        Reply::raw(format!("{}{member}}}", head.to_string().trim_end_matches('}')))
     }
 }
 
-pub(super) fn are_accepted(call: &Call) -> bool {
-    call.is_modern() && !call.client_capabilities()["extensions"][EXTENSION].is_null()
+impl Call {
+    /// Whether the client declared the tasks extension.
+    pub fn accepts_tasks(&self) -> bool {
+        self.is_modern() && !self.client_capabilities()["extensions"][EXTENSION].is_null()
+    }
+
+    /// Starts a task that does the rest of this call, and returns the reply that announces it. A
+    /// client without the tasks extension gets the error that the protocol prescribes.
+    pub fn start_task<F>(&self, work: impl Fn(Call) -> F + Send + Sync + 'static) -> Reply
+    where
+        F: Future<Output = Result<Reply, Reply>> + Send + 'static,
+    {
+        if !self.accepts_tasks() {
+            return missing_extension();
+        }
+        let id = self.state.next_id("task");
+        let task = Arc::new(Task {
+            request: self.message.clone(),
+            outcome: Mutex::default(),
+            questions: Mutex::default(),
+            cancelled: self.state.until_stopped(),
+        });
+        self.state.tasks.lock().insert(id.clone(), task.clone());
+        let created = task.describe(&id, "task");
+        // The request's stream ends with this reply, so the task has nowhere to send notifications.
+        let outbox = mpsc::unbounded_channel().0;
+        let work = handler(work)(Call { task: Some(task.clone()), outbox, ..self.clone() });
+        tokio::spawn(task.cancelled.clone().run_until_cancelled_owned(async move {
+            match work.await.0 {
+                Kind::Result(result) => task.end("completed", format!(r#","result":{result}"#)),
+                Kind::Raw(result) => task.end("completed", format!(r#","result":{result}"#)),
+                Kind::Error(error, _) => task.end("failed", format!(r#","error":{error}"#)),
+                Kind::Http { .. } | Kind::Never | Kind::HangUp | Kind::Endless => false,
+            }
+        }));
+        created
+    }
 }
 
-pub(super) fn start(call: &Call, tool: &FakeTool) -> Reply {
-    let id = call.state.next_id("task");
-    let task = Arc::new(Task {
-        request: call.message.clone(),
-        status: Mutex::new(("working", String::new())),
-        question: Mutex::default(),
-        cancelled: call.state.until_stopped(),
-    });
-    call.state.tasks.lock().insert(id.clone(), task.clone());
-    let created = task.describe(&id, "task");
-    // The request's stream ends with this reply, so the task has nowhere to send notifications.
-    let outbox = mpsc::unbounded_channel().0;
-    let work = (tool.handler)(Call { task: Some(task.clone()), outbox, ..call.clone() });
-    tokio::spawn(task.cancelled.clone().run_until_cancelled_owned(async move {
-        match work.await.0 {
-            Kind::Result(result) => task.set("completed", format!(r#","result":{result}"#)),
-            Kind::Raw(result) => task.set("completed", format!(r#","result":{result}"#)),
-            Kind::Error(error, _) => task.set("failed", format!(r#","error":{error}"#)),
-            Kind::Http { .. } | Kind::Never | Kind::HangUp | Kind::Endless => false,
-        }
-    }));
-    created
+fn missing_extension() -> Reply {
+    let data = json!({"requiredCapabilities": {"extensions": {EXTENSION: {}}}});
+    Reply::error_with(-32021, "the client lacks the tasks extension", data).status(400)
 }
 
 pub(super) fn answer(call: &Call) -> Reply {
+    if !call.accepts_tasks() {
+        return missing_extension();
+    }
     let id = call.params()["taskId"].as_str().unwrap_or_default();
     let Some(task) = call.state.tasks.lock().get(id).cloned() else {
         return Reply::error(-32602, "Unknown task");
@@ -85,14 +122,13 @@ pub(super) fn answer(call: &Call) -> Reply {
         "tasks/get" => return task.describe(id, "complete"),
         "tasks/update" => {
             let answers = &call.params()["inputResponses"];
-            let answered = task.question.lock().take_if(|(key, _)| answers.get(&*key).is_some());
-            if let Some((key, asker)) = answered {
-                task.set("working", String::new());
-                let _ = asker.send(answers[key].clone());
+            let mut questions = task.questions.lock();
+            for question in questions.extract_if(.., |it| answers.get(&it.key).is_some()) {
+                let _ = question.asker.send(answers[question.key].clone());
             }
         }
         _ => {
-            if task.set("cancelled", String::new()) {
+            if task.end("cancelled", String::new()) {
                 task.cancelled.cancel();
                 call.state.record(|journal| journal.cancelled.push(task.request.clone()));
             }
