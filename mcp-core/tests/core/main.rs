@@ -4,4 +4,6 @@
 mod config;
 #[cfg(feature = "connect")]
 mod connect;
+#[cfg(feature = "connect")]
+mod interop;
 mod values;
