@@ -5,6 +5,7 @@ mod cli;
 mod client;
 mod faults;
 mod http;
+mod interop;
 mod model;
 mod oauth;
 mod raw;
