@@ -55,3 +55,7 @@ pub use mcp_core::{
     },
 };
 pub use servers::McpServers;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/client.md")]
+struct ClientPage;

@@ -196,3 +196,7 @@ fn settle_names(entries: &mut [Entry], start: usize, names: &mut HashMap<String,
         }
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/import.md")]
+struct ImportPage;

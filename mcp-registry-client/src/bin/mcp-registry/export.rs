@@ -9,7 +9,10 @@ use mcp_core::{
 };
 use serde_json::json;
 
-use crate::context::{Context, find_server};
+use crate::{
+    context::{Context, find_server},
+    output,
+};
 
 #[derive(Args)]
 pub struct Export {
@@ -43,7 +46,7 @@ impl Export {
         let Self { client, .. } = self;
         let content = config::write(client, entries.iter().map(|(name, url)| (name.as_str(), url)));
         let value = json!({"client": client.id(), "file": client.file(), "content": content});
-        context.show(&value, || content)?;
+        context.show(&value, || output::escape_strings(&content))?;
         let place = match client.has_variables() {
             true => format!("set {KEY_VARIABLE} to it where {client} runs"),
             false => format!("put it in place of {KEY_PLACEHOLDER}"),

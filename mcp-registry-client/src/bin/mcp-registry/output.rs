@@ -28,10 +28,14 @@ pub fn note(text: impl AsRef<str>) {
     let _ = writeln!(io::stderr(), "{}", printable(text.as_ref()));
 }
 
-/// JSON in which whatever a terminal would act on is a JSON escape, so that it still parses.
 pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(escape_strings(&serde_json::to_string_pretty(value)?))
+}
+
+/// JSON or TOML in which whatever a terminal would act on is a `\u` escape, so that it still parses.
+pub fn escape_strings(document: &str) -> String {
     let mut escaped = String::new();
-    for c in serde_json::to_string_pretty(value)?.chars() {
+    for c in document.chars() {
         match printable(c.encode_utf8(&mut [0; 4])) {
             Cow::Borrowed(_) => escaped.push(c),
             // Only white space between tokens can be a bare carriage return.
@@ -39,7 +43,7 @@ pub fn json(value: &impl Serialize) -> Result<String> {
             Cow::Owned(_) => escaped += &format!("\\u{:04x}", c as u32),
         }
     }
-    Ok(escaped)
+    escaped
 }
 
 /// Aligned columns, wrapped to the terminal's width. An empty `header` gives none.

@@ -100,3 +100,24 @@ pub fn anchor_imported(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_registry_elsewhere_takes_only_paths_that_are_plain_there() {
+        let program = |command| McpServerUpdate::new().stdio(command);
+        for mut update in [program("./serve"), program("python").cwd("src")] {
+            let error = anchor_typed(&mut update, None, false).unwrap_err();
+            assert!(error.to_string().contains("on another machine"), "{error}");
+        }
+        for typed in
+            [program("./serve").cwd("/srv"), program(r"C:\tools\serve.exe"), program("npx")]
+        {
+            let mut update = typed.clone();
+            anchor_typed(&mut update, None, false).unwrap();
+            assert_eq!(update, typed);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+use std::{fs, path::Path, process::Command};
+
+use mcp_testkit::{FakeServer, json};
+use serde_json::Value;
+
+use super::{Run, bare_command};
+use crate::{
+    registry::Registry,
+    transport::{Mock, failure, success},
+};
+
+fn import(registry: &Registry, servers: Value, flags: &str) -> Command {
+    fs::write(registry.directory().join("mcp.json"), json!({"mcpServers": servers}).to_string())
+        .unwrap();
+    registry.cli(format!("import mcp.json {flags}").trim())
+}
+
+#[test]
+fn every_sample_is_imported_once() {
+    let registry = Registry::start();
+    let samples =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../mcp-core/tests/core/config/samples");
+    let mut files: Vec<_> =
+        fs::read_dir(&samples).unwrap().map(|file| file.unwrap().file_name()).collect();
+    files.sort();
+    let variables = "TICKETS_TOKEN TOOLS_DIR ATLAS_KEY BUILD_KEY HARBOR_TOKEN ORBIT_TOKEN QUARRY_DSN \
+                     ALMANAC_KEY KILN_TOKEN KILN_ORG CRM_TOKEN COMPASS_KEY";
+    let mut session = String::new();
+    for file in files {
+        let mut command =
+            registry.cli("import --input crm-token --input COMPASS_KEY --input token=s3cret");
+        command
+            .arg(samples.join(&file))
+            .envs(variables.split_whitespace().map(|name| (name, "/s3cret")));
+        session += &format!("$ import {}\n{}\n", file.display(), command.succeeds());
+        assert!(command.succeeds().contains("\n0 added, 0 updated, "));
+    }
+    insta::assert_snapshot!(session);
+    let get = |name: &str| registry.cli(&format!("get {name} --json")).json();
+    assert_eq!(get("harbor")["deniedTools"], json!(["drop_ship"]));
+    assert_eq!(get("orbit")["allowedTools"], json!(["locate"]));
+    assert_eq!(get("crm")["headers"], json!({"Authorization": "Bearer /s3cret"}));
+    assert_eq!(get("com.example/tides")["disabled"], true);
+    assert_eq!(get("quarry")["cwd"], "./quarry");
+}
+
+#[test]
+fn a_different_server_is_replaced_only_when_asked() {
+    let registry = Registry::start();
+    let server = |token| json!({"a": {"command": "x", "env": {"TOKEN": token}}});
+    import(&registry, server("old"), "").succeeds();
+    let revision = || registry.cli("get a --json").json()["revision"].clone();
+    let first = revision();
+    let outcome = |token, flags| {
+        import(&registry, server(token), flags).json()["entries"][0]["outcome"].clone()
+    };
+
+    assert_eq!(outcome("old", "--json --replace"), "unchanged");
+    assert!(import(&registry, server("new"), "").exits(1).0.contains("differs in env; --replace"));
+    assert_eq!(outcome("new", "--json --replace --dry-run"), "updated");
+    assert_eq!(revision(), first);
+    assert_eq!(outcome("new", "--json --replace"), "updated");
+    assert_eq!(outcome("new", "--json"), "unchanged");
+}
+
+#[test]
+fn a_dry_run_foretells_the_rows_and_neither_run_connects() {
+    let (registry, fake) = (Registry::start(), FakeServer::new());
+    let servers = json!({
+        "missing": {"command": "${NEVER_SET}"},
+        "refused": {"command": "x", "env": {"A=B": "s3cret"}},
+        "good": {"url": fake.url()},
+    });
+    let (foretold, _) = import(&registry, servers.clone(), "--dry-run").exits(1);
+    assert_eq!(registry.cli("list --json").json(), json!([]));
+    let (done, error) = import(&registry, servers, "").exits(1);
+
+    assert_eq!(foretold.replace(" This was a dry run: nothing was stored.", ""), done);
+    insta::assert_snapshot!(done + &error);
+    assert_eq!(registry.cli("list --json").json()[0]["name"], "good");
+    assert_eq!(fake.connections(), 0);
+}
+
+#[test]
+fn a_workspace_anchors_relative_paths() {
+    let registry = Registry::start();
+    let servers = json!({"a": {"command": "./serve"}, "b": {"command": "x", "cwd": "./b"}, "c": {"command": "x"}});
+    let workspace = registry.directory();
+    import(&registry, servers, "--workspace").arg(workspace).succeeds();
+    let cwd = |name| registry.cli(&format!("get {name} --json")).json()["cwd"].clone();
+    assert_eq!(json!(["a", "b", "c"].map(cwd)), json!([workspace, workspace.join("b"), null]));
+}
+
+#[test]
+fn a_broken_file_is_named_with_its_line() {
+    let registry = Registry::start();
+    let path = registry.directory().join("mcp.json");
+    fs::write(&path, "{\n  \"a\": s3cret\n}").unwrap();
+    registry.cli("import mcp.json").fails("cannot import mcp.json: line 2, column 8");
+    registry.cli("import -").stdin(fs::File::open(path).unwrap()).fails("standard input: line 2");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_outage_stops_the_requests_and_still_gives_every_row() {
+    let empty = json!({"mcpServers": [], "totalMcpServers": 0, "page": 1, "pageSize": 100});
+    let mock =
+        Mock::start(
+            move |_, before| {
+                if before == 0 { success(empty.clone()) } else { failure(503, "disk full") }
+            },
+        )
+        .await;
+    let registry = Registry::start();
+    let servers = (0..100).map(|n| (n.to_string(), json!({"command": "x"}))).collect();
+
+    let (rows, error) = import(&registry, servers, "--registry").arg(&mock.url).exits(1);
+    assert!(
+        rows.contains("100 held back") && error.contains("safe to run again: disk full"),
+        "{error}"
+    );
+    assert!(mock.requests().len() < 20);
+}
+
+#[test]
+fn an_export_refers_to_the_key_and_never_holds_it() {
+    let registry = Registry::start();
+    let id = registry.cli("add a --json -- x").json()["id"].clone();
+    let config = registry.cli("export --for claude-code a").json();
+    let url = format!("{}/mcp/{}", registry.url, id.as_str().unwrap());
+    let headers = json!({"Authorization": "Bearer ${MCP_REGISTRY_API_KEY}"});
+    assert_eq!(
+        config,
+        json!({"mcpServers": {"a": {"type": "http", "url": url, "headers": headers}}})
+    );
+
+    let mut keyless = bare_command(registry.directory());
+    let config = keyless.args(["export", "--for", "codex", "--registry", &registry.url]).succeeds();
+    assert!(config.contains(&format!("url = \"{}/mcp\"", registry.url)), "{config}");
+}
