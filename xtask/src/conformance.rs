@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::support::{Node, Report, Run, Server, build_binary, target_dir};
+use crate::support::{Node, Report, Run, Server, build, build_binary, target_dir};
 
 const REVISIONS: [&str; 2] = ["2025-11-25", "2026-07-28"];
 
@@ -19,10 +19,16 @@ pub fn run(options: &Options) -> Result<()> {
     let node = Node::install()?;
     let mut fixture = Server::start(Command::new(build_binary("mcp-testkit")?).arg("fixture"))?;
     let fixture_url = fixture.next_line()?;
+    let client = build("--workspace --all-features --example conformance_client")?;
 
     let mut report = Report::default();
     let is_chosen = |revision: &&str| options.revision.as_deref().is_none_or(|it| it == *revision);
     for revision in REVISIONS.into_iter().filter(is_chosen) {
+        report.step(&format!("our client, {revision}"), || {
+            // The suite hands the command to a shell.
+            let command = format!("\"{}\"", client.display());
+            suite(&node, "client", revision, "client").args(["--command", &command]).run()
+        });
         report.step(&format!("the fixture server, {revision}"), || {
             suite(&node, "server", revision, "fixture").args(["--url", &fixture_url]).run()
         });

@@ -18,6 +18,8 @@ pub struct SessionBuilder {
     pub(super) trust: Trust,
     pub(super) limits: Limits,
     pub(super) tokens: Option<Arc<dyn TokenSource>>,
+    #[cfg(feature = "sign-in")]
+    pub(super) sign_in: Option<super::SignIn>,
     pub(super) answers: Answers,
     pub(super) on_notification: Option<Sink>,
     pub(super) log_level: Option<String>,
@@ -33,6 +35,8 @@ impl SessionBuilder {
             target,
             trust: Trust::default(),
             tokens: None,
+            #[cfg(feature = "sign-in")]
+            sign_in: None,
             answers: Answers::default(),
             on_notification: None,
             log_level: None,
@@ -69,6 +73,14 @@ impl SessionBuilder {
     /// Gets an HTTP target's bearer token from `source`.
     pub fn token_source(mut self, source: Arc<dyn TokenSource>) -> Self {
         self.tokens = Some(source);
+        self
+    }
+
+    /// Signs a person in when an HTTP target asks for it. A token source, or the target's own
+    /// client credentials, come first.
+    #[cfg(feature = "sign-in")]
+    pub fn sign_in(mut self, sign_in: super::SignIn) -> Self {
+        self.sign_in = Some(sign_in);
         self
     }
 

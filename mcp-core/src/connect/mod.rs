@@ -54,6 +54,10 @@ pub use futures_util::future::BoxFuture;
 pub use ipnet::IpNet;
 pub use listing::{Catalog, ToolList};
 pub use network::{Network, Resolver, Trust};
+#[cfg(feature = "sign-in")]
+pub use oauth::sign_in::{
+    FileTokenStore, Grant, MemoryTokenStore, SignIn, SignInPrompt, StoreLock, TokenStore,
+};
 pub use questions::Question;
 pub use request::{Notification, Request};
 pub use rmcp;

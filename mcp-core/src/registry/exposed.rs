@@ -6,11 +6,11 @@ use serde::{Serialize, Serializer};
 use super::Patch;
 use crate::Secret;
 
-pub(super) fn exposed<S: Serializer>(value: &impl Expose, to: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn exposed<S: Serializer>(value: &impl Expose, to: S) -> Result<S::Ok, S::Error> {
     value.plain().serialize(to)
 }
 
-pub(super) trait Expose {
+pub(crate) trait Expose {
     fn plain(&self) -> impl Serialize;
 }
 

@@ -20,7 +20,7 @@
 
 mod access;
 mod envelope;
-mod exposed;
+pub(crate) mod exposed;
 mod input;
 mod invalid;
 #[cfg(feature = "login")]

@@ -54,6 +54,12 @@ impl ClientTokens {
         self.issuer.get().map(String::as_str)
     }
 
+    /// Whether a configured token URL led where only trust can go.
+    pub fn went_inside(&self) -> bool {
+        matches!(self.credentials.endpoint, TokenEndpoint::Url(_))
+            && self.endpoint.get().is_some_and(|(fetcher, _)| !fetcher.web.is_open())
+    }
+
     /// Gets the first token ahead of the handshake, whose own deadlines are short.
     pub async fn prepare(&self) -> Result<(), Error> {
         if self.endpoint.initialized() { Ok(()) } else { self.renew().await }

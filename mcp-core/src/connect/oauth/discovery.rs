@@ -21,19 +21,42 @@ use crate::connect::{Error, token::challenge_of};
 const MAX_ISSUERS: usize = 8;
 
 /// An authorization server, as one MCP server uses it.
+#[cfg_attr(not(feature = "sign-in"), expect(dead_code))]
 pub struct Provider {
     pub issuer: String,
     /// The name that tokens for the MCP server are asked for by.
     pub resource: String,
     /// The scopes that the MCP server lists.
-    #[cfg_attr(not(feature = "sign-in"), expect(dead_code))]
     pub scopes: Vec<String>,
     /// Where `metadata` came from.
     pub source: Url,
     pub metadata: Map<String, Value>,
+    pub is_guessed: bool,
 }
 
 impl Provider {
+    /// Where revision 2025-03-26 puts the endpoints of a server that publishes nothing.
+    #[cfg(feature = "sign-in")]
+    pub fn guess(server: &Server, pinned: Option<&str>) -> Result<Self, Error> {
+        let issuer = server.http.url.origin();
+        if let Some(pinned) = pinned.filter(|pinned| !is_same_issuer(pinned, &issuer)) {
+            return Err(moved(&issuer, pinned));
+        }
+        let endpoints = [
+            ("authorization_endpoint", "/authorize"),
+            ("token_endpoint", "/token"),
+            ("registration_endpoint", "/register"),
+        ];
+        Ok(Self {
+            source: Url::parse(&issuer).expect("an origin is a URL"),
+            issuer,
+            resource: server.resource(),
+            scopes: Vec::new(),
+            metadata: endpoints.into_iter().map(|(key, path)| (key.into(), path.into())).collect(),
+            is_guessed: true,
+        })
+    }
+
     /// The URL under `key`, if it is fit to use.
     pub fn endpoint(&self, key: &str) -> Result<Url, Error> {
         let missing = || Error::token(format!("the issuer {} has no `{key}`", self.issuer));
@@ -117,9 +140,7 @@ pub async fn discover(
         let first = issuers[0].clone();
         issuers.retain(|issuer| is_same_issuer(issuer, pinned));
         if issuers.is_empty() {
-            return Err(forbidden(format!(
-                "it now names the issuer {first}, but the client's credentials are for {pinned}; if the move is real, enter the client secret again"
-            )));
+            return Err(moved(&first, pinned));
         }
     }
     let mut failure = None;
@@ -128,12 +149,25 @@ pub async fn discover(
             Ok((source, metadata)) => {
                 let issuer = issuer_of(&metadata).unwrap_or(issuer).to_owned();
                 let scopes = named.scopes_supported.unwrap_or_default();
-                return Ok(Some(Provider { issuer, resource, scopes, source, metadata }));
+                return Ok(Some(Provider {
+                    issuer,
+                    resource,
+                    scopes,
+                    source,
+                    metadata,
+                    is_guessed: false,
+                }));
             }
             Err(error) => _ = failure.get_or_insert(error),
         }
     }
     Err(failure.expect("there was at least one issuer"))
+}
+
+fn moved(issuer: &str, pinned: &str) -> Error {
+    forbidden(format!(
+        "it now names the issuer {issuer}, but the client's credentials are for {pinned}; if the move is real, enter the client secret again"
+    ))
 }
 
 type Document = (Url, Map<String, Value>);
@@ -200,7 +234,7 @@ fn issuer_of(metadata: &Map<String, Value>) -> Option<&str> {
 }
 
 /// Providers and the servers that name them often differ by a final slash.
-fn is_same_issuer(one: &str, other: &str) -> bool {
+pub fn is_same_issuer(one: &str, other: &str) -> bool {
     one.trim_end_matches('/') == other.trim_end_matches('/')
 }
 

@@ -38,12 +38,15 @@ pub struct Tokens {
 pub struct Denial {
     /// OAuth's `error`, if the endpoint gave one.
     pub code: Option<String>,
+    /// The endpoint said no, rather than failed to answer.
+    #[cfg_attr(not(feature = "sign-in"), expect(dead_code))]
+    pub is_final: bool,
     pub error: Error,
 }
 
 impl From<Error> for Denial {
     fn from(error: Error) -> Self {
-        Self { code: None, error }
+        Self { code: None, is_final: false, error }
     }
 }
 
@@ -112,7 +115,11 @@ impl Client {
 
     /// Azure AD's v2 endpoints take the audience from the scope, and refuse a `resource`.
     pub fn resource_parameter(&self) -> Option<&str> {
-        self.resource.as_deref().filter(|_| !self.token_url.path().ends_with("/oauth2/v2.0/token"))
+        self.resource.as_deref().filter(|_| !self.is_azure())
+    }
+
+    pub fn is_azure(&self) -> bool {
+        self.token_url.path().ends_with("/oauth2/v2.0/token")
     }
 }
 
@@ -155,7 +162,9 @@ pub fn denial(what: &str, url: &Url, reply: &Reply) -> Denial {
         }
         None => format!("{endpoint} answered HTTP {status}"),
     };
-    Denial { code: code.map(str::to_owned), error: Error::token(reason) }
+    let is_final =
+        matches!(status.as_u16(), 400 | 401 | 403) || status.is_success() && code.is_some();
+    Denial { code: code.map(str::to_owned), is_final, error: Error::token(reason) }
 }
 
 pub fn is_error_code(text: &str) -> bool {

@@ -6,6 +6,8 @@ mod client_credentials;
 mod discovery;
 mod exchange;
 mod fetch;
+#[cfg(feature = "sign-in")]
+pub(super) mod sign_in;
 mod turn;
 
 use std::sync::{Arc, Weak};
@@ -25,6 +27,11 @@ pub(super) fn equip(
         return None;
     };
     let server = Server { context: context.clone(), http: http.clone() };
+    #[cfg(feature = "sign-in")]
+    if let (Some(sign_in), None) = (&settings.sign_in, &http.client_credentials) {
+        settings.tokens = Some(Arc::new(sign_in::UserTokens::new(sign_in.clone(), server)));
+        return None;
+    }
     let source = Arc::new(ClientTokens::new(http.client_credentials.clone()?, server));
     settings.tokens = Some(source.clone());
     Some(source)
