@@ -83,7 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
             Step::Format => report.step(name, || cargo("fmt --all --check").run()),
             Step::Layers => report.step(name, check_layers),
             Step::Clippy => report.step(name, || {
-                cargo("clippy --workspace --all-features --all-targets -- -D warnings").run()
+                cargo("clippy --workspace --all-features --all-targets --keep-going -- -D warnings").run()
             }),
             Step::Features => report.step(name, check_each_feature),
             Step::Docs => report.step(name, || {
