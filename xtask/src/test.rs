@@ -119,17 +119,19 @@ fn check_layers() -> Result<()> {
 fn check_each_feature() -> Result<()> {
     let metadata: Value =
         serde_json::from_str(&cargo("metadata --no-deps --format-version 1").text()?)?;
+    let mut failed = Vec::new();
     for package in metadata["packages"].as_array().context("cargo lists packages")? {
         let name = package["name"].as_str().context("a package has a name")?;
         let features = package["features"].as_object().context("a package has features")?;
         let features = features.keys().map(String::as_str).filter(|feature| *feature != "default");
         for feature in std::iter::once("").chain(features) {
-            cargo(&format!(
-                "clippy --package {name} --no-default-features --features={feature} -- -D warnings"
-            ))
-            .run()?;
+            let flags = format!("--package {name} --no-default-features --features={feature}");
+            if cargo(&format!("clippy {flags} -- -D warnings")).run().is_err() {
+                failed.push(format!("{name} [{feature}]"));
+            }
         }
     }
+    ensure!(failed.is_empty(), "clippy failed on {}", failed.join(", "));
     Ok(())
 }
 
