@@ -1,7 +1,9 @@
 //! Project automation: `cargo xtask --help`. Each command has a file, and they share `support`.
 
 mod conformance;
+mod install;
 mod peers;
+mod release;
 mod support;
 mod test;
 
@@ -19,6 +21,8 @@ enum Task {
     Conformance(conformance::Options),
     /// Installs the Node and Python peers of the interop tests, and prints where
     Peers,
+    /// Checks, sets the version, builds the archive and tags. It publishes nothing
+    Release(release::Options),
 }
 
 fn main() -> ExitCode {
@@ -26,6 +30,7 @@ fn main() -> ExitCode {
         Task::Test(options) => test::run(&options),
         Task::Conformance(options) => conformance::run(&options),
         Task::Peers => peers::run(),
+        Task::Release(options) => release::run(&options),
     };
     if let Err(error) = outcome {
         eprintln!("error: {error:#}");

@@ -1,13 +1,13 @@
 //! `cargo xtask test`
 
-use std::{collections::BTreeSet, process::Command};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::Value;
 
 use crate::support::{
-    Node, Postgres, Python, Report, Run, cargo, is_ci, peers_dir, root, target_dir,
+    Node, Postgres, Python, Report, Run, cargo, git, is_ci, peers_dir, root, target_dir,
 };
 
 const HEAVY: &[&str] = &["rmcp", "axum", "sqlx"];
@@ -34,6 +34,9 @@ pub struct Options {
     /// Also install the Node and Python peers, check our scripts and run the tests that use them
     #[arg(long)]
     interop: bool,
+    /// Also install the last commit in each way that a user can, and do the main job with it
+    #[arg(long)]
+    install: bool,
     /// Run only these steps
     #[arg(long, value_delimiter = ',')]
     only: Vec<Step>,
@@ -49,6 +52,7 @@ enum Step {
     Tests,
     Scripts,
     Interop,
+    Install,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -81,6 +85,8 @@ pub fn run(options: &Options) -> Result<()> {
             }
             Step::Scripts | Step::Interop if !with_peers => report.skip(name, "pass --interop"),
             Step::Format => report.step(name, || cargo("fmt --all --check").run()),
+            Step::Install if options.install || !options.only.is_empty() => report.step(name, crate::install::run),
+            Step::Install => report.not_asked_for(name, "--install"),
             Step::Layers => report.step(name, check_layers),
             Step::Clippy => report.step(name, || {
                 cargo("clippy --workspace --all-features --all-targets --keep-going -- -D warnings").run()
@@ -157,8 +163,7 @@ fn check_scripts() -> Result<()> {
 
 /// The files that match, committed or not, unless git ignores them.
 fn sources(patterns: &[&str]) -> Result<Vec<String>> {
-    let mut git = Command::new("git");
-    git.current_dir(root()).args(["ls-files", "--cached", "--others", "--exclude-standard"]);
+    let mut git = git(["ls-files", "--cached", "--others", "--exclude-standard"]);
     let exists = |path: &&str| root().join(path).exists();
     Ok(git.args(patterns).text()?.lines().filter(exists).map(str::to_owned).collect())
 }

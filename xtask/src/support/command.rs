@@ -57,6 +57,13 @@ pub fn cargo(words: &str) -> Command {
     command
 }
 
+/// Git at the root.
+pub fn git<'a>(args: impl IntoIterator<Item = &'a str>) -> Command {
+    let mut command = Command::new("git");
+    command.current_dir(root()).args(args);
+    command
+}
+
 /// Builds one of the workspace's binaries as the tests do, and returns its path.
 pub fn build_binary(name: &str) -> Result<PathBuf> {
     build(&format!("--workspace --all-features --bin {name}"))

@@ -12,7 +12,7 @@ use std::{
 };
 
 pub use self::{
-    command::{Run, build, build_binary, cargo},
+    command::{Run, build, build_binary, cargo, git},
     peers::{Node, Python, peers_dir},
     postgres::Postgres,
     report::Report,

@@ -32,6 +32,11 @@ impl Report {
         }
     }
 
+    /// A step that CI too runs only on request.
+    pub fn not_asked_for(&mut self, name: &str, flag: &str) {
+        self.lines.push(format!("skipped  {name}: pass {flag}"));
+    }
+
     pub fn finish(self) -> Result<()> {
         eprintln!("\n{}", self.lines.join("\n"));
         ensure!(self.failures == 0, "{} of {} steps failed", self.failures, self.lines.len());
