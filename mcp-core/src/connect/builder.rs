@@ -77,7 +77,7 @@ impl SessionBuilder {
     }
 
     /// Signs a person in when an HTTP target asks for it. A token source, or the target's own
-    /// client credentials, come first.
+    /// client credentials or `Authorization` header, come first.
     #[cfg(feature = "sign-in")]
     pub fn sign_in(mut self, sign_in: super::SignIn) -> Self {
         self.sign_in = Some(sign_in);

@@ -28,6 +28,18 @@ impl Redactor {
         }
     }
 
+    /// Removes the remembered tokens alone, which are no true part of any result.
+    pub fn scrub_tokens(&self, json: Json) -> Json {
+        let mut echoed = None::<Scrubber>;
+        for token in self.tokens.lock().iter().filter(|it| json.as_str().contains(it.expose())) {
+            echoed.get_or_insert_default().add(token.expose());
+        }
+        match echoed {
+            Some(scrubber) => scrubber.scrub_json(json),
+            None => json,
+        }
+    }
+
     pub fn scrub(&self, text: &str) -> String {
         self.scrubber().scrub(text)
     }

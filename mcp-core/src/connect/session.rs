@@ -81,6 +81,14 @@ impl Context {
         }
     }
 
+    fn fetches_tokens(&self) -> bool {
+        #[cfg(feature = "sign-in")]
+        if self.settings.sign_in.is_some() {
+            return true;
+        }
+        self.client_tokens.is_some()
+    }
+
     fn issuer(&self) -> Option<&str> {
         self.client_tokens.as_ref()?.issuer()
     }
@@ -197,7 +205,12 @@ impl Session {
         // A tool's complaint often quotes the credential that it was given.
         let has_flag = memchr::memmem::find(result.as_str().as_bytes(), b"\"isError\"").is_some();
         let is_error = has_flag && ToolResult::reports_error(&result);
-        Ok(if is_error { context.redactor.scrub_json(result) } else { result })
+        Ok(match (is_error, context.fetches_tokens()) {
+            (true, _) => context.redactor.scrub_json(result),
+            // The caller never saw these tokens, and so could not remove them.
+            (false, true) => context.redactor.scrub_tokens(result),
+            (false, false) => result,
+        })
     }
 
     pub(super) async fn operation<T>(

@@ -12,11 +12,11 @@ use tokio::{
     process::{Child, Command},
 };
 
-fn peer(path: &str) -> String {
+pub fn peer(path: &str) -> String {
     format!("{}/{path}", env::var("MCP_INTEROP_DIR").expect("xtask sets MCP_INTEROP_DIR"))
 }
 
-fn script(name: &str) -> String {
+pub fn script(name: &str) -> String {
     format!("{}/../interop/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 

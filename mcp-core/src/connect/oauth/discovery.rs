@@ -16,7 +16,7 @@ use super::{
     challenge::Challenge,
     fetch::{Fetcher, describe, follow, forbidden},
 };
-use crate::connect::{Error, token::challenge_of};
+use crate::connect::{Error, Stage, token::challenge_of};
 
 const MAX_ISSUERS: usize = 8;
 
@@ -86,7 +86,11 @@ pub async fn provoke(server: &Server, fetcher: &Fetcher) -> Result<Challenge, Er
     ]);
     let url = server.http.url.expose_url();
     let ping = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
-    let mut response = fetcher.send(url, headers.clone(), Some(ping.into())).await?;
+    let mut response = match fetcher.send(url, headers.clone(), Some(ping.into())).await {
+        // A proxy that sends strangers to its login page may still let the metadata through.
+        Err(error) if error.stage() == Stage::Token => return Ok(Challenge::default()),
+        response => response?,
+    };
     if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) {
         // An HTTP+SSE server takes only GET here.
         response = fetcher.send(url, headers, None).await?;
@@ -132,7 +136,9 @@ pub async fn discover(
     };
     let resource = named.resource.unwrap_or_else(|| server.resource());
     if !covers(&resource, &own) {
-        return Err(forbidden("its OAuth metadata describes another server".into()));
+        return Err(forbidden(format!(
+            "its OAuth metadata is for another URL, {resource}; if that is the server, use it"
+        )));
     }
 
     let mut issuers = named.authorization_servers;

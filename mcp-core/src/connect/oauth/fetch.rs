@@ -136,3 +136,24 @@ pub fn forbidden(reason: String) -> Error {
 pub fn describe(what: &str, url: &Url) -> String {
     format!("the {what} at {}", url.origin().ascii_serialization())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_named_address_is_http_and_no_less_secure() {
+        for (source, named, is_allowed) in [
+            ("https://mcp.test", "https://id.test/token", true),
+            ("https://mcp.test", "/token", true),
+            ("https://mcp.test", "http://localhost:9/token", true),
+            ("http://mcp.test", "http://id.test/token", true),
+            ("https://mcp.test", "http://id.test/token", false),
+            ("https://mcp.test", "HTTP://mcp.test/token", false),
+            ("https://mcp.test", "http://localhost.id.test/token", false),
+            ("http://mcp.test", "file:///tmp/page", false),
+            ("http://mcp.test", "javascript:void(0)", false),
+        ] {
+            let outcome = super::follow(&source.parse().unwrap(), named);
+            assert_eq!(outcome.is_ok(), is_allowed, "{source} names {named}");
+        }
+    }
+}

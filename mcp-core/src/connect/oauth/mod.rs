@@ -28,7 +28,9 @@ pub(super) fn equip(
     };
     let server = Server { context: context.clone(), http: http.clone() };
     #[cfg(feature = "sign-in")]
-    if let (Some(sign_in), None) = (&settings.sign_in, &http.client_credentials) {
+    if let (Some(sign_in), None) = (&settings.sign_in, &http.client_credentials)
+        && http.headers.get("authorization").is_none()
+    {
         settings.tokens = Some(Arc::new(sign_in::UserTokens::new(sign_in.clone(), server)));
         return None;
     }

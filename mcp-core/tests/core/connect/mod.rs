@@ -4,6 +4,7 @@ mod features;
 mod guard;
 mod http;
 mod listing;
+mod oauth;
 mod quirks;
 mod stdio;
 

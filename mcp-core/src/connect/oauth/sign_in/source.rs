@@ -6,6 +6,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
     sync::{OnceCell, oneshot},
@@ -237,9 +238,10 @@ impl UserTokens {
 impl TokenSource for UserTokens {
     fn token(&self) -> BoxFuture<'_, Result<Option<BearerToken>, Error>> {
         Box::pin(async {
-            self.0.loaded.get_or_try_init(|| Box::pin(self.load())).await?;
+            // A server that needs no token needs no store. If this one does, its refusal brings
+            // back the errors that are dropped here.
+            self.0.loaded.get_or_init(|| Box::pin(self.load().map(drop))).await;
             if self.held().is_some_and(|held| held.grant.needs_refresh()) {
-                // The old token may still be good. If it is not, its refusal brings this error back.
                 let _ = Box::pin(self.in_turn(self.refresh_if_due())).await;
             }
             Ok(self.held().map(|held| held.token))
