@@ -56,6 +56,10 @@ pub enum ConfigError {
         "capability `{id}` has credentials in two places; keep those of its `McpServerTool` or client credentials, or those of the capability"
     )]
     CredentialsTwice { id: String },
+    #[error(
+        "capability `{id}` signs in each run's user, so `cache_tools_for` could show one user another's tools; remove it"
+    )]
+    CacheAcrossUsers { id: String },
     #[error("cannot use {}: {cause}", path.display())]
     File { path: std::path::PathBuf, cause: String },
     #[error(

@@ -27,6 +27,8 @@ pub(crate) struct RunCredentials {
     first: Credentials,
     renewed: OnceCell<Credentials>,
     ask_again: Option<Ask>,
+    #[cfg(feature = "sign-in")]
+    pub sign_in: Option<Box<mcp_core::connect::SignIn>>,
 }
 
 impl RunCredentials {
@@ -170,7 +172,13 @@ impl<D: Send + Sync + 'static> Mcp<D> {
                 Box::pin(async move { held.0.ask(&held.1).await })
             })
         });
-        Ok(RunCredentials { first: self.ask(context).await?, renewed: OnceCell::new(), ask_again })
+        Ok(RunCredentials {
+            first: self.ask(context).await?,
+            renewed: OnceCell::new(),
+            ask_again,
+            #[cfg(feature = "sign-in")]
+            sign_in: self.person.as_ref().map(|person| person.sign_in(context).into()),
+        })
     }
 
     async fn ask(&self, context: &RunContext<D>) -> Result<Credentials, Error> {

@@ -11,6 +11,8 @@ mod native;
 mod offer;
 mod resolve;
 mod settings;
+#[cfg(feature = "sign-in")]
+mod sign_in;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -56,6 +58,8 @@ pub struct Mcp<D = ()> {
     settings: Arc<Settings>,
     token_function: Option<Callback<D, (), Option<String>>>,
     headers_function: Option<Callback<D, (), mcp_core::Headers>>,
+    #[cfg(feature = "sign-in")]
+    person: Option<Arc<sign_in::Person<D>>>,
     native_function: Option<Callback<D, (), Option<McpServerTool>>>,
     call_hook: Option<Callback<D, McpCall, Decision>>,
     result_hook: Option<Callback<D, (McpCall, mcp_core::ToolResult), mcp_core::ToolResult>>,
@@ -67,6 +71,8 @@ impl<D> Mcp<D> {
             settings: Arc::new(settings),
             token_function: None,
             headers_function: None,
+            #[cfg(feature = "sign-in")]
+            person: None,
             native_function: None,
             call_hook: None,
             result_hook: None,
@@ -201,6 +207,13 @@ impl<D> Mcp<D> {
         &self.settings
     }
 
+    fn signs_in(&self) -> bool {
+        std::cfg_select! {
+            feature = "sign-in" => self.person.is_some(),
+            _ => false,
+        }
+    }
+
     fn has_credentials(&self) -> bool {
         self.token_function.is_some()
             || self.headers_function.is_some()
@@ -212,6 +225,8 @@ impl<D> Mcp<D> {
         let settings = &self.settings;
         let has_token = self.token_function.is_some() || settings.credentials.token.is_some();
         settings.check(self.has_credentials(), has_token)?;
+        #[cfg(feature = "sign-in")]
+        self.person.iter().try_for_each(|person| person.check(settings))?;
         let is_always_native =
             matches!(settings.local, Local::Off) && !matches!(settings.native, Native::Function);
         if is_always_native {
@@ -227,6 +242,8 @@ impl<D> Clone for Mcp<D> {
             settings: self.settings.clone(),
             token_function: self.token_function.clone(),
             headers_function: self.headers_function.clone(),
+            #[cfg(feature = "sign-in")]
+            person: self.person.clone(),
             native_function: self.native_function.clone(),
             call_hook: self.call_hook.clone(),
             result_hook: self.result_hook.clone(),

@@ -176,6 +176,11 @@ impl<D> Mcp<D> {
             "the provider cannot send it headers"
         } else if server.needs_approval && !abilities.native_approvals {
             "the provider cannot ask `on_tool_call` before a call"
+        } else if self.signs_in()
+            && self.shares_credentials_with_provider()
+            && server.authorization_token.is_none()
+        {
+            "no provider can sign a user in"
         } else if self.result_hook.is_some() {
             "no provider can pass results through `on_tool_result`"
         } else if settings.result_limits.is_some() {

@@ -85,7 +85,8 @@ impl<D: Send + Sync + 'static> Mcp<D> {
         #[cfg(feature = "local")]
         if let Local::Toolset(toolset) = &settings.local {
             let credentials = std::sync::Arc::new(credentials);
-            let own_credentials = self.has_credentials().then(|| credentials.clone());
+            let own_credentials =
+                (self.has_credentials() || self.signs_in()).then(|| credentials.clone());
             return Ok(Resolved::Local(super::LocalTools {
                 toolset: toolset.for_run(&id, own_credentials).await,
                 result_hook: Hook::bind(self.result_hook.as_ref(), &id, context),

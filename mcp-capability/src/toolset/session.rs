@@ -82,8 +82,15 @@ impl McpToolset {
         limits.call_timeout = config.call_timeout.unwrap_or(limits.call_timeout);
         let session = connector.session(self.check()?.clone()).name(self.session_name());
         let mut session = session.limits(limits).headers(headers);
-        if let Some(credentials) = self.credentials().filter(|it| it.may_have_token()) {
-            session = session.token_source(credentials.clone());
+        match self.credentials().map(|it| (it, &**it)) {
+            #[cfg(feature = "sign-in")]
+            Some((it, RunCredentials { sign_in: Some(sign_in), .. }))
+                if it.current().token.is_none() =>
+            {
+                session = session.sign_in((**sign_in).clone());
+            }
+            Some((it, _)) if it.may_have_token() => session = session.token_source(it.clone()),
+            _ => {}
         }
         Ok(config.handlers.install(session, self.state.lists.clone()))
     }

@@ -11,6 +11,8 @@ Environment:
   ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL  for anthropic
   XAI_API_KEY, XAI_BASE_URL              for xai
   MCP_AUTHORIZATION_TOKEN                the bearer token for a single --mcp
+  MCP_CLIENT_SECRET                      the secret of --client-id
+  BROWSER                                the command that opens a sign-in page
 
 Examples:
   mcp-agent --model openai:gpt-6.1-sol --mcp https://mcp.example.com/mcp 'What is new?'
@@ -65,4 +67,7 @@ pub struct Arguments {
     /// What to ask, or - to read it from standard input
     #[arg(required_unless_present = "completions")]
     pub prompt: Option<String>,
+
+    #[command(flatten)]
+    pub sign_in: crate::sign_in::Options,
 }

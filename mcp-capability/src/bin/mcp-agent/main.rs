@@ -3,6 +3,7 @@
 mod arguments;
 mod report;
 mod servers;
+mod sign_in;
 
 use std::{io, process::ExitCode};
 

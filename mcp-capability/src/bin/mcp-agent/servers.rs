@@ -38,7 +38,7 @@ pub fn capabilities(arguments: &Arguments) -> Result<Vec<Mcp>> {
         }
         if arguments.native { server.prefer_native() } else { server }
     });
-    Ok(configured.collect())
+    crate::sign_in::equip(configured.collect(), arguments)
 }
 
 fn from_url(text: &str) -> Mcp {
