@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use mcp_core::Secret;
-
 use crate::{
     Config, EncryptionKey, OpenError, Registry,
     key_file::KeyFile,
@@ -15,12 +13,9 @@ pub async fn back_up(config: &Config, to: &Path) -> Result<(), OpenError> {
     Database::connect(config, IfAbsent::Fail).await?.back_up(to).await
 }
 
-/// Revokes the operator key that the server made, and makes another.
-pub async fn replace_operator_key(config: Config) -> Result<Secret, OpenError> {
-    let registry = Registry::open_with(config, IfAbsent::Fail).await?;
-    let key = registry.replace_operator_key().await;
-    registry.shut_down().await;
-    Ok(key?)
+/// Opens a registry that must exist already, so that a mistyped path makes no new one.
+pub async fn open_existing(config: Config) -> Result<Registry, OpenError> {
+    Registry::open_with(config, IfAbsent::Fail).await
 }
 
 /// Encrypts every record with a new key, all or none. A server that has the old key stops serving.

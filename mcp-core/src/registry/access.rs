@@ -193,6 +193,7 @@ pub struct ApiKey {
 /// A server that a limited key may use.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ServerGrant {
     /// The server's id. A request may give its name instead; the grant then survives a rename.
@@ -228,7 +229,8 @@ pub struct ApiKeyList {
 /// A key to issue.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(rename_all = "camelCase")]
+// A mistyped limit must not give a key that has none.
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NewApiKey {
     /// Who or what will hold it.

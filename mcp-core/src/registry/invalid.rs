@@ -119,6 +119,11 @@ fn describe(error: serde_path_to_error::Error<serde_json::Error>) -> InvalidInpu
     if let Some(field) = named("duplicate field ") {
         return InvalidInput::new(field, "is given twice");
     }
+    if let Some((_, known)) =
+        message.strip_prefix("unknown field ").and_then(|rest| rest.rsplit_once(", expected "))
+    {
+        return InvalidInput::general(format!("the body has an unknown key; expected {known}"));
+    }
     let Some(field) = field else {
         return InvalidInput::general("the body must be a JSON object, in UTF-8");
     };

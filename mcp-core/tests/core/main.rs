@@ -6,4 +6,5 @@ mod config;
 mod connect;
 #[cfg(feature = "connect")]
 mod interop;
+mod registry;
 mod values;

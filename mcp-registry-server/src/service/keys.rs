@@ -120,7 +120,8 @@ impl Registry {
         self.make_operator_key(write).await.map(Some)
     }
 
-    pub(crate) async fn replace_operator_key(&self) -> Result<Secret, Error> {
+    /// Revokes the operator key that the server made, and makes another. No route leads here.
+    pub async fn replace_operator_key(&self) -> Result<Secret, Error> {
         let mut write = self.0.store.begin().await?;
         for old in self.0.store.operator_keys().await?.iter().filter(|key| key.made_by_server) {
             write.delete_key(old.id).await?;

@@ -6,9 +6,11 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::BoxFuture;
 use sqlx::{
     Any, AnyConnection, AnyPool, AssertSqlSafe, ConnectOptions, Connection, Executor, Transaction,
     any::{AnyConnectOptions, AnyPoolOptions},
+    pool::PoolConnectionMetadata,
     sqlite::SqliteConnectOptions,
 };
 
@@ -19,6 +21,7 @@ const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL
 /// The first of these frees the write lock from a replica that has frozen while holding it.
 const POSTGRES_SETUP: &str =
     "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '20s'";
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// What to do when the configuration names a database that holds no registry.
@@ -85,20 +88,19 @@ impl Database {
         let is_sqlite = file.is_some();
         let setup = if is_sqlite { SQLITE_SETUP } else { POSTGRES_SETUP };
         let pool = |size| {
-            AnyPoolOptions::new()
+            let pool = AnyPoolOptions::new()
                 .max_connections(size)
                 .acquire_timeout(PATIENCE)
-                .test_before_acquire(!is_sqlite)
+                .test_before_acquire(false)
                 .after_connect(move |connection, _| {
                     Box::pin(async move { connection.execute(setup).await.map(drop) })
-                })
+                });
+            match is_sqlite {
+                true => pool,
+                false => pool.before_acquire(is_reusable).after_release(is_reusable),
+            }
         };
-        // On a full disk SQLite ends the transaction by itself, and the driver loses count of them.
-        let writer = pool(1).after_release(|connection, _| {
-            Box::pin(
-                async move { connection.ping().await.map(|()| !connection.is_in_transaction()) },
-            )
-        });
+        let writer = pool(1).after_release(is_reusable);
         let options = options.disable_statement_logging();
         Self {
             readers: pool(if is_sqlite { 4 } else { 8 }).connect_lazy_with(options.clone()),
@@ -157,10 +159,27 @@ impl Database {
     }
 
     pub(super) async fn close(&self) {
-        for pool in [&self.readers, &self.poller, &self.writer] {
-            pool.close().await;
-        }
+        let close_all = async {
+            for pool in [&self.readers, &self.poller, &self.writer] {
+                pool.close().await;
+            }
+        };
+        // Whatever was acknowledged is on disk already.
+        let _ = tokio::time::timeout(PATIENCE, close_all).await;
     }
+}
+
+/// The pool's own check would wait for ever on a server that has gone silent, as in a failover.
+fn is_reusable(
+    connection: &mut AnyConnection,
+    _: PoolConnectionMetadata,
+) -> BoxFuture<'_, sqlx::Result<bool>> {
+    Box::pin(async move {
+        let answer = tokio::time::timeout(PING_TIMEOUT, connection.ping()).await;
+        answer.map_err(io::Error::from)??;
+        // On a full disk SQLite ends a transaction by itself, and the driver loses count of them.
+        Ok(!connection.is_in_transaction())
+    })
 }
 
 /// SQLite gives its side files the permissions of this one.

@@ -3,4 +3,13 @@
 #[macro_use]
 mod support;
 
+mod access;
+#[cfg(all(unix, feature = "cli"))]
+mod binary;
 mod connect;
+mod interop;
+mod keeping_data;
+mod replicas;
+mod servers;
+mod trust;
+mod wire;

@@ -19,7 +19,11 @@ pub fn hand_over(key: Secret, url: String) -> String {
 
 /// An earlier login may hold the only copy of another registry's key.
 fn save_beside_earlier(login: &Login, path: &Path) -> io::Result<String> {
-    let mut report = format!("`mcp-registry` will use it: it is saved in {}\n", path.display());
+    let mut report = format!(
+        "`mcp-registry` will use it for {}: it is saved in {}\n",
+        login.url,
+        path.display()
+    );
     if path.exists() {
         let now = jiff::Timestamp::now().as_millisecond();
         let earlier = path.with_extension(format!("before-{now}.json"));
@@ -29,19 +33,20 @@ fn save_beside_earlier(login: &Login, path: &Path) -> io::Result<String> {
     login.save(path).map(|()| report)
 }
 
-pub fn saved() -> Option<Login> {
-    Login::load(&Login::path()?).ok()?
+/// The saved login, if its key is one of this registry's.
+pub async fn saved_for(registry: &Registry) -> Option<Login> {
+    let login = Login::load(&Login::path()?).ok()??;
+    registry.authenticate(login.api_key.expose(), None).await.ok().map(|_| login)
 }
 
 /// Keeps a saved login working when its registry starts on another port.
 pub async fn follow(registry: &Registry, url: String) {
-    let (Some(path), Some(login)) = (Login::path(), saved()) else { return };
+    let (Some(path), Some(login)) = (Login::path(), saved_for(registry).await) else { return };
     // Any other URL was put there by hand, and may lead through a proxy.
     let is_ours =
         login.url.strip_prefix("http://").is_some_and(|a| a.parse::<SocketAddr>().is_ok());
     if login.url != url
         && is_ours
-        && registry.authenticate(login.api_key.expose(), None).await.is_ok()
         && let Err(error) = (Login { url, ..login }).save(&path)
     {
         tracing::warn!(%error, "cannot put the new address in the saved login");

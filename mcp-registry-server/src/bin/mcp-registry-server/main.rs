@@ -75,13 +75,15 @@ async fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 async fn replace_operator_key(args: &Args) -> anyhow::Result<String> {
-    let config = args.config()?;
-    let configured = config.operator_key.is_some();
-    let key = maintenance::replace_operator_key(config).await?;
-    let mut report = login::hand_over(key, format!("http://{}", args.listen));
+    let registry = maintenance::open_existing(args.config()?).await?;
+    let known_url = login::saved_for(&registry).await.map(|login| login.url);
+    let key = registry.replace_operator_key().await;
+    registry.shut_down().await;
+    let url = known_url.unwrap_or_else(|| format!("http://{}", args.listen));
+    let mut report = login::hand_over(key?, url);
     report += "The key that the server made before is revoked. \
         `mcp-registry keys` shows any that operators have issued.\n";
-    if configured {
+    if registry.config().operator_key.is_some() {
         report += "The key in MCP_REGISTRY_OPERATOR_KEY works until you change that variable.\n";
     }
     Ok(report)

@@ -1,0 +1,1 @@
+"""What `sdk_check.py` checks. Importing a module registers its checks."""

@@ -1,0 +1,136 @@
+//! Several registries on one database, and what each holds in memory.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use mcp_registry_server::Change;
+use serde_json::{Value, json};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
+
+use crate::support::{SERVERS, Storage, eventually, http_server};
+
+on_both_databases!(
+    replicas_that_start_together_make_one_project_and_one_key,
+    a_change_holds_on_every_replica_a_second_later,
+    a_known_key_and_server_are_served_from_memory,
+    a_replica_that_missed_changes_drops_all_it_holds,
+);
+
+fn named(name: &str) -> Value {
+    http_server(name, "https://example.com/mcp", json!({}))
+}
+
+async fn replicas_that_start_together_make_one_project_and_one_key(mut storage: Storage) {
+    storage.config.operator_key = None;
+    let replicas = join_all((0..4).map(|_| storage.start())).await;
+    let keys = join_all(replicas.iter().map(|r| r.listening.registry().first_operator_key())).await;
+    let keys: Vec<_> = keys.into_iter().filter_map(Result::unwrap).collect();
+    assert_eq!(keys.len(), 1);
+    for replica in &replicas {
+        let projects = replica.with_key(keys[0].expose()).get("/v2/projects").await.data();
+        assert_eq!(projects["projects"].as_array().unwrap().len(), 1);
+    }
+}
+
+async fn a_change_holds_on_every_replica_a_second_later(storage: Storage) {
+    let (one, two) = (storage.start().await, storage.start().await);
+    let path = one.create(named("before")).await;
+    let (editor, key) = one.issue(json!({"name": "k"})).await;
+    let (editor, service) = (two.with_key(&editor.key), two.listening.registry());
+    let who = service.authenticate(&editor.key, None).await.unwrap();
+    assert_eq!(editor.get(SERVERS).await.data()["mcpServers"][0]["name"], "before");
+    let id = service.usable_server(&who, "before").await.unwrap().id.clone();
+    let mut changes = service.changes();
+
+    one.put(&path, json!({"name": "after"})).await.data();
+    one.delete(&key).await.data();
+    // The promise itself. Load cannot break it: a replica that is behind catches up before it answers.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+
+    editor.get(SERVERS).await.error(401);
+    assert_eq!(two.get(SERVERS).await.data()["mcpServers"][0]["name"], "after");
+    assert!(service.usable_server(&who, "before").await.is_err());
+    let expected = Change::Server { project_id: who.project_id().into(), id };
+    assert!(std::iter::from_fn(|| changes.try_recv().ok()).any(|change| change == expected));
+}
+
+async fn a_known_key_and_server_are_served_from_memory(storage: Storage) {
+    let registry = storage.start().await;
+    let (edited, _) = (registry.create(named("a")).await, registry.create(named("b")).await);
+    let (caller, service) = (registry.as_role("caller").await, registry.listening.registry());
+    let who = service.authenticate(&caller.key, None).await.unwrap();
+    let before = service.project_servers(&who).await.unwrap();
+
+    registry.put(&edited, json!({"disabled": true})).await.data();
+    let after = service.project_servers(&who).await.unwrap();
+    assert!(after[0].settings.disabled && after[0].revision > before[0].revision);
+    assert_eq!(after[1].id, before[1].id);
+
+    // A poll that overlaps a write announces it again. Wait until one has come after the last write.
+    let holds_all = async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        service.authenticate(&caller.key, None).await.unwrap();
+        service.project_servers(&who).await.unwrap()
+    };
+    let held = holds_all().await;
+    storage.execute("DELETE FROM api_keys; DELETE FROM servers").await;
+    assert!(Arc::ptr_eq(&holds_all().await, &held));
+    assert!(Arc::ptr_eq(&service.usable_server(&who, "b").await.unwrap(), &held[1]));
+}
+
+async fn a_replica_that_missed_changes_drops_all_it_holds(storage: Storage) {
+    let registry = storage.start().await;
+    let editor = registry.as_role("editor").await;
+    editor.get(SERVERS).await.data();
+    storage.execute("DELETE FROM api_keys; UPDATE registry SET last_change = 5000").await;
+    eventually("the key stops", async || editor.get(SERVERS).await.status == 401).await;
+}
+
+#[tokio::test]
+async fn without_postgres_every_request_is_refused_until_it_is_back() {
+    let Some(mut storage) = Storage::postgres().await else { return };
+    let mut url =
+        reqwest::Url::parse(storage.config.database_url.as_ref().unwrap().expose()).unwrap();
+    let database = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432));
+    let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    url.set_host(Some("127.0.0.1")).unwrap();
+    url.set_port(Some(relay.local_addr().unwrap().port())).unwrap();
+    storage.config.database_url = Some(url.as_str().into());
+    let (cut, is_cut) = watch::channel(false);
+    tokio::spawn(async move {
+        while let Ok((mut inbound, _)) = relay.accept().await {
+            let (mut is_cut, mut outbound) =
+                (is_cut.clone(), TcpStream::connect(&database).await.unwrap());
+            tokio::spawn(async move {
+                if *is_cut.borrow() {
+                    return;
+                }
+                tokio::select! {
+                    _ = is_cut.wait_for(|cut| *cut) => {}
+                    _ = tokio::io::copy_bidirectional(&mut inbound, &mut outbound) => return,
+                }
+                // As in a failover, a connection that was open goes silent for good.
+                drop(outbound);
+                std::future::pending().await
+            });
+        }
+    });
+    let registry = storage.start().await;
+    let editor = registry.as_role("editor").await;
+    let path = editor.create(named("kept")).await;
+    editor.get(SERVERS).await.data();
+
+    cut.send_replace(true);
+    eventually("it is not ready", async || registry.get("/readyz").await.status == 503).await;
+    editor.get(SERVERS).await.error(503);
+    editor.post(SERVERS, named("refused")).await.error(503);
+    assert_eq!(registry.get("/healthz").await.status, 200);
+
+    cut.send_replace(false);
+    eventually("it is ready", async || registry.get("/readyz").await.status == 200).await;
+    editor.put(&path, json!({"description": "back"})).await.data();
+    assert_eq!(editor.get(SERVERS).await.data()["totalMcpServers"], 1);
+}
