@@ -65,3 +65,7 @@ pub fn router(registry: &Registry) -> Router {
         .layer(middleware::from_fn(request_id::assign))
         .with_state(registry.clone())
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/deployment.md")]
+struct DeploymentGuide;

@@ -1,5 +1,6 @@
 //! Project automation: `cargo xtask --help`. Each command has a file, and they share `support`.
 
+mod codegen;
 mod conformance;
 mod install;
 mod peers;
@@ -17,6 +18,8 @@ use clap::Parser;
 enum Task {
     /// Runs the formatting, lint, documentation and layering checks, and the tests
     Test(test::Options),
+    /// Writes the OpenAPI document and the command-line reference from the code
+    Codegen(codegen::Options),
     /// Runs the official MCP conformance suite
     Conformance(conformance::Options),
     /// Installs the Node and Python peers of the interop tests, and prints where
@@ -28,6 +31,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Test(options) => test::run(&options),
+        Task::Codegen(options) => codegen::run(&options),
         Task::Conformance(options) => conformance::run(&options),
         Task::Peers => peers::run(),
         Task::Release(options) => release::run(&options),

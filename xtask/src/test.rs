@@ -50,6 +50,7 @@ enum Step {
     Features,
     Docs,
     Tests,
+    Codegen,
     Scripts,
     Interop,
     Install,
@@ -98,6 +99,7 @@ pub fn run(options: &Options) -> Result<()> {
                     .run()
             }),
             Step::Tests => report.step(name, || tests("").run()),
+            Step::Codegen => report.step(name, || crate::codegen::run(&crate::codegen::Options { check: true })),
             Step::Scripts => report.step(name, check_scripts),
             Step::Interop => report.step(name, || {
                 Node::install()?;
