@@ -73,8 +73,8 @@ impl Client {
 
     /// The client that a file's name, or else its folder, points to.
     pub(super) fn from_path(path: &Path) -> Option<Self> {
-        let file = path.file_name()?.to_str()?;
-        if matches!(file, ".mcp.json" | ".claude.json") {
+        let file = path.file_name()?.to_str()?.to_ascii_lowercase();
+        if matches!(&*file, ".mcp.json" | ".claude.json") {
             return Some(Self::ClaudeCode);
         }
         let folder = path.parent().and_then(Path::file_name).and_then(|name| name.to_str());
@@ -83,7 +83,9 @@ impl Client {
         pairs
             .chain(words.iter().map(|&word| word.to_owned()))
             .chain(folder.map(str::to_owned))
-            .find_map(|name| name.parse().ok())
+            .filter_map(|name| name.parse().ok())
+            // Their own files are told by their content, so here the word means something else.
+            .find(|client| !matches!(client, Self::Zed | Self::Codex))
     }
 }
 

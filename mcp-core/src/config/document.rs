@@ -54,12 +54,12 @@ impl Node<'_> {
         matches!(self, Self::Map(_))
     }
 
-    /// The text under one of `keys`, unless it is blank.
+    /// The text under one of `keys` without the spaces around it, unless it is blank.
     pub fn text(&self, keys: &[&str]) -> Result<Option<&str>, HeldBack> {
         for key in keys {
             match self.get(key).map(Self::scalar) {
                 Some(None) => return Err(wrong_type(key, "a string")),
-                Some(Some(text)) if !text.trim().is_empty() => return Ok(Some(text)),
+                Some(Some(text)) if !text.trim().is_empty() => return Ok(Some(text.trim())),
                 _ => {}
             }
         }
@@ -90,7 +90,7 @@ impl Node<'_> {
         let pairs = match value {
             Self::Map(_) => (value.members())
                 .filter(|(_, value)| !matches!(value, Self::Null))
-                .map(|(name, value)| Some((name, value.scalar()?)))
+                .map(|(name, value)| Some((name.trim(), value.scalar()?)))
                 .collect(),
             Self::List(items) if items.is_empty() => Some(Vec::new()),
             _ => None,
@@ -119,6 +119,10 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
 
 pub(super) fn parse(text: &str) -> Result<Node<'_>, Error> {
     let start = text.trim_start();
+    if start.starts_with("```") {
+        let problem = "a Markdown code fence; remove the lines that begin with ```";
+        return Err(syntax(text, text.len() - start.len(), problem));
+    }
     let is_json = match start.strip_prefix('[') {
         Some(rest) => rest.trim_start().starts_with(['{', ']', '/']),
         None => start.starts_with(['{', '/', '"']),

@@ -99,7 +99,7 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
     let launch = node.get("command").filter(|command| command.is_map()).unwrap_or(node);
     let mut words = match launch.get("command") {
         Some(Node::List(_)) => launch.strings(&["command"])?.unwrap_or_default(),
-        _ => Vec::from_iter(launch.text(&["command", "path"])?.map(str::trim)),
+        _ => Vec::from_iter(launch.text(&["command", "path"])?),
     };
     words.extend(launch.strings(&["args"])?.unwrap_or_default());
     if let [line] = words[..]

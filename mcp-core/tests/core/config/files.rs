@@ -57,7 +57,7 @@ fn a_bad_entry_names_its_fault_and_spares_the_rest() {
         r#"{"mcpServers": {
             "a": "s3cret", "b": {"comand": "x"}, "c": {"command": "x", "args": "s3cret"},
             "d": {"url": "s3cret"}, "e": {"type": "ws", "url": "wss://a.example"},
-            "f": {"url": "https://a.example", "headers": {"X": "s3cret\n"}},
+            "f": {"url": "https://a.example", "headers": {"Host": "s3cret"}},
             "g": {"command": "x", "excludeTools": "t"}, "h": {"command": "${file:s3cret}"},
             " ": {"command": "x"}, "ok": {"command": "x"}
         }}"#,
@@ -67,7 +67,7 @@ fn a_bad_entry_names_its_fault_and_spares_the_rest() {
             "c: held back: `args` must be a list of strings",
             "d: held back: not an absolute http or https URL: it must begin with `http://` or `https://`",
             "e: held back: its `type` is none of stdio, http and sse",
-            "f: held back: the value of header `X` holds a line break or another control character",
+            "f: held back: header `Host` is set by the connection itself and cannot be configured",
             "g: held back: `excludeTools` must be a list of strings",
             "h: held back: only the client can fill in `${file:…}`; write the value, or `${env:NAME}`",
             " : held back: its name is blank",
@@ -141,6 +141,23 @@ fn the_workspace_is_the_folder_that_holds_the_editors_own() {
 }
 
 #[test]
+fn a_folder_named_after_another_kind_of_client_does_not_stop_expansion() {
+    let home = tempfile::tempdir().unwrap();
+    let path = home.path().join("codex/servers.json");
+    std::fs::create_dir(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, r#"{"mcpServers": {"a": {"command": "${KEY}"}}}"#).unwrap();
+    assert_eq!(rows(&reader().read_file(path).unwrap()), ["a: k3y []"]);
+}
+
+#[test]
+fn stray_spaces_from_a_web_page_are_ignored() {
+    check(
+        "{\u{a0}\"a\": {\"url\": \" https://a.example \", \"headers\": {\"X \": \"1\"}}}",
+        &["a: https://a.example; X: 1"],
+    );
+}
+
+#[test]
 fn a_broken_file_gets_its_place_and_never_its_text() {
     check_error(
         "{\r\n \"é\": \"s3cret\" \"b\": 1}",
@@ -156,6 +173,7 @@ fn a_broken_file_gets_its_place_and_never_its_text() {
         "line 2, column 11: neither a JSON object nor",
     );
     check_error(b"{\n\"s3cret\xe9\": 1}", "line 2, column 8: not UTF-8");
+    check_error("\n```json\n{}\n```", "line 2, column 1: a Markdown code fence");
     check_error("", "no MCP servers found: the file is empty");
     check_error(r#"{"theme": "s3cret"}"#, "no MCP servers found: expected `mcpServers`");
     check_error(r#"{"command": "s3cret"}"#, "no MCP servers found: the file is one server");
