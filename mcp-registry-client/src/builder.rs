@@ -1,4 +1,4 @@
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
 use mcp_core::{
     BearerToken, Headers, HttpUrl, InvalidValue, Secret,
@@ -81,7 +81,7 @@ impl ClientBuilder {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(self.timeout.min(Duration::from_secs(10)))
             .timeout(self.timeout);
-        if is_loopback(&base) {
+        if base.is_loopback() {
             http = http.no_proxy();
             if base.expose_url().scheme() == "http" {
                 // Loading the system's certificates is slow, and fails where there are none.
@@ -131,12 +131,4 @@ fn parse_base(text: &str) -> Result<HttpUrl> {
         return Err(Error::Invalid(problem.into()));
     }
     parts.as_str().trim_end_matches('/').parse().map_err(invalid)
-}
-
-pub(crate) fn is_loopback(url: &HttpUrl) -> bool {
-    let host = url.host().trim_end_matches('.');
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
-        Err(_) => host == "localhost" || host.ends_with(".localhost"),
-    }
 }

@@ -41,7 +41,7 @@ impl Client {
 
     /// Whether the registry's address is one of this machine's loopback addresses.
     pub fn is_local(&self) -> bool {
-        crate::builder::is_loopback(&self.0.base)
+        self.0.base.is_loopback()
     }
 
     /// The servers of the key's project.

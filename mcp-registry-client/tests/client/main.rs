@@ -2,6 +2,13 @@
 
 #[cfg(feature = "cli")]
 mod cli;
+#[path = "../../examples/journey.rs"]
+mod journey;
 mod library;
 mod registry;
 mod transport;
+
+#[test]
+fn the_journey_ends_in_a_tool_call() {
+    journey::main().unwrap();
+}

@@ -238,7 +238,8 @@ impl Report {
             format!("{} {}", rows.count(), outcome.word())
         });
         let dry_run = if self.dry_run { " This was a dry run: nothing was stored." } else { "" };
-        let notes: String = self.notes.iter().map(|note| format!("\nNote: {note}.")).collect();
+        let notes: String =
+            self.notes.iter().map(|note| format!("\nNote: {note} (--client).")).collect();
         format!("{table}\n\n{}.{dry_run}{notes}", totals.join(", "))
     }
 }

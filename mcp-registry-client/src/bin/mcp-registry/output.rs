@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use comfy_table::{ContentArrangement, Table, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 use indicatif::{ProgressBar, ProgressFinish};
 use mcp_core::text::{printable, printable_line};
 use serde::Serialize;
@@ -58,7 +58,12 @@ pub fn table<const N: usize>(
     }
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| clip(&printable_line(&cell), 1000))));
     for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
+        // Only the last column wraps, so that names, ids and URLs can be copied.
+        let width = match column.index + 1 == N {
+            true => ColumnConstraint::LowerBoundary(Width::Fixed(24)),
+            false => ColumnConstraint::ContentWidth,
+        };
+        column.set_padding((0, 2)).set_constraint(width);
     }
     table.trim_fmt()
 }
