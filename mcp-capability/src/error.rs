@@ -161,3 +161,25 @@ impl fmt::Debug for RunError {
         f.write_str(&error_chain(&self.error))
     }
 }
+
+/// Something that does not stop a run, but that a person should know. `id` names the capability.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields repeat from variant to variant")]
+pub enum Warning {
+    /// An optional or deferred capability could not be had.
+    #[error("capability `{id}` is unavailable: {reason}")]
+    Unavailable { id: String, reason: String },
+    /// An entry of a server's tool list was left out.
+    #[error("MCP server `{id}`: left out: {reason}")]
+    UnusableTool { id: String, reason: String },
+    /// A name among the allowed tools is not one of the server's.
+    #[error("MCP server `{id}`: the allowed tool {tool:?} does not exist")]
+    UnknownAllowedTool { id: String, tool: String },
+    /// A resumed run had died while the provider may have been calling a native server. The model
+    /// is told the same.
+    #[error(
+        "An earlier attempt to answer was interrupted. The outcome of any calls that it made to remote MCP servers is unknown: check before repeating one."
+    )]
+    InterruptedRequest,
+}

@@ -57,7 +57,7 @@ mod toolset;
 
 pub use agent::{Agent, AgentBuilder, Event, Run, RunOutput};
 pub use context::RunContext;
-pub use error::{BoxError, ConfigError, Error, RunError};
+pub use error::{BoxError, ConfigError, Error, RunError, Warning};
 pub use futures_util::{future::BoxFuture, stream::BoxStream};
 #[cfg(feature = "local")]
 pub use mcp::LocalTools;
@@ -78,3 +78,11 @@ pub use provider::{
 pub use tool::ToolDefinition;
 #[cfg(feature = "local")]
 pub use toolset::{LogMessage, McpToolset, Progress};
+
+#[cfg(all(doctest, feature = "config"))]
+#[doc = include_str!("../../docs/capability.md")]
+#[doc = include_str!("../../docs/agent.md")]
+#[doc = include_str!("../../docs/toolset.md")]
+#[doc = include_str!("../../docs/durable-runs.md")]
+#[doc = include_str!("../../docs/providers.md")]
+struct Guides;

@@ -5,7 +5,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::{Agent, turns};
 use crate::{
     BoxFuture, BoxStream, Mcp, Message, NativeCall, NativeResult, RunContext, RunError, ToolCall,
-    ToolReturn, Usage, durable::Workflow,
+    ToolReturn, Usage, Warning, durable::Workflow,
 };
 
 pub(super) type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
@@ -52,9 +52,9 @@ pub enum Event {
     NativeCall(NativeCall),
     /// Such a call ended.
     NativeResult(NativeResult),
-    /// Something that does not stop the run but that a person should know, such as an optional
-    /// server that is down. It is logged too.
-    Warning(String),
+    /// Something that a person should know, such as an optional server that is down. It is
+    /// logged too.
+    Warning(Warning),
     /// The last event of a [stream](Run::stream) that succeeds.
     Finished(RunOutput),
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Definition;
 use crate::{
     Abilities, Approval, ConfigError, Error, Mcp, Message, NativeCall, NativeServer, Reply,
-    Resolved, RunContext, ToolCall, ToolDefinition, ToolReturn,
+    Resolved, RunContext, ToolCall, ToolDefinition, ToolReturn, Warning,
     durable::Steps,
     message::push_paragraph,
     tool::{OUTCOME_UNKNOWN, ResultLimits, unknown_tool},
@@ -25,7 +25,7 @@ pub(super) struct Toolbox<'a, D> {
     pub definitions: Vec<ToolDefinition>,
     pub native_servers: Vec<NativeServer>,
     /// What has yet to be reported.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 struct Slot<'a, D> {
@@ -44,19 +44,19 @@ impl<D> Slot<'_, D> {
         self.capability.settings().is_deferred && !matches!(self.side, Resolved::NoTools)
     }
 
-    /// Lists its tools, and returns the warnings about them or the reason for a tolerated failure.
-    async fn load(&mut self, steps: Steps<'_>) -> Result<Result<Vec<String>, String>, Error> {
+    /// Lists its tools, and returns the warnings about them or about a tolerated failure.
+    async fn load(&mut self, steps: Steps<'_>) -> Result<Vec<Warning>, Error> {
         let settings = self.capability.settings();
         // Once loaded, a capability keeps the tools it has if a new listing fails.
         let may_fail = settings.is_optional || settings.is_deferred || self.is_loaded;
-        let loaded = self.side.load(steps, may_fail).await?;
-        let was_loaded = self.is_loaded;
-        self.is_loaded |= loaded.is_ok();
-        Ok(loaded.map(|()| match &self.side {
+        if let Err(reason) = self.side.load(steps, may_fail).await? {
+            return Ok(vec![Warning::Unavailable { id: self.id.clone(), reason }]);
+        }
+        Ok(match (std::mem::replace(&mut self.is_loaded, true), &self.side) {
             #[cfg(feature = "local")]
-            Resolved::Local(tools) if !was_loaded => tools.warnings().to_vec(),
+            (false, Resolved::Local(tools)) => tools.warnings().to_vec(),
             _ => Vec::new(),
-        }))
+        })
     }
 }
 
@@ -103,10 +103,10 @@ impl<'a, D: Send + Sync + 'static> Toolbox<'a, D> {
     ) -> Result<(), Error> {
         let mut loads = Vec::new();
         for slot in self.slots.iter_mut().filter(|slot| is_wanted(slot)) {
-            loads.push(async move { (slot.id.clone(), slot.load(steps).await) });
+            loads.push(slot.load(steps));
         }
-        for (id, outcome) in join_all(loads).await {
-            self.warnings.extend(outcome?.unwrap_or_else(|reason| vec![unavailable(&id, &reason)]));
+        for warnings in join_all(loads).await {
+            self.warnings.extend(warnings?);
         }
         Ok(self.assemble()?)
     }
@@ -204,12 +204,11 @@ impl<'a, D: Send + Sync + 'static> Toolbox<'a, D> {
             return Ok(ToolReturn::error(call, format!("No capability has the id {id:?}.")));
         };
         if !slot.is_loaded {
-            match slot.load(steps).await? {
-                Ok(warnings) => self.warnings.extend(warnings),
-                Err(reason) => {
-                    self.warnings.push(unavailable(&id, &reason));
-                    return Ok(ToolReturn::error(call, unavailable(&id, &reason)));
-                }
+            let warnings = slot.load(steps).await?;
+            let failure = warnings.first().filter(|_| !slot.is_loaded).map(Warning::to_string);
+            self.warnings.extend(warnings);
+            if let Some(failure) = failure {
+                return Ok(ToolReturn::error(call, failure));
             }
             self.assemble()?;
         }
@@ -270,10 +269,6 @@ pub(super) fn check_names<'a>(
         }
     }
     Ok(())
-}
-
-fn unavailable(id: &str, reason: &str) -> String {
-    format!("capability `{id}` is unavailable: {reason}")
 }
 
 fn requested_id(call: &ToolCall) -> Option<String> {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Approval, ConfigError, Error, Mcp, Message, ModelRequest, Reply, RunError, Stop, TextSink,
-    ToolCall, ToolDefinition, ToolReturn, Usage,
+    ToolCall, ToolDefinition, ToolReturn, Usage, Warning,
     durable::{Steps, Workflow},
     message::push_paragraph,
     tool::OUTCOME_UNKNOWN,
@@ -24,7 +24,6 @@ use crate::{
 /// A model can ask for hundreds of calls in one turn.
 const MAX_CONCURRENT_CALLS: usize = 64;
 const NOT_RUN: &str = "The run ended before this call was made.";
-const REQUEST_INTERRUPTED: &str = "An earlier attempt to answer was interrupted. The outcome of any calls that it made to remote MCP servers is unknown: check before repeating one.";
 
 pub(super) async fn execute<D: Send + Sync + 'static>(run: Run<D>) -> Result<RunOutput, RunError> {
     let Run { agent, context, prompt, mut history, capabilities, on_event, cancellation, workflow } =
@@ -76,7 +75,7 @@ impl Events<'_> {
         }
     }
 
-    fn warn(self, warning: String) {
+    fn warn(self, warning: Warning) {
         tracing::warn!("{warning}");
         self.emit(|| Event::Warning(warning));
     }
@@ -111,8 +110,8 @@ impl<'a, D: Send + Sync + 'static> Turns<'a, D> {
             self.toolbox.warnings.drain(..).for_each(|warning| self.events.warn(warning));
             within("max_requests", options.max_requests, self.usage.requests + 1)?;
             let Some(reply) = self.ask().await? else {
-                self.events.warn(REQUEST_INTERRUPTED.into());
-                self.messages.push(Message::User(REQUEST_INTERRUPTED.into()));
+                self.events.warn(Warning::InterruptedRequest);
+                self.messages.push(Message::User(Warning::InterruptedRequest.to_string()));
                 continue;
             };
             self.answers = unanswered(&reply);

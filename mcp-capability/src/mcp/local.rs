@@ -8,7 +8,9 @@ use std::{
     },
 };
 
-use mcp_core::{BearerToken, Headers, Scrubber, Tool, ToolFilter, ToolResult, text::error_chain};
+use mcp_core::{
+    BearerToken, Headers, Scrubber, Tool, ToolFilter, ToolResult, Transport, text::error_chain,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -18,12 +20,13 @@ use super::{
     settings::Settings,
 };
 use crate::{
-    Abilities, Error, McpToolset, ToolCall, ToolDefinition, ToolReturn, durable::Steps,
+    Abilities, Error, McpToolset, ToolCall, ToolDefinition, ToolReturn, Warning, durable::Steps,
     tool::OUTCOME_UNKNOWN,
 };
 
-/// Parts of the names of headers whose values no result may repeat.
-const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
+/// How the names of headers and variables end whose values no result may repeat.
+const CREDENTIAL_NAMES: [&str; 7] =
+    ["auth", "authorization", "cookie", "key", "password", "secret", "token"];
 /// A shorter credential could be a word of an honest result, which masking it would garble.
 const MIN_SCRUBBED_BYTES: usize = 10;
 
@@ -71,7 +74,7 @@ impl LocalTools {
     }
 
     /// Tools that were left out as unusable, and allowed names that the server does not have.
-    pub fn warnings(&self) -> &[String] {
+    pub fn warnings(&self) -> &[Warning] {
         &self.offer.warnings
     }
 
@@ -208,7 +211,10 @@ impl LocalTools {
                 ToolReturn::error(call, format!("{error}{outcome}"))
             }
             // One tool can need a scope that the others do not.
-            (Err(error @ Error::Unauthorized { status: 403, .. }), _) => {
+            (Err(error), _)
+                if matches!(error, Error::Unauthorized { status: 403, .. })
+                    || self.settings.is_optional =>
+            {
                 ToolReturn::error(call, format!("{error}\nThe tool was not called."))
             }
             (Err(error), _) => return Err(error),
@@ -219,18 +225,23 @@ impl LocalTools {
     }
 
     /// The session scrubs errors of every setting. This takes the credentials out of a success,
-    /// and leaves other headers, such as a tenant's name, which can be a true part of it.
+    /// and leaves other settings, such as a tenant's name, which can be a true part of it.
     fn scrub(&self, text: &mut String) {
         let headers = self.credentials.all().map(|credentials| &credentials.headers);
         let headers = headers.chain(self.toolset.http().map(|http| &http.headers));
-        let in_headers = headers.flat_map(Headers::iter).filter_map(|(name, value)| {
+        let variables = match self.toolset.transport() {
+            Some(Transport::Stdio(stdio)) => Some(&stdio.env),
+            _ => None,
+        };
+        let variables = variables.into_iter().flatten().map(|(name, value)| (&**name, value));
+        let named = headers.flat_map(Headers::iter).chain(variables).filter_map(|(name, value)| {
             let name = name.to_ascii_lowercase();
-            let is_credential = CREDENTIAL_WORDS.iter().any(|word| name.contains(word));
+            let is_credential = CREDENTIAL_NAMES.iter().any(|ending| name.ends_with(ending));
             value.expose().split_whitespace().last().filter(|_| is_credential)
         });
         let tokens = self.credentials.all().filter_map(|credentials| credentials.token.as_ref());
         let mut secrets: Option<Scrubber> = None;
-        for secret in in_headers.chain(tokens.map(BearerToken::expose)) {
+        for secret in named.chain(tokens.map(BearerToken::expose)) {
             if secret.len() >= MIN_SCRUBBED_BYTES {
                 secrets.get_or_insert_default().add(secret);
             }

@@ -15,7 +15,7 @@ use super::{
     credentials::Credentials,
     settings::{Prefix, Settings},
 };
-use crate::{Abilities, ConfigError, ToolDefinition};
+use crate::{Abilities, ConfigError, ToolDefinition, Warning};
 
 const MAX_CACHED_USERS: usize = 1024;
 
@@ -36,7 +36,7 @@ pub(super) struct Offer {
     pub definitions: Vec<ToolDefinition>,
     /// By the name that the model sees, which is never taken apart.
     pub routes: HashMap<String, (ToolDefinition, Tool)>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Offer {
@@ -74,10 +74,12 @@ impl Offer {
             }
             offer.definitions.push(definition);
         }
-        let skipped = listing.skipped.iter().map(|why| format!("left out: {why}"));
-        let unmatched = unmatched.iter().map(|name| format!("it has no allowed tool {name:?}"));
-        offer.warnings =
-            skipped.chain(unmatched).map(|text| format!("MCP server `{id}`: {text}")).collect();
+        for reason in listing.skipped.iter().cloned() {
+            offer.warnings.push(Warning::UnusableTool { id: id.clone(), reason });
+        }
+        for tool in unmatched {
+            offer.warnings.push(Warning::UnknownAllowedTool { id: id.clone(), tool });
+        }
         Ok(Self { listing, ..offer })
     }
 }

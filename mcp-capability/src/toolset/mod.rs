@@ -214,7 +214,7 @@ impl McpToolset {
         &self.config.filter
     }
 
-    fn transport(&self) -> Option<&Transport> {
+    pub(crate) fn transport(&self) -> Option<&Transport> {
         self.config.target.as_ref().ok()?.transport()
     }
 

@@ -27,10 +27,12 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let servers = servers::capabilities(&arguments)?;
+    let on_event = report::events(servers.len());
     let mut builder = Agent::builder(arguments.model.as_deref().unwrap_or_default())
         .name("mcp-agent")
         .instructions(arguments.instructions.as_deref().unwrap_or_default())
-        .capabilities(servers::capabilities(&arguments)?);
+        .capabilities(servers);
     if let Some(requests) = arguments.max_requests {
         builder = builder.max_requests(requests);
     }
@@ -44,7 +46,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     };
 
     let signal = exit_signal().context("cannot listen for signals")?.shared();
-    let mut run = agent.run(prompt, ()).on_event(report::event).cancel_on(signal.clone());
+    let mut run = agent.run(prompt, ()).on_event(on_event).cancel_on(signal.clone());
     if let Some(path) = arguments.journal {
         run = run.durable(FileJournal::open(path)?);
     }
@@ -59,7 +61,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
             if let (Error::CutOff { .. }, Some(reply)) = (&failure.error, last_reply) {
                 report::answer(&reply.text)?;
             }
-            return Err(failure.into());
+            return Err(report::in_flags(failure));
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -1,0 +1,24 @@
+//! The capability, the agent and `mcp-agent`, against fake servers and scripted providers.
+
+mod agent;
+#[cfg(feature = "cli")]
+mod command;
+mod credentials;
+mod deferral;
+mod durable;
+mod failures;
+mod hooks;
+#[cfg(feature = "cli")]
+mod interop;
+mod provider_faults;
+mod provider_replies;
+mod provider_requests;
+mod recordings;
+mod results;
+mod schemas;
+mod sides;
+mod spans;
+mod support;
+mod tools;
+mod toolset;
+mod ways;

@@ -1,0 +1,158 @@
+//! How each provider's replies are read and replayed.
+
+use mcp_capability::{Api, Error, Mcp, Message};
+use mcp_testkit::{FakeServer, FakeTool, ScriptedModel, Turn, Value, json};
+
+use crate::support::*;
+
+fn events(data: impl IntoIterator<Item = Value>) -> Turn {
+    Turn::raw_stream(data.into_iter().map(|it| format!("data: {it}\r\n\r\n")).collect::<String>())
+}
+
+fn native() -> Mcp {
+    Mcp::url(PUBLIC_URL).id("docs").native_only()
+}
+
+fn anthropic(stop_reason: &str, content: Value) -> Turn {
+    Turn::raw(json!({"content": content, "stop_reason": stop_reason}))
+}
+
+#[tokio::test]
+async fn unknown_items_and_strangers_native_calls_are_replayed_unchanged() {
+    let novel = r#"{"type":"novel","name":{"id":7},"wide":123456789012345678901234567890}"#;
+    let responses = format!(
+        r#"{novel},{{"type":"mcp_call","id":"m","server_label":"stranger","name":"x","arguments":"{{}}","output":"y"}},{{"type":"function_call","call_id":"c","name":"f","arguments":"{{}}"}}"#
+    );
+    let blocks = format!(
+        r#"{novel},{{"type":"mcp_tool_use","id":"m","server_name":"stranger","name":"x","input":{{}}}},{{"type":"tool_use","id":"c","name":"f","input":{{}}}}"#
+    );
+    let message = format!(
+        r#"{{"role":"assistant","novel":{novel},"tool_calls":[{{"id":"c","function":{{"name":"f","arguments":"{{}}"}}}}]}}"#
+    );
+    let table = [
+        (Api::OpenAi, format!(r#"{{"output":[{responses}]}}"#), &responses),
+        (Api::Xai, format!(r#"{{"output":[{responses}]}}"#), &responses),
+        (Api::Anthropic, format!(r#"{{"content":[{blocks}]}}"#), &blocks),
+        (Api::OpenAiChat, format!(r#"{{"choices":[{{"message":{message}}}]}}"#), &message),
+    ];
+    for (api, body, items) in table {
+        let model = ScriptedModel::new([Turn::raw(body), Turn::text("done")]);
+        builder(api, &model).build().unwrap().run("go", ()).await.unwrap();
+        assert_contains(&model.requests()[1].body, &[items]);
+    }
+}
+
+#[tokio::test]
+async fn a_paused_turn_goes_on_and_its_pieces_make_one_message() {
+    let call = json!({"type": "mcp_tool_use", "id": "m", "server_name": "docs", "name": "search", "input": {}});
+    let result = json!({"type": "mcp_tool_result", "tool_use_id": "m", "content": "found"});
+    let text = |text| json!({"type": "text", "text": text});
+    let turns = [
+        anthropic("pause_turn", json!([text("Searching."), call])),
+        anthropic("end_turn", json!([result, text(""), text("Found it.")])),
+        Turn::text("done"),
+    ];
+    let model = ScriptedModel::new(turns).in_order();
+    let first = run(Api::Anthropic, &model, native()).await.unwrap();
+    assert_eq!(first.output, "Searching.\n\nFound it.");
+    let agent = builder(Api::Anthropic, &model).build().unwrap();
+    agent.run("Thanks.", ()).history(first.messages).await.unwrap();
+    let requests = model.requests();
+    assert!(requests[2].header("anthropic-beta").is_some());
+    insta::assert_json_snapshot!([&requests[1].json, &requests[2].json]);
+}
+
+#[tokio::test]
+async fn a_native_call_without_a_result_is_dropped_only_once_the_user_speaks() {
+    let content = json!([
+        {"type": "mcp_tool_use", "id": "unpaired", "server_name": "docs", "name": "x", "input": {}},
+        {"type": "tool_use", "id": "c", "name": "f", "input": {}},
+    ]);
+    let turns = [anthropic("tool_use", content), Turn::error(400, "no"), Turn::text("done")];
+    let model = ScriptedModel::new(turns).in_order();
+    let agent = builder(Api::Anthropic, &model).capability(native()).build().unwrap();
+    let failure = agent.run("go", ()).await.unwrap_err();
+    agent.run("Never mind.", ()).history(failure.messages).await.unwrap();
+    let kept: Vec<_> = model.requests().iter().map(|it| it.body.contains("unpaired")).collect();
+    assert_eq!(kept, [false, true, false]);
+}
+
+#[tokio::test]
+async fn chat_streams_of_other_servers_are_joined_rightly() {
+    let delta = |delta| json!({"choices": [{"delta": delta}]});
+    let call = |call| delta(json!({"tool_calls": [call]}));
+    let function = |arguments| json!({"name": "echo", "arguments": arguments});
+    let stream = events([
+        delta(json!({"reasoning_content": "Hm"})),
+        delta(json!({"reasoning_content": "m."})),
+        // With no index or id, in pieces, and with a signature of its own.
+        call(json!({"id": "", "function": function(json!("{\"n\":"))})),
+        call(json!({"function": {"arguments": "1}"}})),
+        call(json!({"extra_content": {"google": {"thought_signature": "sig"}}})),
+        // All at index 0, and with an object for arguments.
+        call(json!({"index": 0, "id": "b", "function": function(json!("{\"n\":2}"))})),
+        call(json!({"index": 0, "id": "c", "function": function(json!({"n": 3}))})),
+        json!({"choices": [{"delta": {}, "finish_reason": "stop"}]}),
+    ]);
+    let (server, model) = (FakeServer::new().tool(FakeTool::echo("echo")), calling(stream));
+    let answer = run(Api::OpenAiChat, &model, Mcp::url(server.url())).await.unwrap();
+    assert_eq!(answer.output, "{\"n\":1}\n{\"n\":2}\n{\"n\":3}");
+    let messages = &model.requests()[1].json["messages"];
+    let first_call = &messages[1]["tool_calls"][0];
+    assert_eq!(messages[1]["reasoning_content"], "Hmm.");
+    assert_eq!(first_call["extra_content"]["google"]["thought_signature"], "sig");
+    assert!(first_call["id"] != "" && first_call["id"] == messages[2]["tool_call_id"]);
+}
+
+#[tokio::test]
+async fn a_reply_that_was_cut_off_is_an_error_and_its_calls_are_not_made() {
+    let server = calculator();
+    let call = json!({"id": "c", "function": {"name": "add", "arguments": "{}"}});
+    let message = json!({"content": "Half", "tool_calls": [call]});
+    let output = json!([{"type": "message", "content": [{"type": "output_text", "text": "Half"}]}]);
+    let details = json!({"reason": "max_output_tokens"});
+    let table = [
+        (
+            Api::OpenAiChat,
+            json!({"choices": [{"message": message, "finish_reason": "length"}]}),
+            "length",
+        ),
+        (
+            Api::OpenAi,
+            json!({"status": "incomplete", "incomplete_details": details, "output": output}),
+            "max_output_tokens",
+        ),
+        (
+            Api::Anthropic,
+            json!({"content": [{"type": "text", "text": "Half"}], "stop_reason": "max_tokens"}),
+            "max_tokens",
+        ),
+    ];
+    for (api, body, expected) in table {
+        let model = ScriptedModel::new([Turn::raw(body)]);
+        let failure = run(api, &model, Mcp::url(server.url())).await.unwrap_err();
+        assert!(matches!(failure.error, Error::CutOff { reason } if reason == expected));
+        assert!(matches!(&failure.messages[1], Message::Assistant(reply) if reply.text == "Half"));
+    }
+    assert!(server.calls().is_empty());
+}
+
+#[tokio::test]
+async fn a_broken_stream_is_an_error_in_the_providers_words() {
+    let error = json!({"message": "Overloaded"});
+    let table = [
+        (Api::OpenAiChat, json!({"error": error})),
+        (Api::OpenAi, json!({"type": "response.failed", "response": {"error": error}})),
+        (Api::Xai, json!({"type": "error", "message": "Overloaded"})),
+        (Api::Anthropic, json!({"type": "error", "error": error})),
+    ];
+    for (api, event) in table {
+        for (turn, expected) in
+            [(events([event]), "error: Overloaded"), (events([]), "ended before")]
+        {
+            let model = ScriptedModel::new([turn]);
+            let failure = builder(api, &model).build().unwrap().run("go", ()).await.unwrap_err();
+            assert_contains(failure.to_string(), &[expected]);
+        }
+    }
+}
