@@ -100,7 +100,7 @@ impl Registry {
         match outcome {
             Err(error) if !was_failing => {
                 let cause = std::error::Error::source(&error).map(error_chain);
-                tracing::error!(cause, "lost the database; refusing requests until it is back");
+                tracing::error!(cause, "cannot use the database; refusing requests meanwhile");
             }
             Ok(()) if was_failing => {
                 // It may have come back as a restored copy, with other changes under the same numbers.

@@ -101,12 +101,17 @@ impl Store {
                     "search_text LIKE $2 ESCAPE '!' ORDER BY sort_key LIMIT $4 OFFSET $3"
                 );
                 let query = query.bind(project_id).bind(&pattern).bind(offset).bind(limit);
+                let rows = query.fetch_all(readers).await?;
                 let count = sqlx::query_scalar(
                     "SELECT count(*) FROM servers \
                      WHERE project_id = $1 AND search_text LIKE $2 ESCAPE '!'",
                 );
-                let count = count.bind(project_id).bind(&pattern);
-                tokio::try_join!(query.fetch_all(readers), count.fetch_one(readers))?
+                // A page that is partly full is the last, which saves reading every row again.
+                let total = match rows.len() as i64 {
+                    found if found < limit && (found > 0 || offset == 0) => offset + found,
+                    _ => count.bind(project_id).bind(&pattern).fetch_one(readers).await?,
+                };
+                (rows, total)
             }
         };
         Ok((rows.iter().map(|row| self.summary_from(row)).collect::<Result<_, _>>()?, total))

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Stdio};
 
 use http::Method;
 use mcp_core::registry::Login;
-use mcp_testkit::{FakeServer, FakeTool, Fault, Gate};
+use mcp_testkit::{FakeServer, FakeTool, Fault, Gate, Reply};
 use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -207,11 +207,14 @@ async fn stopping_lets_a_request_finish_and_ends_its_child() {
 #[tokio::test]
 async fn no_secret_reaches_a_file_or_the_log() {
     let storage = Storage::sqlite();
-    let running = Running::start(command(&storage).env("RUST_LOG", "debug")).await;
+    let running = Running::start(command(&storage).env("RUST_LOG", "trace")).await;
     let (api, server) = (&running.api, FakeServer::new().fault(Fault::EchoesRequest(401)));
     let url = format!("{}/s3cret-path?key=s3cret-query", server.origin());
     let config = json!({"clientId": "app", "clientSecret": "s3cret-client", "tokenUrl": url});
+    let complaint = Reply::error(-32000, "bad key s3cret-header");
+    let complaining = FakeServer::new().on("tools/list", complaint);
     for input in [
+        http_server("a", &complaining.url(), json!({"headers": {"X-Key": "s3cret-header"}})),
         http_server("findable", &url, json!({"headers": {"X-Key": "s3cret-header"}})),
         http_server(
             "b",

@@ -56,6 +56,8 @@ async fn names_are_found_exactly_and_text_in_any_case(storage: Storage) {
     check(&registry, "name=ÉCLAIR", &[], 0).await;
     check(&registry, "search=ÉCLAIR", &["cakes", "Éclair", "éclair"], 3).await;
     check(&registry, "search=ÉCLAIR&pageSize=2&page=2", &["éclair"], 3).await;
+    check(&registry, "search=ÉCLAIR&pageSize=1", &["cakes"], 3).await;
+    check(&registry, "search=ÉCLAIR&page=9", &[], 3).await;
     for (text, only) in [("%25", "100%"), ("_", "a_b"), ("!", "a!b"), ("%5C", r"a\b")] {
         check(&registry, &format!("search={text}"), &[only], 1).await;
     }

@@ -23,6 +23,8 @@ async fn main() -> ExitCode {
     let args = Args::parse();
     let filter =
         EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    // rmcp logs whole messages, which may hold secrets, and several lines for each session.
+    let filter = filter.add_directive("rmcp=off".parse().expect("it is a directive"));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
     log.with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
     match run(&args).await {
