@@ -33,9 +33,13 @@ pub mod names;
 pub mod registry;
 mod scrubber;
 mod secret;
+#[cfg(feature = "telemetry")]
+pub mod telemetry;
 pub mod text;
 mod tool;
 mod tool_result;
+#[cfg(feature = "trace")]
+pub mod trace;
 mod transport;
 
 pub use entry::{ServerEntry, ToolFilter};

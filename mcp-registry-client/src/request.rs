@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mcp_core::trace;
 use mcp_core::{
     HttpUrl,
     registry::{API_KEY_HEADER, ErrorCode, read_reply},
@@ -11,6 +12,7 @@ use reqwest::{
     header::{HeaderValue, LOCATION, RETRY_AFTER},
 };
 use serde::{Serialize, de::DeserializeOwned};
+use tracing::Span;
 
 use crate::{Client, Error, Result, client::Shared};
 
@@ -61,7 +63,7 @@ impl Request<'_> {
             let builder =
                 builder.ok_or_else(|| Error::Invalid("the request is malformed".into()))?;
             let mut wait = pause;
-            let outcome = match builder.send().await {
+            let outcome = match builder.headers(trace::headers(&Span::current())).send().await {
                 Ok(response) => {
                     wait = retry_after(&response).unwrap_or(pause);
                     self.read(response).await

@@ -41,6 +41,7 @@ mod request;
 mod rounds;
 mod server_info;
 mod session;
+mod spans;
 mod subscription;
 mod target;
 mod token;

@@ -6,7 +6,7 @@ use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
 };
-use tracing::{Instrument, Span, field::Empty};
+use tracing::{Instrument, Span};
 use url::Url;
 
 use super::{
@@ -15,9 +15,10 @@ use super::{
     handshake,
     oauth::{self, ClientTokens},
     redact::Redactor,
+    spans,
     web::Web,
 };
-use crate::{Json, Tool, ToolResult};
+use crate::{Json, JsonObject, Tool, ToolResult, trace};
 
 /// A conversation with one server under one set of credentials.
 ///
@@ -93,23 +94,8 @@ impl Context {
         self.client_tokens.as_ref()?.issuer()
     }
 
-    fn span(&self, method: &str, tool: Option<&Tool>) -> Span {
-        let tool = tool.map(Tool::name);
-        tracing::info_span!(
-            "mcp",
-            otel.name = %tool.map_or_else(|| method.to_owned(), |tool| format!("{method} {tool}")),
-            otel.kind = "client",
-            otel.status_code = Empty,
-            mcp.method.name = method,
-            mcp.server.name = &*self.settings.name,
-            gen_ai.tool.name = tool,
-            "error.type" = Empty,
-        )
-    }
-
     fn report(&self, error: Error, span: &Span) -> Error {
-        span.record("otel.status_code", "ERROR");
-        span.record("error.type", tracing::field::debug(error.kind()));
+        spans::fail(span, &error);
         error.with_issuer(self.issuer()).finish(&self.settings.name, &self.redactor)
     }
 }
@@ -125,7 +111,7 @@ impl Session {
             web: OnceCell::new(),
         });
         let close_on_drop = context.closed.clone().drop_guard();
-        let span = context.span("connect", None);
+        let span = spans::connect(&context);
         let connecting = handshake::connect(&context).instrument(span.clone());
         let connection = connecting.await.map_err(|error| context.report(error, &span))?;
         Ok(Self(Arc::new(Inner {
@@ -174,7 +160,7 @@ impl Session {
     /// Sends a request and sees it through: answers the server's `input_required` rounds, and waits
     /// for a task.
     pub async fn request(&self, request: Request) -> Result<Json, Error> {
-        let span = self.0.context.span(&request.method, request.tool.as_ref());
+        let span = self.span(&request.method, &request.params);
         self.call(span, Box::pin(self.see_through(request))).await
     }
 
@@ -182,7 +168,7 @@ impl Session {
     /// the next step. The protocol fields in the request's `_meta` stand in place of ours, and are
     /// left out for an older server.
     pub async fn relay(&self, request: Request) -> Result<Json, Error> {
-        let span = self.0.context.span(&request.method, request.tool.as_ref());
+        let span = self.span(&request.method, &request.params);
         self.call(span, Box::pin(self.send(request, true))).await
     }
 
@@ -194,6 +180,14 @@ impl Session {
         context.tasks.wait().await;
     }
 
+    fn span(&self, method: &str, params: &JsonObject) -> Span {
+        let span = spans::request(&self.0.context, method, params);
+        if !span.is_disabled() {
+            span.record("mcp.protocol.version", &*self.server().protocol_version);
+        }
+        span
+    }
+
     async fn call(
         &self,
         span: Span,
@@ -201,10 +195,13 @@ impl Session {
     ) -> Result<Json, Error> {
         let context = &self.0.context;
         let result =
-            self.run(span, Stage::Call, context.settings.limits.call_timeout, work).await?;
+            self.run(span.clone(), Stage::Call, context.settings.limits.call_timeout, work).await?;
         // A tool's complaint often quotes the credential that it was given.
         let has_flag = memchr::memmem::find(result.as_str().as_bytes(), b"\"isError\"").is_some();
         let is_error = has_flag && ToolResult::reports_error(&result);
+        if is_error {
+            trace::fail(&span, trace::TOOL_ERROR);
+        }
         Ok(match (is_error, context.fetches_tokens()) {
             (true, _) => context.redactor.scrub_json(result),
             // The caller never saw these tokens, and so could not remove them.
@@ -220,8 +217,13 @@ impl Session {
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let context = &self.0.context;
-        self.run(context.span(method, None), stage, context.settings.limits.connect_timeout, work)
-            .await
+        self.run(
+            self.span(method, &JsonObject::new()),
+            stage,
+            context.settings.limits.connect_timeout,
+            work,
+        )
+        .await
     }
 
     /// What every operation has: a span, a deadline, an end on closing, and a presentable error.

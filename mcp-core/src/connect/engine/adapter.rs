@@ -13,6 +13,7 @@ use rmcp::{
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_util::task::task_tracker::TaskTrackerToken;
+use tracing::Instrument;
 
 use super::{Parcel, send};
 use crate::{
@@ -33,18 +34,26 @@ pub(super) struct Adapter {
     version: ProtocolVersion,
     incoming: mpsc::UnboundedReceiver<ServerJsonRpcMessage>,
     greeting: Greeting,
+    /// The trace context for the handshake's `_meta`.
+    trace_meta: JsonObject,
     /// Polled by `receive`, so that rmcp can answer a ping that comes before the handshake's reply.
     greeting_in_flight: Option<BoxFuture<'static, ServerJsonRpcMessage>>,
     _running: TaskTrackerToken,
 }
 
 impl Adapter {
-    pub fn new(link: &Arc<Link>, version: &ProtocolVersion, greeting: &Greeting) -> Self {
+    pub fn new(
+        link: &Arc<Link>,
+        version: &ProtocolVersion,
+        greeting: &Greeting,
+        trace_meta: JsonObject,
+    ) -> Self {
         Self {
             link: link.clone(),
             version: version.clone(),
             incoming: link.inbox.intake.reopen(),
             greeting: greeting.clone(),
+            trace_meta,
             greeting_in_flight: None,
             _running: link.inbox.context.tasks.token(),
         }
@@ -58,7 +67,7 @@ impl Adapter {
     ) -> BoxFuture<'static, ()> {
         let (link, is_modern) = (self.link.clone(), !self.version.has_initialize());
         Box::pin(async move {
-            let Some((request, mut outcome)) = parcel.0.lock().take() else { return };
+            let Some((request, span, mut outcome)) = parcel.0.lock().take() else { return };
             let supplied = std::mem::take(&mut message.get_meta_mut().0.0);
             let supplied = supplied.into_iter().filter(|(key, _)| key != "progressToken");
             let mut meta: JsonObject = supplied.map(|(key, value)| (key, value.into())).collect();
@@ -66,7 +75,7 @@ impl Adapter {
             tokio::select! {
                 biased;
                 () = outcome.closed() => {}
-                result = send(&link, request, meta, is_modern) => drop(outcome.send(result)),
+                result = send(&link, request, meta, is_modern).instrument(span) => drop(outcome.send(result)),
             }
             link.inbox.intake.push(JsonRpcMessage::response(ServerResult::empty(()), id));
         })
@@ -80,7 +89,12 @@ impl Adapter {
         let (link, version, greeting) =
             (self.link.clone(), self.version.clone(), self.greeting.clone());
         let params = Json::of(&message).to_object().and_then(|it| member(&it, "params"));
-        let request = Request::with_params(message.method(), params.unwrap_or_default());
+        let mut request = Request::with_params(message.method(), params.unwrap_or_default());
+        if !self.trace_meta.is_empty() {
+            let mut meta: JsonObject = member(&request.params, "_meta").unwrap_or_default();
+            meta.extend(self.trace_meta.clone());
+            request = request.param("_meta", Json::of(&meta));
+        }
         Box::pin(async move {
             let is_modern = !version.has_initialize();
             let wire_id = link.inbox.intake.next_id();

@@ -17,6 +17,8 @@ use rmcp::{
     service::RunningService,
 };
 use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Span;
 
 pub(super) use self::intake::Intake;
 use self::{adapter::Adapter, client::Client};
@@ -24,8 +26,9 @@ use super::{
     Error, Request, ServerInfo,
     link::{Link, Route},
     request::member,
+    spans,
 };
-use crate::{Json, JsonObject};
+use crate::{Json, JsonObject, trace};
 
 const PROTOCOL_META: &str = "io.modelcontextprotocol/";
 const VERSION_META: &str = "io.modelcontextprotocol/protocolVersion";
@@ -40,7 +43,7 @@ pub(super) struct Connection {
 
 /// A request on its way through rmcp, and the way back for its outcome.
 #[derive(Clone)]
-struct Parcel(Arc<Mutex<Option<(Request, OutcomeSender)>>>);
+struct Parcel(Arc<Mutex<Option<(Request, Span, OutcomeSender)>>>);
 
 type OutcomeSender = oneshot::Sender<Result<Json, Error>>;
 
@@ -51,7 +54,11 @@ impl Connection {
         let is_modern = !version.has_initialize();
         link.set_protocol_version(is_modern.then_some(version.as_str()));
         let greeting = Arc::new(Mutex::new(None));
-        let adapter = Adapter::new(link, version, &greeting);
+        let method = if is_modern { "server/discover" } else { "initialize" };
+        let span = spans::request(&context, method, &JsonObject::new());
+        let mut trace_meta = JsonObject::new();
+        trace::write_meta(&span, &mut trace_meta);
+        let adapter = Adapter::new(link, version, &greeting, trace_meta);
         let mode = if is_modern {
             ClientLifecycleMode::Discover { preferred_versions: vec![version.clone()] }
         } else {
@@ -59,23 +66,34 @@ impl Connection {
         };
         let stop = context.closed.child_token();
         let client = Client { context, version: version.clone() };
-        let started =
-            rmcp::service::serve_client_with_lifecycle_and_ct(client, adapter, mode, stop).await;
-        match (started, greeting.lock().take()) {
+        let start = rmcp::service::serve_client_with_lifecycle_and_ct(client, adapter, mode, stop);
+        // rmcp's loop keeps open whichever span it starts in. A new task is in none.
+        let started = AbortOnDropHandle::new(tokio::spawn(start)).await;
+        let started = started.map_err(|_| Error::closed())?;
+        let outcome = match (started, greeting.lock().take()) {
             (Ok(running), Some(Ok(server))) => {
                 Ok(Self { link: link.clone(), server: Arc::new(server), running })
             }
             (_, Some(Err(error))) => Err(error),
             (Err(error), Some(Ok(_))) => Err(Error::protocol(error.to_string())),
             (_, None) => Err(Error::closed()),
+        };
+        match &outcome {
+            Ok(it) => _ = span.record("mcp.protocol.version", &*it.server.protocol_version),
+            Err(error) => spans::fail(&span, error),
         }
+        outcome
     }
 
     /// One request and its reply. Dropping the future cancels the request.
     pub async fn exchange(&self, request: Request) -> Result<Json, Error> {
         let mut message = CustomRequest::new(request.method.clone(), None);
         let (sender, outcome) = oneshot::channel();
-        message.extensions.insert(Parcel(Arc::new(Mutex::new(Some((request, sender))))));
+        message.extensions.insert(Parcel(Arc::new(Mutex::new(Some((
+            request,
+            Span::current(),
+            sender,
+        ))))));
         let message = ClientRequest::CustomRequest(message);
         let handle = self.running.send_cancellable_request(message, Default::default());
         let _handle = handle.await.map_err(|_| Error::closed())?;
@@ -121,6 +139,9 @@ async fn send(
             .flatten(),
         is_subscription: request.method == "subscriptions/listen",
     };
+    let span = Span::current();
+    span.record("jsonrpc.request.id", tracing::field::display(id));
+    trace::write_meta(&span, &mut meta);
     if meta.is_empty() {
         request.params.shift_remove("_meta");
     } else {

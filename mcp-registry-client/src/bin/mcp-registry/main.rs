@@ -14,8 +14,10 @@ mod show;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use mcp_core::{telemetry, trace};
 use mcp_registry_client::{Error, ErrorCode};
+use tracing::{Instrument, Level, field::Empty, info_span};
 
 use crate::context::Context;
 
@@ -93,8 +95,15 @@ impl Command {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let Cli { command, context } = Cli::parse();
-    let Err(error) = command.run(&context).await else { return ExitCode::SUCCESS };
+    let matches = Cli::command().get_matches();
+    let Cli { command, context } = Cli::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
+    let _telemetry = telemetry::start("mcp-registry", Level::WARN, None);
+    let name = format_args!("mcp-registry {}", matches.subcommand_name().unwrap_or_default());
+    let span =
+        info_span!("command", otel.name = name, otel.status_code = Empty, error.type = Empty);
+    let outcome = command.run(&context).instrument(span.clone()).await;
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    trace::fail(&span, "_OTHER");
     output::note(format!("error: {error:#}"));
     if let Some(advice) = error.downcast_ref().and_then(advice) {
         output::note(advice);

@@ -1,0 +1,84 @@
+//! Logging and OTLP export for a binary, set up from the environment.
+//!
+//! ```
+//! use mcp_core::telemetry::{self, Level};
+//!
+//! // Spans that are still queued are sent when this is dropped.
+//! let _telemetry = telemetry::start("my-agent", Level::WARN, None);
+//! ```
+//!
+//! Only this project's own spans are exported, and other libraries log nothing below an error:
+//! their lower levels show URLs, headers and messages. An application that wants more installs its
+//! own subscriber instead.
+
+mod export;
+mod log;
+
+use std::env;
+
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+pub use tracing::Level;
+use tracing::{Metadata, level_filters::LevelFilter};
+use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt};
+
+pub use self::log::LogFormat;
+
+/// Keeps the export going. Dropping it sends what is queued, waiting at most five seconds.
+#[must_use = "dropping it ends the export"]
+pub struct Telemetry(Option<SdkTracerProvider>);
+
+/// Logs to standard error, and exports spans if the `OTEL_*` variables ask for it.
+///
+/// `level` applies unless `RUST_LOG` is set, and `service` unless `OTEL_SERVICE_NAME` is. With no
+/// `format`, `MCP_LOG_FORMAT` decides. A setting that cannot be used is logged, and stops nothing.
+pub fn start(service: &'static str, level: Level, format: Option<LogFormat>) -> Telemetry {
+    let mut problems = Vec::new();
+    let logs = log::layer(level, format, &mut problems);
+    let provider = export::provider(service).unwrap_or_else(|problem| {
+        problems.push(format!("no traces are exported: {problem}"));
+        None
+    });
+    let spans = provider.as_ref().map(|provider| {
+        let is_exported = filter_fn(|it| it.is_span() && is_ours(it));
+        tracing_opentelemetry::layer()
+            .with_tracer(provider.tracer(service))
+            .with_location(false)
+            .with_threads(false)
+            .with_target(false)
+            .with_tracked_inactivity(false)
+            .with_filter(is_exported.with_max_level_hint(LevelFilter::INFO))
+            .boxed()
+    });
+    let layers: Vec<_> = std::iter::once(logs).chain(spans).collect();
+    if tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layers)).is_err()
+    {
+        problems.push("a subscriber was installed already, and stays".into());
+    }
+    problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+    Telemetry(provider)
+}
+
+impl Telemetry {
+    /// Whether the user asked for prompts, arguments and results in the exported spans.
+    pub fn records_content(&self) -> bool {
+        let wish = variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
+        self.0.is_some() && matches!(wish.as_deref(), Some("true" | "span_only" | "span_and_event"))
+    }
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        // The SDK logs its own failures.
+        let _ = self.0.as_ref().map(SdkTracerProvider::shutdown);
+    }
+}
+
+fn is_ours(metadata: &Metadata<'_>) -> bool {
+    metadata.target().starts_with("mcp_")
+}
+
+/// A variable in lower case. An empty one counts as unset.
+fn variable(name: &str) -> Option<String> {
+    Some(env::var(name).ok()?.trim().to_ascii_lowercase()).filter(|value| !value.is_empty())
+}
