@@ -11,7 +11,7 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::{Span, field::Empty};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use crate::{Json, JsonObject};
+use crate::{HttpUrl, Json, JsonObject};
 
 /// The `error.type` of a call whose result has `isError` set.
 pub const TOOL_ERROR: &str = "tool_error";
@@ -67,6 +67,20 @@ pub fn mcp_span(side: Side, method: &str, params: &JsonObject) -> Span {
 /// As much of a name as a span should hold.
 pub fn shortened(name: &str) -> &str {
     name.char_indices().nth(MAX_NAME_CHARS).map_or(name, |(end, _)| &name[..end])
+}
+
+/// Fills in a span's `server.address` and `server.port`, and nothing else of the URL.
+pub fn record_server(span: &Span, url: &HttpUrl) {
+    span.record("server.address", url.host());
+    span.record("server.port", url.expose_url().port_or_known_default().map(i64::from));
+}
+
+/// Sets an attribute to a list, which a field of `tracing` cannot hold.
+pub fn record_list(span: &Span, name: &'static str, values: &[&str]) {
+    if !span.is_disabled() {
+        let values = values.iter().map(|&value| value.to_owned().into()).collect();
+        span.set_attribute(name, opentelemetry::Value::Array(opentelemetry::Array::String(values)));
+    }
 }
 
 /// Marks a span as failed. It gets no message, which could quote arguments.

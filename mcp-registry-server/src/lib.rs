@@ -39,6 +39,8 @@ mod error;
 mod key_file;
 mod listening;
 pub mod maintenance;
+mod metrics;
+mod observe;
 mod request_id;
 mod service;
 mod store;
@@ -62,7 +64,7 @@ pub fn router(registry: &Registry) -> Router {
         .fallback(async || Error::NotFound("route"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)
         .layer(CatchPanicLayer::custom(on_panic))
-        .layer(middleware::from_fn(request_id::assign))
+        .layer(middleware::from_fn_with_state(registry.clone(), observe::request))
         .with_state(registry.clone())
 }
 

@@ -5,13 +5,12 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use axum::{extract::Request, middleware::Next, response::Response};
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_core::registry::REQUEST_ID_HEADER;
 
 use crate::cipher::random_bytes;
 
-const HEADER: HeaderName = HeaderName::from_static(REQUEST_ID_HEADER);
+pub(crate) const HEADER: HeaderName = HeaderName::from_static(REQUEST_ID_HEADER);
 
 tokio::task_local! {
     static CURRENT: HeaderValue;
@@ -22,12 +21,22 @@ pub(crate) fn current() -> Option<String> {
     CURRENT.try_with(|id| id.to_str().map(str::to_owned).ok()).ok().flatten()
 }
 
+/// `tracing::info!`, with the id of the request that caused it.
+macro_rules! info {
+    ($($fields:tt)*) => {
+        tracing::info!(request_id = $crate::request_id::current(), $($fields)*)
+    };
+}
+pub(crate) use info;
+
 /// Keeps the id that a proxy assigned, or makes one.
-pub(crate) async fn assign(request: Request, next: Next) -> Response {
-    let id = request.headers().get(HEADER).filter(|id| is_plain(id)).cloned().unwrap_or_else(fresh);
-    let mut response = CURRENT.scope(id.clone(), next.run(request)).await;
-    response.headers_mut().insert(HEADER, id);
-    response
+pub(crate) fn of(headers: &HeaderMap) -> HeaderValue {
+    headers.get(HEADER).filter(|id| is_plain(id)).cloned().unwrap_or_else(fresh)
+}
+
+/// Makes `id` the current one for `work`.
+pub(crate) fn scope<F: Future>(id: HeaderValue, work: F) -> impl Future<Output = F::Output> {
+    CURRENT.scope(id, work)
 }
 
 fn is_plain(id: &HeaderValue) -> bool {

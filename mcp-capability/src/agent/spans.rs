@@ -1,11 +1,14 @@
 //! Spans with the names and attributes of OpenTelemetry's GenAI conventions.
 
-use mcp_core::Json;
+use mcp_core::{
+    Json,
+    trace::{self, fail, shortened},
+};
 use serde_json::{Value, json};
 use tracing::{Span, field::Empty, info_span};
 
 use super::Options;
-use crate::{Error, Message, ModelRequest, Provider, Reply, ToolCall, ToolReturn, Usage};
+use crate::{Error, Message, ModelRequest, Provider, Reply, Stop, ToolCall, ToolReturn, Usage};
 
 /// The spans of one run.
 #[derive(Clone, Copy)]
@@ -61,6 +64,11 @@ impl Spans<'_> {
             gen_ai.agent.call.id = self.run_id,
             gen_ai.provider.name = self.provider_name(),
             gen_ai.request.model = self.provider.model(),
+            gen_ai.request.max_tokens = request.settings.max_output_tokens.map(i64::from),
+            gen_ai.request.temperature = request.settings.temperature,
+            gen_ai.request.stream = request.on_text.is_some().then_some(true),
+            server.address = Empty,
+            server.port = Empty,
             gen_ai.response.model = Empty,
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
@@ -87,22 +95,26 @@ impl Spans<'_> {
         span.record("gen_ai.response.model", reply.model.as_deref());
         span.record("gen_ai.usage.input_tokens", count(reply.usage.input_tokens));
         span.record("gen_ai.usage.output_tokens", count(reply.usage.output_tokens));
+        trace::record_list(span, "gen_ai.response.finish_reasons", &[finish_reason(reply)]);
         if self.records_content(span) {
-            span.record("gen_ai.output.messages", json!([reply_form(reply)]).to_string());
+            let mut message = reply_form(reply);
+            message["finish_reason"] = finish_reason(reply).into();
+            span.record("gen_ai.output.messages", json!([message]).to_string());
         }
     }
 
     pub fn tool(self, call: &ToolCall) -> Span {
         info_span!(
             "execute_tool",
-            otel.name = format_args!("execute_tool {}", call.name),
+            otel.name = format_args!("execute_tool {}", shortened(&call.name)),
             otel.kind = "internal",
             otel.status_code = Empty,
             error.type = Empty,
             gen_ai.operation.name = "execute_tool",
             gen_ai.agent.name = self.options.name,
             gen_ai.agent.call.id = self.run_id,
-            gen_ai.tool.name = call.name,
+            gen_ai.tool.name = shortened(&call.name),
+            gen_ai.tool.type = "function",
             gen_ai.tool.call.id = call.id,
             gen_ai.tool.call.arguments = self.options.records_content.then_some(&*call.arguments),
             gen_ai.tool.call.result = Empty,
@@ -115,9 +127,8 @@ impl Spans<'_> {
             Err(error) => return fail(span, error_type(error)),
         };
         if result.is_error {
-            fail(span, "tool_error");
-        }
-        if self.records_content(span) {
+            fail(span, trace::TOOL_ERROR);
+        } else if self.records_content(span) {
             span.record("gen_ai.tool.call.result", &*result.text);
         }
     }
@@ -132,9 +143,13 @@ fn count(tokens: u64) -> i64 {
     i64::try_from(tokens).unwrap_or(i64::MAX)
 }
 
-fn fail(span: &Span, error_type: &str) {
-    span.record("otel.status_code", "error");
-    span.record("error.type", error_type);
+fn finish_reason(reply: &Reply) -> &str {
+    match &reply.stop {
+        Stop::CutOff(reason) => shortened(reason),
+        Stop::Paused => "pause_turn",
+        Stop::Finished if reply.tool_calls.is_empty() => "stop",
+        Stop::Finished => "tool_call",
+    }
 }
 
 fn error_type(error: &Error) -> &'static str {

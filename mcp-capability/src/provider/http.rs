@@ -2,7 +2,7 @@ use std::{fmt, sync::OnceLock, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use mcp_core::{Headers, HttpUrl, Json, JsonObject, Secret};
+use mcp_core::{Headers, HttpUrl, Json, JsonObject, Secret, trace};
 use reqwest::{
     Response, Url,
     header::{CONTENT_TYPE, HeaderMap, HeaderValue},
@@ -190,6 +190,7 @@ impl HttpProvider {
         self.api.write(&mut body, request);
         let body = Bytes::from(body.finish());
         let client = client::shared(&to.base).map_err(|error| to.lost(error))?;
+        trace::record_server(&tracing::Span::current(), &to.base);
         let mut attempt = 0;
         loop {
             let mut post = client.post(to.url.clone()).headers(to.header_map.clone());

@@ -25,8 +25,7 @@ pub fn request(context: &Context, method: &str, params: &JsonObject) -> Span {
     if let Some(Transport::Http(http)) = context.settings.target.transport() {
         span.record("network.transport", "tcp");
         span.record("network.protocol.name", "http");
-        span.record("server.address", http.url.host());
-        span.record("server.port", http.url.expose_url().port_or_known_default().map(i64::from));
+        trace::record_server(&span, &http.url);
     } else {
         span.record("network.transport", "pipe");
     }

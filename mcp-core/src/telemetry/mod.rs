@@ -55,7 +55,7 @@ pub fn start(service: &'static str, level: Level, format: Option<LogFormat>) -> 
     {
         problems.push("a subscriber was installed already, and stays".into());
     }
-    problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+    problems.iter().for_each(|problem| tracing::error!("{problem}"));
     Telemetry(provider)
 }
 

@@ -1,4 +1,4 @@
-//! Routes for load balancers and tools. They need no key.
+//! Routes for load balancers and tools. Only the metrics need a key.
 
 use std::sync::LazyLock;
 
@@ -6,13 +6,14 @@ use axum::{extract::State, response::IntoResponse, routing::get};
 use http::header::CONTENT_TYPE;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::{Error, Registry};
+use crate::{Error, Principal, Registry, metrics};
 
 pub(super) fn routes() -> OpenApiRouter<Registry> {
     OpenApiRouter::new()
         .routes(routes!(check_health))
         .routes(routes!(check_ready))
         .route("/openapi.json", get(describe))
+        .route("/metrics", get(read_metrics))
 }
 
 /// Check that the process answers
@@ -39,6 +40,13 @@ async fn check_health() -> &'static str {
 )]
 async fn check_ready(State(registry): State<Registry>) -> Result<&'static str, Error> {
     registry.check_ready().await.map(|()| "ready\n")
+}
+
+async fn read_metrics(
+    State(registry): State<Registry>,
+    who: Principal,
+) -> Result<impl IntoResponse, Error> {
+    Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], registry.read_metrics(&who)?))
 }
 
 async fn describe() -> impl IntoResponse {

@@ -8,7 +8,7 @@ use mcp_core::{
 use tokio::time::{Instant, timeout_at};
 
 use super::{Principal, Registry, Server};
-use crate::{Error, store::Write};
+use crate::{Error, request_id, store::Write};
 
 /// Why a registered server was not reached. The message holds no secret.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -70,7 +70,7 @@ impl Registry {
                 list.skipped.iter().map(ToString::to_string).collect(),
             ),
             Err(failure) => {
-                tracing::info!(server = id, stage = %failure.stage, "connection attempt failed");
+                request_id::info!(server = id, stage = %failure.stage, "connection attempt failed");
                 McpServerConnection::failed(failure.stage, failure.message)
             }
         })

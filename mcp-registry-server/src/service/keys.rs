@@ -10,6 +10,7 @@ use super::{Change, Principal, Registry, principal::hash, rfc3339};
 use crate::{
     Error,
     cipher::random_bytes,
+    request_id,
     store::{StoredKey, Write, now},
 };
 
@@ -67,7 +68,7 @@ impl Registry {
         self.0.store.project(project_id).await?;
         let key = self.issue_key(&mut write, project_id, new, Issuer::Operator).await?;
         self.commit(write, Change::Key { id: key.id }).await?;
-        tracing::info!(key = key.id, role = %key.role, by_key = who.key_id(), "key issued");
+        request_id::info!(key = key.id, role = %key.role, by_key = who.key_id(), "key issued");
         Ok(key)
     }
 
@@ -85,7 +86,7 @@ impl Registry {
         self.check_an_operator_remains(|key| key.id == id && !valid).await?;
         write.set_key_valid(id, valid).await?;
         self.commit(write, Change::Key { id }).await?;
-        tracing::info!(key = id, valid, by_key = who.key_id(), "key updated");
+        request_id::info!(key = id, valid, by_key = who.key_id(), "key updated");
         self.show_key(StoredKey { valid, ..stored }).await
     }
 
@@ -102,7 +103,7 @@ impl Registry {
         self.check_an_operator_remains(|key| key.id == id).await?;
         write.delete_key(id).await?;
         self.commit(write, Change::Key { id }).await?;
-        tracing::info!(key = id, by_key = who.key_id(), "key deleted");
+        request_id::info!(key = id, by_key = who.key_id(), "key deleted");
         Ok(())
     }
 

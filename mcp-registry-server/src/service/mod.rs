@@ -20,6 +20,7 @@ use self::{cache::Cache, changes::Feed, principal::Authenticator, servers::Wrong
 pub use self::{changes::Change, connect::ConnectFailure, principal::Principal, servers::Server};
 use crate::{
     Config, EncryptionKey, OpenError,
+    metrics::Metrics,
     store::{IfAbsent, Store},
 };
 
@@ -37,6 +38,7 @@ struct Shared {
     connector: Connector,
     connects: Semaphore,
     wrong_guesses: WrongGuesses,
+    metrics: Metrics,
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
@@ -56,6 +58,7 @@ impl Registry {
             connector: config.connector(),
             connects: Semaphore::new(config.max_connects.min(Semaphore::MAX_PERMITS)),
             wrong_guesses: WrongGuesses::default(),
+            metrics: Metrics::new(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             authenticator,
@@ -86,6 +89,16 @@ impl Registry {
     /// A signing key for one purpose. Every replica derives the same one.
     pub fn signing_key(&self, purpose: &str) -> [u8; 32] {
         self.0.encryption_key.derive(&format!("signing {purpose}"))
+    }
+
+    /// This replica's metrics, in the text format that Prometheus reads. For operators.
+    pub fn read_metrics(&self, who: &Principal) -> Result<String, crate::Error> {
+        who.require(mcp_core::registry::Role::Operator)?;
+        Ok(self.0.metrics.text())
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.0.metrics
     }
 
     /// Cancelled when the server stops taking requests. Streams that never end should end then.

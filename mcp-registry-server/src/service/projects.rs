@@ -3,7 +3,7 @@ use mcp_core::registry::{
 };
 
 use super::{Change, Principal, Registry, keys::Issuer, rfc3339};
-use crate::{Error, store::StoredProject};
+use crate::{Error, request_id, store::StoredProject};
 
 impl Registry {
     /// The owner of all projects. For operators.
@@ -44,7 +44,7 @@ impl Registry {
         let first_key = NewApiKey::new("first key");
         let key = self.issue_key(&mut write, &project.id, first_key, Issuer::Operator).await?;
         self.commit(write, Change::Project { id: project.id.clone() }).await?;
-        tracing::info!(project = project.id, by_key = who.key_id(), "project created");
+        request_id::info!(project = project.id, by_key = who.key_id(), "project created");
         Ok(CreatedProject { project: self.show_project(project), api_key: Some(key) })
     }
 
@@ -80,7 +80,7 @@ impl Registry {
         self.check_an_operator_remains(|key| key.project_id == id).await?;
         write.delete_project(id).await?;
         self.commit(write, Change::Project { id: id.into() }).await?;
-        tracing::info!(project = id, by_key = who.key_id(), "project deleted");
+        request_id::info!(project = id, by_key = who.key_id(), "project deleted");
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::{Change, Principal, Registry, Standing, standing::Sent};
 use crate::{
-    Error,
+    Error, request_id,
     store::{Selection, new_id},
 };
 
@@ -108,7 +108,7 @@ impl Registry {
         let mut write = self.0.store.begin().await?;
         write.insert_server(&server).await?;
         self.commit(write, server.change()).await?;
-        tracing::info!(server = server.id, by_key = who.key_id(), "server created");
+        request_id::info!(server = server.id, by_key = who.key_id(), "server created");
         Ok(server)
     }
 
@@ -138,7 +138,7 @@ impl Registry {
         let server = Server { revision, connected: false, settings, standing, ..old };
         write.update_server(&server).await?;
         self.commit(write, server.change()).await?;
-        tracing::info!(server = id, revision, by_key = who.key_id(), "server updated");
+        request_id::info!(server = id, revision, by_key = who.key_id(), "server updated");
         Ok(server)
     }
 
@@ -169,7 +169,7 @@ impl Registry {
         }
         let change = Change::Server { project_id: who.project_id().into(), id: id.into() };
         self.commit(write, change).await?;
-        tracing::info!(server = id, by_key = who.key_id(), "server deleted");
+        request_id::info!(server = id, by_key = who.key_id(), "server deleted");
         Ok(())
     }
 
@@ -197,7 +197,7 @@ impl Registry {
         let server = Server { revision: old.revision + 1, standing, ..old };
         write.update_server(&server).await?;
         self.commit(write, server.change()).await?;
-        tracing::info!(
+        request_id::info!(
             server = id,
             revision = server.revision,
             by_key = who.key_id(),

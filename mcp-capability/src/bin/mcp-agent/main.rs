@@ -12,6 +12,7 @@ use arguments::Arguments;
 use clap::{CommandFactory, Parser};
 use futures_util::FutureExt;
 use mcp_capability::{Agent, Error, Message, RunError, durable::FileJournal};
+use mcp_core::telemetry::{self, Level, Telemetry};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
@@ -20,13 +21,15 @@ async fn main() -> ExitCode {
         clap_complete::generate(shell, &mut Arguments::command(), "mcp-agent", &mut io::stdout());
         return ExitCode::SUCCESS;
     }
-    run(arguments).await.unwrap_or_else(|error| {
+    // Warnings reach the user as events, so the log would only repeat them.
+    let telemetry = telemetry::start("mcp-agent", Level::ERROR, None);
+    run(arguments, &telemetry).await.unwrap_or_else(|error| {
         report::error(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }
 
-async fn run(arguments: Arguments) -> Result<ExitCode> {
+async fn run(arguments: Arguments, telemetry: &Telemetry) -> Result<ExitCode> {
     let servers = servers::capabilities(&arguments)?;
     let on_event = report::events(servers.len());
     let mut builder = Agent::builder(arguments.model.as_deref().unwrap_or_default())
@@ -38,6 +41,9 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     }
     if let Some(tokens) = arguments.max_output_tokens {
         builder = builder.max_output_tokens(tokens);
+    }
+    if telemetry.records_content() {
+        builder = builder.record_content();
     }
     let agent = builder.build()?;
     let prompt = match arguments.prompt.unwrap_or_default() {

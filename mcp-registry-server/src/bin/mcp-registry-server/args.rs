@@ -32,6 +32,10 @@ pub struct Args {
     #[arg(hide_env_values = true)]
     database_url: Option<String>,
 
+    /// How the log on standard error is written: text or json [default: text]
+    #[arg(long, env = "MCP_LOG_FORMAT", value_name = "FORMAT", global = true)]
+    pub log_format: Option<mcp_core::telemetry::LogFormat>,
+
     #[command(flatten)]
     reach: Reach,
 

@@ -4,14 +4,14 @@ mod args;
 mod login;
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     process::ExitCode,
 };
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
+use mcp_core::telemetry::{self, Level};
 use mcp_registry_server::{Listening, Registry, maintenance};
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::args::{Args, Command};
 
@@ -21,12 +21,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() -> ExitCode {
     let args = Args::parse();
-    let filter =
-        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-    // rmcp logs whole messages, which may hold secrets, and several lines for each session.
-    let filter = filter.add_directive("rmcp=off".parse().expect("it is a directive"));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    log.with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
+    let _telemetry = telemetry::start("mcp-registry-server", Level::INFO, args.log_format);
     match run(&args).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
