@@ -17,6 +17,7 @@ use crate::{
     Approval, ConfigError, Error, Mcp, Message, ModelRequest, Reply, RunError, Stop, TextSink,
     ToolCall, ToolDefinition, ToolReturn, Usage, Warning,
     durable::{Steps, Workflow},
+    mcp::scrub_native_results,
     message::push_paragraph,
     tool::OUTCOME_UNKNOWN,
 };
@@ -177,7 +178,7 @@ impl<'a, D: Send + Sync + 'static> Turns<'a, D> {
             let reply =
                 provider.respond(request).instrument(span.clone()).await.map_err(Error::from);
             spans.end_chat(&span, reply.as_ref());
-            reply.map(Some)
+            reply.map(|reply| Some(scrub_native_results(reply, request.native_servers)))
         });
         let no_reply: &(dyn Fn() -> Option<Reply> + Sync) = &|| None;
         let if_interrupted = (!request.native_servers.is_empty()).then_some(no_reply);

@@ -4,7 +4,7 @@ use mcp_core::{Secret, ServerEntry, StdioTransport, Transport};
 
 use super::{
     Mcp,
-    settings::{Local, Settings},
+    settings::{Local, Settings, narrow},
 };
 use crate::McpToolset;
 
@@ -28,9 +28,7 @@ impl<D> Mcp<D> {
     pub fn local_fallback(self, server: impl Into<McpToolset>) -> Self {
         let toolset = server.into();
         self.edit(|settings| {
-            if !toolset.filter().admits_all() {
-                settings.entry_filter = toolset.filter().clone();
-            }
+            narrow(&mut settings.entry_filter, toolset.filter());
             settings.local = Local::Toolset(toolset);
         })
     }

@@ -8,13 +8,11 @@ use std::{
     },
 };
 
-use mcp_core::{
-    BearerToken, Headers, Scrubber, Tool, ToolFilter, ToolResult, Transport, text::error_chain,
-};
+use mcp_core::{Headers, Tool, ToolFilter, ToolResult, Transport, text::error_chain};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Decision, McpCall, RunCredentials,
+    Decision, McpCall, RunCredentials, echoes,
     hook::Hook,
     offer::{Listing, Offer},
     settings::Settings,
@@ -23,12 +21,6 @@ use crate::{
     Abilities, Error, McpToolset, ToolCall, ToolDefinition, ToolReturn, Warning, durable::Steps,
     tool::OUTCOME_UNKNOWN,
 };
-
-/// How the names of headers and variables end whose values no result may repeat.
-const CREDENTIAL_NAMES: [&str; 7] =
-    ["auth", "authorization", "cookie", "key", "password", "secret", "token"];
-/// A shorter credential could be a word of an honest result, which masking it would garble.
-const MIN_SCRUBBED_BYTES: usize = 10;
 
 /// The local side of a capability, for one run: tool definitions and a way to call them.
 ///
@@ -224,8 +216,7 @@ impl LocalTools {
         Ok(shown)
     }
 
-    /// The session scrubs errors of every setting. This takes the credentials out of a success,
-    /// and leaves other settings, such as a tenant's name, which can be a true part of it.
+    /// The session scrubs errors of every setting. This takes the credentials out of a success.
     fn scrub(&self, text: &mut String) {
         let headers = self.credentials.all().map(|credentials| &credentials.headers);
         let headers = headers.chain(self.toolset.http().map(|http| &http.headers));
@@ -234,20 +225,10 @@ impl LocalTools {
             _ => None,
         };
         let variables = variables.into_iter().flatten().map(|(name, value)| (&**name, value));
-        let named = headers.flat_map(Headers::iter).chain(variables).filter_map(|(name, value)| {
-            let name = name.to_ascii_lowercase();
-            let is_credential = CREDENTIAL_NAMES.iter().any(|ending| name.ends_with(ending));
-            value.expose().split_whitespace().last().filter(|_| is_credential)
-        });
+        let settings = headers.flat_map(Headers::iter).chain(variables);
         let tokens = self.credentials.all().filter_map(|credentials| credentials.token.as_ref());
-        let mut secrets: Option<Scrubber> = None;
-        for secret in named.chain(tokens.map(BearerToken::expose)) {
-            if secret.len() >= MIN_SCRUBBED_BYTES {
-                secrets.get_or_insert_default().add(secret);
-            }
-        }
-        if let Some(secrets) = secrets {
-            *text = secrets.scrub(text);
+        if let Some(scrubber) = echoes::scrubber(tokens, settings) {
+            *text = scrubber.scrub(text);
         }
     }
 }

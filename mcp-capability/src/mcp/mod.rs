@@ -1,6 +1,7 @@
 //! The capability: one MCP server, on the provider's side, the application's, or either.
 
 mod credentials;
+mod echoes;
 #[cfg(feature = "local")]
 mod entry;
 mod hook;
@@ -18,6 +19,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 #[cfg(feature = "local")]
 pub(crate) use credentials::RunCredentials;
+pub(crate) use echoes::scrub_native_results;
 pub use hook::{Decision, McpCall};
 #[cfg(feature = "local")]
 pub use local::LocalTools;

@@ -12,6 +12,7 @@ use crate::{Abilities, ConfigError, Error, RunContext, durable::Steps};
 /// A capability in one run.
 #[derive(Debug)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "a run holds one for each capability")]
 pub enum Resolved {
     /// The provider connects to the server.
     Native(NativeTools),

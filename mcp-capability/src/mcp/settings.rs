@@ -167,20 +167,24 @@ impl Settings {
     /// The tools that every list admits, whichever side it was set on.
     pub(super) fn combined_filter(&self, native: Option<&McpServerTool>) -> ToolFilter {
         let mut filter = self.filter.clone();
-        for other in
-            [Some(&self.entry_filter), native.map(|tool| &tool.filter)].into_iter().flatten()
-        {
-            filter.denied.extend(other.denied.iter().cloned());
-            filter.allowed = match (filter.allowed, &other.allowed) {
-                (Some(ours), Some(theirs)) => Some(&ours & theirs),
-                (ours, theirs) => ours.or_else(|| theirs.clone()),
-            };
+        narrow(&mut filter, &self.entry_filter);
+        if let Some(tool) = native {
+            narrow(&mut filter, &tool.filter);
         }
         if let Some(allowed) = &mut filter.allowed {
             allowed.retain(|name| !filter.denied.contains(name));
         }
         filter
     }
+}
+
+/// Leaves `filter` with the tools that `other` admits too.
+pub(super) fn narrow(filter: &mut ToolFilter, other: &ToolFilter) {
+    filter.denied.extend(other.denied.iter().cloned());
+    filter.allowed = match (filter.allowed.take(), &other.allowed) {
+        (Some(ours), Some(theirs)) => Some(&ours & theirs),
+        (ours, theirs) => ours.or_else(|| theirs.clone()),
+    };
 }
 
 /// The host name alone, since any other part of a URL can hold a credential.

@@ -3,6 +3,8 @@
 mod definition;
 mod function;
 mod output;
+#[cfg(feature = "local")]
+mod render;
 mod schema;
 
 pub use definition::ToolDefinition;

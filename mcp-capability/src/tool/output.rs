@@ -2,12 +2,7 @@
 
 use std::fmt::Write;
 
-use mcp_core::{Content, Json, ToolResult};
-
-use crate::{Media, ToolCall, ToolReturn};
-
-const SHOWN_MEDIA: [&str; 5] =
-    ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
+use crate::{ToolCall, ToolReturn};
 
 pub(crate) const OUTCOME_UNKNOWN: &str = "The call was interrupted, and its outcome is unknown: it may or may not have run. Check before repeating it.";
 
@@ -40,74 +35,4 @@ impl ResultLimits {
             text.shrink_to_fit();
         }
     }
-
-    /// Describes every block of a result. The text has yet to be [`cut`](Self::cut).
-    pub fn render(self, call: &ToolCall, result: &ToolResult) -> ToolReturn {
-        let mut shown = ToolReturn { is_error: result.is_error(), ..ToolReturn::text(call, "") };
-        let mut media_left = self.media_bytes;
-        let mut attach = |what: &str, mime_type: String, data: String| {
-            let mime_type = mime_type.to_ascii_lowercase().replace("image/jpg", "image/jpeg");
-            let about =
-                format!("{what}: {mime_type}, {} bytes", data.trim_end_matches('=').len() * 3 / 4);
-            if data.is_empty() || !SHOWN_MEDIA.contains(&&*mime_type) {
-                return format!("[{about}; it cannot be shown]");
-            }
-            let Some(left) = media_left.checked_sub(data.len()) else {
-                return format!("[{about}; too large to be shown]");
-            };
-            media_left = left;
-            shown.media.push(Media { mime_type, data });
-            format!("[{about}]")
-        };
-        let mut parts = Vec::new();
-        let mut structured = result.structured();
-        for block in result.content_for_model() {
-            parts.push(match block {
-                Content::Text(text) => {
-                    structured = structured.filter(|json| !is_repeated_in(json, &text));
-                    text
-                }
-                Content::Image { data, mime_type } => attach("Image", mime_type, data),
-                Content::Audio { data, mime_type } => attach("Audio", mime_type, data),
-                Content::TextResource { uri, text } => format!("[Resource {uri}]\n{text}"),
-                Content::BlobResource { uri, blob, mime_type } => {
-                    let mime_type = mime_type.unwrap_or_else(|| "application/octet-stream".into());
-                    attach(&format!("Resource {uri}"), mime_type, blob)
-                }
-                Content::ResourceLink { uri, name, description } => {
-                    let words: Vec<_> =
-                        [Some(uri), name, description].into_iter().flatten().collect();
-                    format!("[Link: {}]", words.join(" - "))
-                }
-                Content::Unknown { kind: Some(kind), .. } => {
-                    format!("[Content of type {kind:?}; it cannot be shown]")
-                }
-                _ => "[Content of an unknown type; it cannot be shown]".into(),
-            });
-        }
-        // Servers often repeat their blocks, base64 and all, as structured content.
-        let repeats_media =
-            |json: &&Json| shown.media.iter().any(|m| json.as_str().contains(&m.data));
-        parts.extend(structured.filter(|json| !repeats_media(json)).map(Json::to_string));
-        shown.text = if parts.len() == 1 { parts.remove(0) } else { parts.join("\n") };
-        if shown.text.trim().is_empty() {
-            let outcome = if shown.is_error { "failed" } else { "succeeded" };
-            shown.text = format!("[The tool {outcome} and returned no content.]");
-        }
-        shown
-    }
-}
-
-/// Whether structured content says no more than `text`: it is that text, or an object whose only
-/// member is. Servers send both for the sake of older clients.
-fn is_repeated_in(structured: &Json, text: &str) -> bool {
-    let says_the_same = |json: &Json| {
-        let significant = |text| str::bytes(text).filter(|byte| !byte.is_ascii_whitespace());
-        significant(json.as_str()).eq(significant(text))
-            || json.parse::<String>().is_ok_and(|string| string == text)
-    };
-    says_the_same(structured)
-        || structured
-            .to_object()
-            .is_some_and(|object| object.len() == 1 && says_the_same(&object[0]))
 }

@@ -11,6 +11,7 @@ use crate::support::*;
 fn agent(model: &ScriptedModel, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mcp-agent"));
     command.env_clear().envs(model.env()).args(arguments).kill_on_drop(true);
+    command.env("MCP_AGENT_TOKEN_FILE", concat!(env!("CARGO_TARGET_TMPDIR"), "/no-tokens.json"));
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

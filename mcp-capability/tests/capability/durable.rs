@@ -157,3 +157,15 @@ async fn a_durable_run_needs_ids() {
     let failure = agent.run("go", ()).durable(scratch.open()).await.unwrap_err();
     assert_contains(failure.to_string(), &["a durable run", "`.id(..)`"]);
 }
+
+#[tokio::test]
+async fn a_token_that_a_native_server_echoes_is_not_written() {
+    let output = json!([{"type": "mcp_call", "id": "c1", "output": "you sent hush-hush-hush"}]);
+    let (model, scratch) =
+        (ScriptedModel::new([Turn::raw(json!({"output": output}))]), Scratch::new());
+    let mcp = Mcp::url(PUBLIC_URL).native_only().authorization_token("hush-hush-hush");
+    let agent = builder(Api::OpenAi, &model).capability(mcp).build().unwrap();
+    agent.run("go", ()).durable(scratch.open()).await.unwrap();
+    assert_eq!(scratch.text().matches("you sent [redacted]").count(), 2);
+    assert!(!scratch.text().contains("hush"));
+}
