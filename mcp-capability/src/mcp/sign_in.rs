@@ -60,3 +60,7 @@ impl<D> Mcp<D> {
         Self { person: Some(Arc::new(person)), ..self }.edit(|_| {})
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/authentication.md")]
+struct AuthenticationPage;
