@@ -17,6 +17,8 @@ mod recordings;
 mod results;
 mod schemas;
 mod sides;
+#[cfg(feature = "sign-in")]
+mod sign_in;
 mod spans;
 mod support;
 mod tools;
