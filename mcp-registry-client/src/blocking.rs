@@ -42,6 +42,7 @@ twins! {
     McpServers {
         list(query: ListQuery) -> McpServerList;
         create(server: NewMcpServer) -> McpServerRef;
+        create_many(servers: Vec<NewMcpServer>) -> Vec<McpServerRef>;
         get(id: &str) -> McpServer;
         find(name_or_id: &str) -> Option<McpServer>;
         update(id: &str, update: McpServerUpdate) -> McpServer;

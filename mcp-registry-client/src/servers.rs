@@ -4,7 +4,7 @@ use futures_util::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use mcp_core::registry::TrustRequest;
+use mcp_core::registry::{McpServerRefs, NewMcpServers, TrustRequest};
 use reqwest::Method;
 
 use crate::{
@@ -50,6 +50,14 @@ impl McpServers {
     /// Registers a server. It does not connect.
     pub async fn create(&self, server: NewMcpServer) -> Result<McpServerRef> {
         self.0.request(Method::POST, &[SERVERS])?.json(&server).send().await
+    }
+
+    /// Registers up to 100 servers in one write, all or none, and returns their ids in order.
+    pub async fn create_many(&self, servers: Vec<NewMcpServer>) -> Result<Vec<McpServerRef>> {
+        let request = self.0.request(Method::POST, &["mcp-server-batches"])?;
+        let created: McpServerRefs =
+            request.json(&NewMcpServers { mcp_servers: servers }).send().await?;
+        Ok(created.mcp_servers)
     }
 
     /// The server with this id.

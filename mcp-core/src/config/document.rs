@@ -123,9 +123,15 @@ pub(super) fn parse(text: &str) -> Result<Node<'_>, Error> {
         let problem = "a Markdown code fence; remove the lines that begin with ```";
         return Err(syntax(text, text.len() - start.len(), problem));
     }
+    if start.starts_with('"')
+        && start.split('"').nth(2).is_some_and(|s| s.trim_start().starts_with(':'))
+    {
+        let problem = "a part of a JSON object; put { before it and } after it";
+        return Err(syntax(text, text.len() - start.len(), problem));
+    }
     let is_json = match start.strip_prefix('[') {
         Some(rest) => rest.trim_start().starts_with(['{', ']', '/']),
-        None => start.starts_with(['{', '/', '"']),
+        None => start.starts_with(['{', '/']),
     };
     if is_json { parse_json(text) } else { parse_toml(text) }
 }

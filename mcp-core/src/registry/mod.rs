@@ -19,6 +19,7 @@
 //! ```
 
 mod access;
+mod batch;
 mod envelope;
 pub(crate) mod exposed;
 mod input;
@@ -34,6 +35,7 @@ pub use access::{
     ApiKey, ApiKeyList, ApiKeyRef, ApiKeyUpdate, CreatedProject, NewApiKey, NewProject,
     Organization, Project, ProjectList, ProjectRef, ProjectUpdate, Role, ServerGrant,
 };
+pub use batch::{McpServerRefs, NewMcpServers};
 pub use envelope::{ErrorCode, Failure, Success, read_reply};
 pub use input::{AuthConfigInput, McpServerUpdate, NewMcpServer};
 pub use invalid::{InputLimits, InvalidInput, read_input};

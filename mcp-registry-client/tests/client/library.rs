@@ -1,5 +1,6 @@
 //! The blocking client, and so the async one beneath it, against the real registry.
 
+use mcp_core::registry::NewMcpServers;
 use mcp_registry_client::{
     ApiKeyUpdate, Client, ConnectStage, Error, ErrorCode, ListQuery, McpServerUpdate, NewApiKey,
     NewMcpServer, NewProject, ProjectUpdate, Role, blocking,
@@ -60,6 +61,43 @@ fn the_stream_crosses_pages() {
 }
 
 #[test]
+fn a_batch_is_stored_whole_or_not_at_all() {
+    let registry = Registry::start();
+    let servers = registry.client().mcp_servers();
+    let batch = |names: &[&str]| {
+        servers.create_many(names.iter().map(|name| NewMcpServer::stdio(*name, "x")).collect())
+    };
+    assert_eq!(batch(&["a", "a"]).unwrap_err().code(), Some(ErrorCode::NameTaken));
+    assert_eq!(
+        batch(&["a", " "]).unwrap_err().to_string(),
+        "`mcpServers[1].name` must not be blank"
+    );
+    assert!(batch(&["a"; 101]).unwrap_err().to_string().contains("over the limit of 100"));
+    assert_eq!(servers.all().count(), 0);
+
+    let created = batch(&["b", "a"]).unwrap();
+    assert_eq!((servers.get(&created[0].id).unwrap().name, servers.all().count()), ("b".into(), 2));
+}
+
+#[test]
+fn a_batch_gives_no_key_more_than_its_role_allows() {
+    let registry = Registry::start();
+    let project = registry.client().projects().list().unwrap().remove(0).id;
+    let trusted = |role: Role| {
+        let key = registry.client().api_keys(&project).create(NewApiKey::new("k").role(role))?;
+        let servers = blocking::Client::new(&registry.url, key.value)?.mcp_servers();
+        let created = servers.create_many(vec![NewMcpServer::stdio(role.to_string(), "x")])?;
+        servers.get(&created[0].id).map(|server| server.trusted)
+    };
+    assert_eq!(trusted(Role::Caller).unwrap_err().code(), Some(ErrorCode::Forbidden));
+    assert_eq!(
+        [Role::Editor, Role::Operator].map(|role| trusted(role).unwrap()),
+        [Some(false), Some(true)]
+    );
+    assert_eq!(registry.client().mcp_servers().all().count(), 2);
+}
+
+#[test]
 fn a_refusal_has_its_code_and_field() {
     let registry = Registry::start();
     let servers = registry.client().mcp_servers();
@@ -113,4 +151,15 @@ fn an_operator_manages_a_project_its_keys_and_its_trust() {
 async fn the_blocking_client_also_works_inside_a_runtime() {
     let registry = Registry::start();
     assert_eq!(registry.client().projects().list().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_batch_on_the_wire() {
+    let registry = Registry::start();
+    let batch = NewMcpServers { mcp_servers: vec![NewMcpServer::stdio("a", "x")] };
+    let request = reqwest::Client::builder().no_proxy().build().unwrap();
+    let request = request.post(format!("{}/v2/mcp-server-batches", registry.url));
+    let reply = request.bearer_auth(Registry::KEY).json(&batch).send().await.unwrap();
+    let reply: serde_json::Value = reply.json().await.unwrap();
+    insta::assert_json_snapshot!((batch, reply), {"[1].data.mcpServers[].id" => "[id]"});
 }

@@ -1,5 +1,6 @@
 //! The REST API. Each route is declared together with its OpenAPI description.
 
+mod batch;
 pub(crate) mod extract;
 mod keys;
 mod operations;
@@ -44,6 +45,7 @@ impl<T: serde::Serialize> IntoResponse for Data<T> {
 fn described_routes() -> OpenApiRouter<Registry> {
     OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
         .merge(servers::routes())
+        .merge(batch::routes())
         .merge(projects::routes())
         .merge(keys::routes())
         .merge(operations::routes())

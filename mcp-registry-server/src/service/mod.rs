@@ -1,5 +1,6 @@
 //! Every rule of the registry, as methods of [`Registry`] that take who is asking.
 
+mod batch;
 mod cache;
 mod changes;
 mod connect;

@@ -174,6 +174,7 @@ fn a_broken_file_gets_its_place_and_never_its_text() {
     );
     check_error(b"{\n\"s3cret\xe9\": 1}", "line 2, column 8: not UTF-8");
     check_error("\n```json\n{}\n```", "line 2, column 1: a Markdown code fence");
+    check_error(r#""mcpServers": {}"#, "line 1, column 1: a part of a JSON object");
     check_error("", "no MCP servers found: the file is empty");
     check_error(r#"{"theme": "s3cret"}"#, "no MCP servers found: expected `mcpServers`");
     check_error(r#"{"command": "s3cret"}"#, "no MCP servers found: the file is one server");

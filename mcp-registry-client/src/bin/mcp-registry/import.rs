@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use mcp_core::{
     Transport,
     config::{self, Config, Entry, HeldBack, Missing, Reader, Variables},
-    registry::{InputLimits, ServerSettings},
+    registry::{InputLimits, NewMcpServers, ServerSettings},
     text::error_chain,
 };
 use mcp_registry_client::{Error, ErrorCode, McpServers, NewMcpServer};
@@ -73,9 +73,9 @@ impl Import {
         let servers = context.client().await?.mcp_servers();
         let ids = servers.all().map_ok(|server| (server.name, server.id)).try_collect().await?;
         let importer = Importer { options: &self, servers, ids, outage: OnceCell::new() };
-        let rows =
-            stream::iter(entries).map(|entry| importer.row(entry)).buffered(REQUESTS_AT_ONCE);
-        let entries = output::spin("Importing", rows.collect()).await;
+        let batches = stream::iter(entries).chunks(NewMcpServers::MAX);
+        let entries =
+            output::spin("Importing", batches.then(|batch| importer.rows(batch)).concat()).await;
 
         let report = Report { dry_run: self.dry_run, notes, entries };
         context.show(&report, || report.text())?;
@@ -120,15 +120,26 @@ struct Importer<'a> {
     outage: OnceCell<Error>,
 }
 
+/// An entry's row, and what is still to be stored for it.
+type Step = (Row, Option<NewMcpServer>);
+
 impl Importer<'_> {
-    async fn row(&self, entry: Entry) -> Row {
+    async fn rows(&self, entries: Vec<Entry>) -> Vec<Row> {
+        let mut steps: Vec<_> = entries.into_iter().map(|entry| self.plan(entry)).collect();
+        if !self.options.dry_run && self.outage.get().is_none() {
+            self.add_together(&mut steps).await;
+        }
+        stream::iter(steps).map(|step| self.finish(step)).buffered(REQUESTS_AT_ONCE).collect().await
+    }
+
+    fn plan(&self, entry: Entry) -> Step {
         let Entry { name, server, disabled, notes, .. } = entry;
         let id = self.ids.get(&name).cloned();
         let mut row =
             Row { name, outcome: Outcome::HeldBack, id, reason: None, notes, failed: false };
         let mut server = match server {
             Ok(server) => server,
-            Err(reason) => return row.held_back(&reason),
+            Err(reason) => return (row.held_back(&reason), None),
         };
         if let Transport::Stdio(stdio) = &mut server.transport {
             let note = paths::anchor_imported(stdio, self.options.workspace.as_deref());
@@ -142,27 +153,53 @@ impl Importer<'_> {
             new = new.disabled(true);
             row.notes.push("disabled, as in the file".into());
         }
-        if self.outage.get().is_some() {
-            return row.failed("not tried".into());
-        }
         // A dry run makes no request that would find these faults.
         if self.options.dry_run
             && let Err(invalid) = ServerSettings::new(new.clone(), &InputLimits::default())
         {
-            return row.failed(invalid.to_string());
+            return (row.failed(invalid.to_string()), None);
         }
-        match self.store(new, &mut row).await {
-            Ok(()) => row,
-            Err(error) => {
-                use ErrorCode::*;
-                let reason = error_chain(&error);
-                let about_entry =
-                    [InvalidInput, NotFound, NameTaken, Conflict, TooLarge, TooManyRequests];
-                if !error.code().is_some_and(|code| about_entry.contains(&code)) {
-                    self.outage.get_or_init(|| error);
+        (row, Some(new))
+    }
+
+    /// The registry waits for its disk once a write, so new servers go in one. If it refuses them,
+    /// each is left to be sent alone, which finds the one at fault.
+    async fn add_together(&self, steps: &mut [Step]) {
+        let mut steps: Vec<_> =
+            steps.iter_mut().filter(|(row, new)| row.id.is_none() && new.is_some()).collect();
+        if steps.len() < 2 {
+            return;
+        }
+        match self
+            .servers
+            .create_many(steps.iter().filter_map(|(_, new)| new.clone()).collect())
+            .await
+        {
+            Ok(created) => {
+                for ((row, new), server) in steps.iter_mut().zip(created) {
+                    (row.outcome, row.id, *new) = (Outcome::Added, Some(server.id), None);
                 }
-                row.failed(reason)
             }
+            Err(error) => self.note_failure(error),
+        }
+    }
+
+    async fn finish(&self, (mut row, new): Step) -> Row {
+        let Some(new) = new else { return row };
+        if self.outage.get().is_some() {
+            return row.failed("the import stopped early".into());
+        }
+        let Err(error) = self.store(new, &mut row).await else { return row };
+        let reason = error_chain(&error);
+        self.note_failure(error);
+        row.failed(reason)
+    }
+
+    fn note_failure(&self, error: Error) {
+        use ErrorCode::*;
+        let about_entry = [InvalidInput, NotFound, NameTaken, Conflict, TooLarge, TooManyRequests];
+        if !error.code().is_some_and(|code| about_entry.contains(&code)) {
+            self.outage.get_or_init(|| error);
         }
     }
 

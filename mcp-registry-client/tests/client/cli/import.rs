@@ -82,6 +82,18 @@ fn a_dry_run_foretells_the_rows_and_neither_run_connects() {
 }
 
 #[test]
+fn each_row_of_a_long_file_has_its_own_servers_id() {
+    let registry = Registry::start();
+    let servers = (0..250).map(|n| (format!("s{n:03}"), json!({"command": "x"}))).collect();
+    let report = import(&registry, servers, "--json").json();
+    let pairs = |rows: &Value| -> Vec<_> {
+        rows.as_array().unwrap().iter().map(|row| json!([row["name"], row["id"]])).collect()
+    };
+    assert_eq!(pairs(&report["entries"]).len(), 250);
+    assert_eq!(pairs(&report["entries"]), pairs(&registry.cli("list --json").json()));
+}
+
+#[test]
 fn a_workspace_anchors_relative_paths() {
     let registry = Registry::start();
     let servers = json!({"a": {"command": "./serve"}, "b": {"command": "x", "cwd": "./b"}, "c": {"command": "x"}});
