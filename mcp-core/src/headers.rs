@@ -79,6 +79,11 @@ impl Headers {
         }
     }
 
+    /// Keeps the headers whose names pass.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
+        self.0.retain(|(name, _)| keep(name));
+    }
+
     /// The value of a header, whatever the case of `name`.
     pub fn get(&self, name: &str) -> Option<&Secret> {
         self.iter().find(|(held, _)| held.eq_ignore_ascii_case(name)).map(|(_, value)| value)

@@ -58,5 +58,48 @@ CREATE TABLE servers (
 -- Apart from `servers`, so that a list never reads them.
 CREATE TABLE server_tools (
     server_id TEXT PRIMARY KEY REFERENCES servers (id) ON DELETE CASCADE,
-    definitions TEXT NOT NULL
+    definitions TEXT NOT NULL,
+    -- NULL while they are the same as `definitions`.
+    approved TEXT,
+    tools_revision BIGINT NOT NULL,
+    -- The server's revision at the time.
+    discovered_at BIGINT NOT NULL
 );
+
+CREATE TABLE tool_events (
+    server_id TEXT NOT NULL REFERENCES servers (id) ON DELETE CASCADE,
+    number BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    approved_by TEXT,
+    changes TEXT NOT NULL,
+    PRIMARY KEY (server_id, number)
+);
+
+CREATE TABLE call_counters (
+    project_id TEXT PRIMARY KEY REFERENCES projects (id) ON DELETE CASCADE,
+    last BIGINT NOT NULL
+);
+
+-- It names keys and servers itself, since it outlives them.
+CREATE TABLE calls (
+    project_id TEXT NOT NULL REFERENCES projects (id) ON DELETE CASCADE,
+    number BIGINT NOT NULL,
+    started_at BIGINT NOT NULL,
+    key_id BIGINT NOT NULL,
+    key_name TEXT NOT NULL,
+    server_id TEXT,
+    server_name TEXT,
+    tool TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    microseconds BIGINT NOT NULL,
+    PRIMARY KEY (project_id, number)
+);
+
+-- Only those of the gateway's older clients that set a log level or subscribed to a resource.
+CREATE TABLE client_sessions (
+    id TEXT PRIMARY KEY,
+    key_id BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    preferences TEXT NOT NULL
+);
+CREATE INDEX client_sessions_by_key ON client_sessions (key_id, updated_at);

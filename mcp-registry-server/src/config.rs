@@ -35,6 +35,66 @@ pub struct Config {
     pub max_connects: usize,
     /// How long requests may go on once the server is told to stop. Default: 25 s.
     pub drain_timeout: Duration,
+    /// Whom the gateway serves, and its limits.
+    pub gateway: GatewayConfig,
+}
+
+/// Whom the gateway serves, and its limits. They hold for each replica by itself.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct GatewayConfig {
+    /// Host names that clients use, or `*`. `localhost` and IP addresses always work.
+    pub allow_hosts: Vec<String>,
+    /// The origins of web pages that may use the gateway, such as `https://app.example.com`.
+    pub allow_origins: Vec<String>,
+    /// Requests and event streams at once. Default: 8,192.
+    pub max_requests: usize,
+    /// Those of one key. Default: 4,096.
+    pub max_requests_per_key: usize,
+    /// Requests at once to one process or session. Default: 1,024.
+    pub max_requests_per_upstream: usize,
+    /// Launched servers that run at once. Default: 128.
+    pub max_processes: usize,
+    /// Those of one key. Default: 32.
+    pub max_processes_per_key: usize,
+    /// Open sessions with HTTP servers. Default: 2,048.
+    pub max_sessions: usize,
+    /// Those of one key. Default: 512.
+    pub max_sessions_per_key: usize,
+    /// When a process or session with no request or listener is ended. Default: 10 minutes.
+    pub idle_timeout: Duration,
+    /// The time between listings of a server that is in use. Default: 60 s.
+    pub refresh_interval: Duration,
+    /// The age of a listing beyond which a call to a pinned server lists first. Default: 1 s.
+    pub pin_check_interval: Duration,
+    /// How long the merged list waits for a server whose tools are not known yet. Default: 3 s.
+    pub list_wait: Duration,
+    /// The calls that the log keeps for each project. Default: 250,000.
+    pub call_log_rows: usize,
+    /// How long the log keeps a call. Default: 30 days.
+    pub call_log_age: Duration,
+}
+
+impl Default for GatewayConfig {
+    fn default() -> Self {
+        Self {
+            allow_hosts: Vec::new(),
+            allow_origins: Vec::new(),
+            max_requests: 8192,
+            max_requests_per_key: 4096,
+            max_requests_per_upstream: 1024,
+            max_processes: 128,
+            max_processes_per_key: 32,
+            max_sessions: 2048,
+            max_sessions_per_key: 512,
+            idle_timeout: Duration::from_secs(600),
+            refresh_interval: Duration::from_secs(60),
+            pin_check_interval: Duration::from_secs(1),
+            list_wait: Duration::from_secs(3),
+            call_log_rows: 250_000,
+            call_log_age: Duration::from_secs(30 * 86_400),
+        }
+    }
 }
 
 impl Config {
@@ -54,6 +114,7 @@ impl Config {
             max_body_bytes: 1 << 20,
             max_connects: 128,
             drain_timeout: Duration::from_secs(25),
+            gateway: GatewayConfig::default(),
         }
     }
 

@@ -36,9 +36,11 @@ mod api;
 mod cipher;
 mod config;
 mod error;
+mod gateway;
 mod key_file;
 mod listening;
 pub mod maintenance;
+mod members;
 mod metrics;
 mod observe;
 mod request_id;
@@ -50,7 +52,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 
 pub use api::openapi;
 pub use cipher::EncryptionKey;
-pub use config::Config;
+pub use config::{Config, GatewayConfig};
 pub use error::{Error, OpenError};
 pub use listening::Listening;
 pub use service::{Change, ConnectFailure, Principal, Registry, Server};
@@ -61,6 +63,7 @@ pub use service::{Change, ConnectFailure, Principal, Registry, Server};
 pub fn router(registry: &Registry) -> Router {
     let on_panic = |_| Error::Internal("a handler panicked".into()).into_response();
     api::routes()
+        .merge(gateway::routes())
         .fallback(async || Error::NotFound("route"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)
         .layer(CatchPanicLayer::custom(on_panic))

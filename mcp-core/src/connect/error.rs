@@ -26,6 +26,7 @@ struct Details {
     rpc: Option<RpcError>,
     issuer: Option<String>,
     may_have_run: bool,
+    needs_input: bool,
     session_refused: bool,
 }
 
@@ -107,8 +108,14 @@ pub struct RpcError {
 impl RpcError {
     /// The method does not exist.
     pub const METHOD_NOT_FOUND: i64 = -32601;
+    /// The parameters cannot be used.
+    pub const INVALID_PARAMS: i64 = -32602;
     /// The server failed.
     pub const INTERNAL: i64 = -32603;
+    /// An HTTP header disagrees with the body.
+    pub const HEADER_MISMATCH: i64 = -32020;
+    /// The request needs a capability that the client has not declared.
+    pub const MISSING_CAPABILITY: i64 = -32021;
     /// The server does not speak the requested protocol revision.
     pub const UNSUPPORTED_VERSION: i64 = -32022;
 }
@@ -139,6 +146,11 @@ impl Error {
         self.0.may_have_run && self.stage() == Stage::Call
     }
 
+    /// Whether the server asked a [`Question`](super::Question) that got no answer.
+    pub fn needs_input(&self) -> bool {
+        self.0.needs_input
+    }
+
     /// The HTTP status of a refusal.
     pub fn status(&self) -> Option<u16> {
         self.0.status
@@ -165,12 +177,19 @@ impl Error {
             rpc: None,
             issuer: None,
             may_have_run: false,
+            needs_input: false,
             session_refused: false,
         }))
     }
 
     pub(super) fn protocol(reason: impl Into<String>) -> Self {
         Self::new(ErrorKind::Protocol, reason)
+    }
+
+    pub(super) fn unanswered(why: &str) -> Self {
+        let mut error = Self::protocol(format!("the server needs input, but {why}"));
+        error.0.needs_input = true;
+        error
     }
 
     pub(super) fn lost(reason: impl Into<String>) -> Self {

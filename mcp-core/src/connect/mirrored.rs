@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::request::member;
 use crate::{Json, JsonObject, Tool};
 
+const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const NAME: HeaderName = HeaderName::from_static("mcp-name");
 const ANNOTATION: &str = "x-mcp-header";
 const OPENING: &str = "=?base64?";
 const CLOSING: &str = "?=";
@@ -16,25 +18,65 @@ const CLOSING: &str = "?=";
 /// `Mcp-Method`, `Mcp-Name`, and an `Mcp-Param-*` for each argument that `tool` marks.
 pub fn headers(method: &str, params: &JsonObject, tool: Option<&Tool>) -> HeaderMap {
     let mut headers = HeaderMap::new();
-    headers.insert(const { HeaderName::from_static("mcp-method") }, encode(method));
-    let subject = match method {
-        "tools/call" | "prompts/get" => member::<String>(params, "name"),
+    headers.insert(METHOD, encode(method));
+    headers.extend(subject(method, params).map(|subject| (NAME, encode(&subject))));
+    let arguments = tool.into_iter().flat_map(|tool| arguments(params, tool));
+    headers.extend(arguments.filter_map(|(header, text)| Some((header, encode(&text?)))));
+    headers
+}
+
+/// Checks a client's `Mcp-Method` and `Mcp-Name` against the body. The error names the one at fault.
+pub fn check(
+    sent: &HeaderMap,
+    method: &str,
+    params: &JsonObject,
+    are_required: bool,
+) -> Result<(), String> {
+    let is_checked = |header: &HeaderName| are_required || sent.contains_key(header);
+    if is_checked(&METHOD) {
+        check_one(sent, &METHOD, Some(method))?;
+    }
+    match subject(method, params).filter(|_| is_checked(&NAME)) {
+        Some(subject) => check_one(sent, &NAME, Some(&subject)),
+        None => Ok(()),
+    }
+}
+
+/// Likewise for the `Mcp-Param-*` of each argument that `tool` marks.
+pub fn check_arguments(sent: &HeaderMap, params: &JsonObject, tool: &Tool) -> Result<(), String> {
+    arguments(params, tool).try_for_each(|(header, text)| check_one(sent, &header, text.as_deref()))
+}
+
+fn check_one(sent: &HeaderMap, header: &HeaderName, expected: Option<&str>) -> Result<(), String> {
+    let mut values = sent.get_all(header).iter();
+    let agrees = match (values.next(), values.next(), expected) {
+        (Some(value), None, Some(expected)) => decode(value).is_some_and(|it| it == expected),
+        (value, _, expected) => value.is_none() && expected.is_none(),
+    };
+    agrees
+        .then_some(())
+        .ok_or_else(|| format!("the header `{header}` is missing or disagrees with the body"))
+}
+
+fn subject(method: &str, params: &JsonObject) -> Option<String> {
+    match method {
+        "tools/call" | "prompts/get" => member(params, "name"),
         "resources/read" => member(params, "uri"),
         "tasks/get" | "tasks/update" | "tasks/cancel" => member(params, "taskId"),
         _ => None,
-    };
-    if let Some(subject) = subject {
-        headers.insert(const { HeaderName::from_static("mcp-name") }, encode(&subject));
     }
-    for Marked { header, path } in tool.and_then(|tool| marked(tool).ok()).unwrap_or_default() {
+}
+
+fn arguments(
+    params: &JsonObject,
+    tool: &Tool,
+) -> impl Iterator<Item = (HeaderName, Option<String>)> {
+    marked(tool).unwrap_or_default().into_iter().map(|Marked { header, path }| {
         let value = path.iter().fold(params.get("arguments").cloned(), |parent, name| {
             parent?.to_object()?.swap_remove(name)
         });
-        if let Some(text) = value.as_ref().and_then(scalar_text) {
-            headers.insert(header, encode(&text));
-        }
-    }
-    headers
+        (header, value.as_ref().and_then(scalar_text))
+    })
 }
 
 /// The text that a mirrored header carries, or `None` if it is malformed.
@@ -62,7 +104,8 @@ fn scalar_text(value: &Json) -> Option<String> {
     match value.as_str().as_bytes().first()? {
         b'"' => value.parse().ok(),
         b'{' | b'[' | b'n' => None,
-        _ => Some(value.to_string()),
+        // An integer may be written as `42.0`.
+        _ => Some(value.as_str().strip_suffix(".0").unwrap_or(value.as_str()).to_owned()),
     }
 }
 

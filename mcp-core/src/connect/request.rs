@@ -80,7 +80,8 @@ pub struct Notification {
 }
 
 impl Notification {
-    pub(super) const LOG: &str = "notifications/message";
+    /// The method of a log message.
+    pub const LOG: &str = "notifications/message";
     pub(super) const PROGRESS: &str = "notifications/progress";
 
     /// A parameter, if it is there and of this type.

@@ -47,9 +47,7 @@ impl Session {
             let params = question.swap_remove("params").unwrap_or_else(Json::empty_object);
             match self.context().settings.answers.answer(&method, params).await {
                 Ok(answer) => Ok((key, answer)),
-                Err(error) => {
-                    Err(Error::protocol(format!("the server needs input, but {}", error.message)))
-                }
+                Err(error) => Err(Error::unanswered(&error.message)),
             }
         });
         Ok(Json::of(&try_join_all(answers).await?.into_iter().collect::<JsonObject>()))

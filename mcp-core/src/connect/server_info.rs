@@ -11,6 +11,8 @@ pub struct ServerInfo {
     pub name: Option<String>,
     /// Its own version.
     pub version: Option<String>,
+    /// All that it says of its identity, such as a title and icons, as it came.
+    pub identity: JsonObject,
     /// Its advice to a model.
     pub instructions: Option<String>,
     /// Its capabilities as they came: always an object.
@@ -35,6 +37,7 @@ impl ServerInfo {
             version: member(&identity, "version"),
             instructions: member(&result, "instructions").filter(|it: &String| !it.is_empty()),
             capabilities: capabilities.cloned().unwrap_or_else(Json::empty_object),
+            identity,
             is_modern,
         }
     }

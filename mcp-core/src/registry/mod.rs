@@ -20,6 +20,7 @@
 
 mod access;
 mod batch;
+mod calls;
 mod envelope;
 pub(crate) mod exposed;
 mod input;
@@ -27,6 +28,7 @@ mod invalid;
 #[cfg(feature = "login")]
 mod login;
 mod patch;
+mod review;
 mod server;
 mod settings;
 mod tool;
@@ -36,12 +38,20 @@ pub use access::{
     Organization, Project, ProjectList, ProjectRef, ProjectUpdate, Role, ServerGrant,
 };
 pub use batch::{McpServerRefs, NewMcpServers};
+pub use calls::{
+    CallBucket, CallCountQuery, CallCounts, CallLog, CallOutcome, CallQuery, LoggedCall, ToolCall,
+    ToolCallReport,
+};
 pub use envelope::{ErrorCode, Failure, Success, read_reply};
 pub use input::{AuthConfigInput, McpServerUpdate, NewMcpServer};
 pub use invalid::{InputLimits, InvalidInput, read_input};
 #[cfg(feature = "login")]
 pub use login::{Login, LoginError, write_private_file};
 pub use patch::Patch;
+pub use review::{
+    FieldChange, HistoryQuery, ToolApproval, ToolChange, ToolChangeKind, ToolEvent, ToolHistory,
+    ToolReview,
+};
 pub use server::{
     AuthType, ConnectStage, ListQuery, MaskedAuthConfig, McpServer, McpServerComparison,
     McpServerConnection, McpServerList, McpServerRef, McpServerSummary, TransportKind,
@@ -54,6 +64,8 @@ pub use tool::McpServerTool;
 pub const API_KEY_HEADER: &str = "confident_api_key";
 /// The header by which an operator key acts in another project than the default one.
 pub const PROJECT_HEADER: &str = "x-project-id";
+/// Put before the name of one of a server's `userHeaders`, it carries the caller's own value.
+pub const USER_HEADER_PREFIX: &str = "x-upstream-";
 /// The header that carries a reply's request id.
 pub const REQUEST_ID_HEADER: &str = "x-request-id";
 /// Where a registry listens unless told otherwise.

@@ -5,7 +5,10 @@ use std::time::Duration;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use http::{HeaderMap, header, request::Parts};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use mcp_core::registry::{API_KEY_HEADER, InvalidInput, PROJECT_HEADER, read_input};
+use mcp_core::{
+    Headers,
+    registry::{API_KEY_HEADER, InvalidInput, PROJECT_HEADER, USER_HEADER_PREFIX, read_input},
+};
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Principal, Registry};
@@ -17,13 +20,33 @@ impl FromRequestParts<Registry> for Principal {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, registry: &Registry) -> Result<Self, Error> {
-        let key = api_key(&parts.headers).ok_or(Error::Unauthorized(
-            "send an API key as `Authorization: Bearer KEY` or in the `CONFIDENT_API_KEY` header",
-        ))?;
-        let project = parts.headers.get(PROJECT_HEADER).filter(|id| !id.is_empty());
-        let project = project.map(|id| id.to_str().map_err(|_| Error::NotFound("project")));
-        registry.authenticate(key, project.transpose()?).await
+        authenticate(registry, &parts.headers).await
     }
+}
+
+pub(crate) async fn authenticate(
+    registry: &Registry,
+    headers: &HeaderMap,
+) -> Result<Principal, Error> {
+    let key = api_key(headers).ok_or(Error::Unauthorized(
+        "send an API key as `Authorization: Bearer KEY` or in the `CONFIDENT_API_KEY` header",
+    ))?;
+    let project = headers.get(PROJECT_HEADER).filter(|id| !id.is_empty());
+    let project = project.map(|id| id.to_str().map_err(|_| Error::NotFound("project")));
+    registry.authenticate(key, project.transpose()?).await
+}
+
+/// The caller's `X-Upstream-*` headers, under the names that a server would get.
+pub(crate) fn user_headers(headers: &HeaderMap) -> Result<Headers, Error> {
+    let mut supplied = Headers::new();
+    for (header, value) in headers {
+        let Some(name) = header.as_str().strip_prefix(USER_HEADER_PREFIX) else { continue };
+        let value = value.to_str().ok().filter(|_| supplied.get(name).is_none());
+        value.and_then(|value| supplied.insert(name, value).ok()).ok_or_else(|| {
+            InvalidInput::new(header.as_str(), "is repeated, is not ASCII, or cannot be passed on")
+        })?;
+    }
+    Ok(supplied)
 }
 
 fn api_key(headers: &HeaderMap) -> Option<&str> {
@@ -80,7 +103,7 @@ impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Path<T>
     }
 }
 
-/// The query string, whose parameters are text or whole numbers.
+/// The query string, whose parameters are mostly text or whole numbers.
 pub(crate) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
@@ -91,6 +114,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
             let cause = std::error::Error::source(&rejection).map(ToString::to_string);
             let cause = cause.unwrap_or_default();
             match cause.split_once(": ") {
+                Some(("failed", _)) => InvalidInput::new("failed", "must be `true` or `false`"),
+                Some(("outcome", _)) => InvalidInput::new("outcome", "is no outcome of a call"),
                 Some((name, _)) => InvalidInput::new(name, "must be a whole number, not negative"),
                 None => InvalidInput::general(format!("the query cannot be read: {cause}")),
             }

@@ -1,11 +1,13 @@
 //! The REST API. Each route is declared together with its OpenAPI description.
 
 mod batch;
+mod calls;
 pub(crate) mod extract;
 mod keys;
 mod operations;
 mod projects;
 mod servers;
+mod tools;
 
 use axum::{
     Json, Router,
@@ -46,6 +48,8 @@ fn described_routes() -> OpenApiRouter<Registry> {
     OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
         .merge(servers::routes())
         .merge(batch::routes())
+        .merge(tools::routes())
+        .merge(calls::routes())
         .merge(projects::routes())
         .merge(keys::routes())
         .merge(operations::routes())

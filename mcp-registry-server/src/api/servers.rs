@@ -9,7 +9,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
-    extract::{Body, OptionalBody, Path, Query},
+    extract::{Body, OptionalBody, Path, Query, user_headers},
 };
 use crate::{Principal, Registry};
 
@@ -132,8 +132,9 @@ async fn connect_server(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
+    headers: http::HeaderMap,
 ) -> Reply<McpServerConnection> {
-    registry.connect_server(&who, &id).await.map(Data)
+    registry.connect_server_with(&who, &id, &user_headers(&headers)?).await.map(Data)
 }
 
 /// Compare an update with a server

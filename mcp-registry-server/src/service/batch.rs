@@ -49,6 +49,7 @@ impl Registry {
             standing: Standing::default().after(None, &settings, &sent),
             settings,
             tools: None,
+            review: Default::default(),
         })
     }
 }

@@ -82,6 +82,7 @@ impl Cache {
                 held.projects.remove(id);
                 held.keys.retain(|_, key| key.project_id != *id);
             }
+            Change::ClientSession { .. } => {}
             Change::Everything => {
                 held.projects.clear();
                 held.keys.clear();

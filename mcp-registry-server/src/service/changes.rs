@@ -38,6 +38,11 @@ pub enum Change {
         /// Its id.
         id: String,
     },
+    /// A gateway client changed its log level or its subscriptions.
+    ClientSession {
+        /// The id of its session.
+        id: String,
+    },
     /// Anything may have changed.
     Everything,
 }

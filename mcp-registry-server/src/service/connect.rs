@@ -1,13 +1,13 @@
 //! Reaching a registered server, and storing what is found there.
 
 use mcp_core::{
-    Tool,
-    connect::{self, ErrorKind, Session, SessionBuilder, Stage, ToolList, Trust},
+    Headers, Tool, Transport,
+    connect::{self, ErrorKind, Session, Stage, ToolList, Trust},
     registry::{ConnectStage, McpServerConnection, McpServerTool},
 };
 use tokio::time::{Instant, timeout_at};
 
-use super::{Principal, Registry, Server};
+use super::{Principal, Registry, Server, relay::user_headers_for_connect};
 use crate::{Error, request_id, store::Write};
 
 /// Why a registered server was not reached. The message holds no secret.
@@ -56,12 +56,26 @@ impl Registry {
         who: &Principal,
         id: &str,
     ) -> Result<McpServerConnection, Error> {
+        self.connect_server_with(who, id, &Headers::new()).await
+    }
+
+    /// Likewise, with the editor's own values for the user headers that the server requires.
+    pub async fn connect_server_with(
+        &self,
+        who: &Principal,
+        id: &str,
+        user_headers: &Headers,
+    ) -> Result<McpServerConnection, Error> {
         let server = self.server(who, id).await?;
+        user_headers_for_connect(&server, user_headers)?;
         let _slot = self.0.connects.try_acquire().map_err(|_| {
             let limit = self.0.config.max_connects;
             Error::Busy(format!("over the limit of {limit} connection attempts at once"))
         })?;
-        let outcome = self.discover(&server).await;
+        let outcome = self.discover(&server, user_headers).await;
+        if outcome.is_ok() {
+            self.forget_setbacks(&server);
+        }
         let tools = outcome.as_ref().ok().map(|list| &*list.tools);
         self.store_discovery(&server, tools, Some(outcome.is_ok())).await?;
         Ok(match outcome {
@@ -77,10 +91,14 @@ impl Registry {
     }
 
     /// The handshake and the listing share one deadline, which must end before a client's does.
-    async fn discover(&self, server: &Server) -> Result<ToolList, ConnectFailure> {
+    async fn discover(
+        &self,
+        server: &Server,
+        user_headers: &Headers,
+    ) -> Result<ToolList, ConnectFailure> {
         let patience = self.0.config.limits.connect_timeout;
         let deadline = Instant::now() + patience;
-        let session = self.open_session(server, |builder| builder).await?;
+        let session = self.open_session(server, user_headers).await?;
         let listed = timeout_at(deadline, session.list_tools()).await;
         self.spawn(async move { session.close().await });
         let late = format!("listing the tools did not end within {patience:?} of connecting");
@@ -90,15 +108,20 @@ impl Registry {
 
     /// The only way to reach a registered server: its trust and the binding of its secrets apply.
     ///
-    /// `adjust` adds the caller's own settings, such as headers and handlers.
+    /// `user_headers` replace the stored ones, and an `Authorization` among them the OAuth token.
     pub(crate) async fn open_session(
         &self,
         server: &Server,
-        adjust: impl FnOnce(SessionBuilder) -> SessionBuilder,
+        user_headers: &Headers,
     ) -> Result<Session, ConnectFailure> {
-        let transport = server.standing.release(&server.id, &server.settings)?;
+        let mut transport = server.standing.release(&server.id, &server.settings)?;
+        if let Transport::Http(http) = &mut transport {
+            http.headers.extend(user_headers);
+            http.client_credentials.take_if(|_| user_headers.get("authorization").is_some());
+            http.headers.insert("Via", self.via()).expect("it is a plain header");
+        }
         let trust = if server.standing.may_go_inside() { Trust::Trusted } else { Trust::Untrusted };
-        let builder = adjust(self.0.connector.session(transport).name(&server.settings.name));
+        let builder = self.0.connector.session(transport).name(&server.settings.name);
         let connected = builder.trust(trust).connect().await;
         let (public, issuer) = match &connected {
             Ok(session) => (session.reached_open_network(), session.issuer()),
@@ -108,6 +131,11 @@ impl Registry {
             error.log_cause();
         }
         connected.map_err(|error| ConnectFailure::of(server, &error))
+    }
+
+    /// How the registry signs its requests, so that its gateway knows one that comes back to it.
+    pub(crate) fn via(&self) -> String {
+        format!("1.1 mcp-registry-{:.13}", self.0.store.identity.id)
     }
 
     /// Binds the record to what its first session found, for all later ones.
@@ -140,16 +168,16 @@ impl Registry {
         let Some((mut write, mut current)) = self.begin_if_unchanged(server).await? else {
             return Ok(());
         };
-        let tools = tools.filter(|tools| current.tools.as_deref() != Some(tools));
         let connected = connected.filter(|connected| *connected != current.connected);
-        if let Some(tools) = tools {
-            write.set_tools(&server.id, tools).await?;
-        }
+        let has_new_tools = match tools {
+            Some(tools) => current.record_tools(&mut write, tools).await?,
+            None => false,
+        };
         if let Some(connected) = connected {
             current.connected = connected;
             write.update_server(&current).await?;
         }
-        if tools.is_some() || connected.is_some() {
+        if has_new_tools || connected.is_some() {
             self.commit(write, current.change()).await?;
         }
         Ok(())

@@ -2,22 +2,34 @@
 
 mod batch;
 mod cache;
+mod call_log;
 mod changes;
 mod connect;
+mod definitions;
 mod keys;
 mod principal;
 mod projects;
+mod relay;
+mod review;
 mod servers;
 mod standing;
 
 use std::{sync::Arc, time::Duration};
 
-use mcp_core::connect::Connector;
+use mcp_core::{connect::Connector, registry::InvalidInput};
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub(crate) use self::standing::Standing;
 use self::{cache::Cache, changes::Feed, principal::Authenticator, servers::WrongGuesses};
+pub(crate) use self::{
+    call_log::CallRecord,
+    relay::{
+        Admission, Answer, Ask, Caller, ClientSession, Fault, Listener, LogLevel, Preferences,
+        Scope,
+    },
+    review::Review,
+    standing::Standing,
+};
 pub use self::{changes::Change, connect::ConnectFailure, principal::Principal, servers::Server};
 use crate::{
     Config, EncryptionKey, OpenError,
@@ -40,6 +52,8 @@ struct Shared {
     connects: Semaphore,
     wrong_guesses: WrongGuesses,
     metrics: Metrics,
+    relay: relay::Relay,
+    backlog: call_log::Backlog,
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
@@ -60,6 +74,8 @@ impl Registry {
             connects: Semaphore::new(config.max_connects.min(Semaphore::MAX_PERMITS)),
             wrong_guesses: WrongGuesses::default(),
             metrics: Metrics::new(),
+            relay: relay::Relay::new(&config.gateway),
+            backlog: call_log::Backlog::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             authenticator,
@@ -70,14 +86,18 @@ impl Registry {
         registry.every(changes::POLL_INTERVAL, |registry| async move { registry.poll().await });
         let save_key_uses = |registry: Self| async move { registry.save_key_uses().await };
         registry.every(Duration::from_secs(1), save_key_uses);
+        registry.start_relay();
+        registry.start_call_log();
         Ok(registry)
     }
 
     /// Ends the background work, waits for launched commands to exit, and closes the database.
     pub async fn shut_down(&self) {
         self.0.stopping.cancel();
+        self.0.relay.halt();
         self.0.tasks.close();
         self.0.tasks.wait().await;
+        self.save_calls().await;
         self.save_key_uses().await;
         self.0.store.close().await;
     }
@@ -132,4 +152,12 @@ impl Registry {
 /// A stored time as the API shows it.
 pub(crate) fn rfc3339(milliseconds: i64) -> String {
     format!("{:.3}", jiff::Timestamp::from_millisecond(milliseconds).unwrap_or_default())
+}
+
+/// A count from a query, as the tables take it.
+fn bounded(name: &str, given: Option<u64>, default: u64, most: u64) -> Result<i64, InvalidInput> {
+    let count = Some(given.unwrap_or(default)).filter(|count| (1..=most).contains(count));
+    count
+        .map(u64::cast_signed)
+        .ok_or_else(|| InvalidInput::new(name, format!("must be from 1 to {most}")))
 }

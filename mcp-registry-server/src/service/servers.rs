@@ -41,6 +41,7 @@ pub struct Server {
     /// The whole definitions from the last successful discovery.
     pub tools: Option<Arc<[Tool]>>,
     pub(crate) standing: Standing,
+    pub(crate) review: super::Review,
 }
 
 impl Server {
@@ -104,6 +105,7 @@ impl Registry {
             standing: Standing::default().after(None, &settings, &sent),
             settings,
             tools: None,
+            review: Default::default(),
         };
         let mut write = self.0.store.begin().await?;
         write.insert_server(&server).await?;

@@ -46,6 +46,11 @@ impl StoredKey {
 }
 
 impl Store {
+    pub(crate) async fn is_key_valid(&self, id: i64) -> Result<bool, Error> {
+        let query = sqlx::query("SELECT 1 FROM api_keys WHERE id = $1 AND valid = 1").bind(id);
+        Ok(query.fetch_optional(&self.database.readers).await?.is_some())
+    }
+
     pub(crate) async fn key_by_hash(&self, hash: &[u8]) -> Result<Option<StoredKey>, Error> {
         let query = sqlx::query("SELECT * FROM api_keys WHERE hash = $1").bind(hash);
         let row = query.fetch_optional(&self.database.readers).await?;

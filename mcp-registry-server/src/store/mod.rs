@@ -3,13 +3,16 @@
 //! Reads are methods of [`Store`] and writes of [`Write`]. A `Write` holds the registry's one write
 //! lock, so whatever is read while it lives, through either, is current until it commits.
 
+mod calls;
 mod changes;
+mod client_sessions;
 mod database;
 mod keys;
 mod projects;
 mod registry;
 mod server_tools;
 mod servers;
+mod tool_events;
 
 use sqlx::{Any, Transaction};
 
@@ -65,6 +68,11 @@ impl Write<'_> {
 /// Now, as the tables hold times.
 pub(crate) fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
+}
+
+/// The bound below which a page of numbered rows begins.
+fn below(number: Option<u64>) -> i64 {
+    number.and_then(|number| number.try_into().ok()).unwrap_or(i64::MAX)
 }
 
 pub(crate) fn new_id() -> String {

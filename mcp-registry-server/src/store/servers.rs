@@ -8,7 +8,7 @@ use crate::{EncryptionKey, Error, Server, cipher::Cipher, service::Standing};
 macro_rules! select_servers {
     ($rest:literal) => {
         sqlx::query(concat!(
-            "SELECT id, project_id, revision, connected, sealed, definitions FROM servers \
+            "SELECT id, project_id, revision, connected, sealed, server_tools.* FROM servers \
              LEFT JOIN server_tools ON server_id = id ",
             $rest
         ))
@@ -120,12 +120,13 @@ impl Store {
     fn server_from(&self, row: &AnyRow) -> Result<Server, Error> {
         let id: String = row.try_get("id")?;
         let (settings, standing) = self.unseal(&id, row.try_get("sealed")?)?;
-        let tools: Option<String> = row.try_get("definitions")?;
+        let (tools, review) = super::server_tools::tools_from(row)?;
         Ok(Server {
             project_id: row.try_get("project_id")?,
             revision: row.try_get::<i64, _>("revision")?.cast_unsigned(),
             connected: row.try_get::<i64, _>("connected")? != 0,
-            tools: tools.map(|tools| from_json("tool list", tools.as_bytes())).transpose()?,
+            tools,
+            review,
             id,
             settings,
             standing,

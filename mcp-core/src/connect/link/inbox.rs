@@ -178,6 +178,12 @@ impl Inbox {
         {
             notification.params.insert("progressToken".into(), token);
         }
+        // A server's log, like its errors, often quotes the credential that it was given.
+        if notification.method == Notification::LOG
+            && let Some(data) = notification.params.get_mut("data")
+        {
+            *data = self.context.redactor.scrub_json(data.clone());
+        }
         if sink.is_none() {
             self.subscribers.publish(&notification);
         }

@@ -41,6 +41,9 @@ pub struct Args {
 
     #[command(flatten)]
     limits: Limits,
+
+    #[command(flatten)]
+    gateway: crate::gateway_args::GatewayArgs,
 }
 
 #[derive(Subcommand)]
@@ -174,6 +177,7 @@ impl Args {
         config.limits.max_pages = limits.max_pages;
         config.limits.connect_timeout = Duration::from_secs(limits.connect_timeout);
         config.limits.call_timeout = Duration::from_secs(limits.call_timeout);
+        config.gateway = self.gateway.config();
         Ok(config)
     }
 }
@@ -201,10 +205,10 @@ fn defaults() -> Config {
     Config::new("")
 }
 
-fn positive() -> RangedU64ValueParser<usize> {
+pub fn positive() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..)
 }
 
-fn seconds() -> RangedU64ValueParser {
+pub fn seconds() -> RangedU64ValueParser {
     RangedU64ValueParser::new().range(1..=86_400)
 }

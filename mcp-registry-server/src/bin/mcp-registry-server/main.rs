@@ -1,6 +1,7 @@
 //! The `mcp-registry-server` command.
 
 mod args;
+mod gateway_args;
 mod login;
 
 use std::{

@@ -1,0 +1,124 @@
+use std::time::Duration;
+
+use mcp_core::HttpUrl;
+use mcp_registry_server::GatewayConfig;
+
+use crate::args::{positive, seconds};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Gateway")]
+pub struct GatewayArgs {
+    /// A host name that clients use for the gateway, or * for any; repeatable. localhost and IP addresses always work
+    #[arg(long, env = "MCP_REGISTRY_ALLOW_HOST", value_name = "NAME")]
+    #[arg(value_delimiter = ',', value_parser = host)]
+    allow_host: Vec<String>,
+
+    /// The origin of web pages that may use the gateway; repeatable
+    #[arg(long, env = "MCP_REGISTRY_ALLOW_ORIGIN", value_name = "URL", value_delimiter = ',')]
+    allow_origin: Vec<HttpUrl>,
+
+    /// Requests and event streams at once
+    #[arg(long, env = "MCP_REGISTRY_MAX_REQUESTS", value_name = "N", value_parser = positive())]
+    #[arg(default_value_t = defaults().max_requests)]
+    max_requests: usize,
+
+    /// Those of one key
+    #[arg(long, env = "MCP_REGISTRY_MAX_REQUESTS_PER_KEY", value_name = "N", value_parser = positive())]
+    #[arg(default_value_t = defaults().max_requests_per_key)]
+    max_requests_per_key: usize,
+
+    /// Requests at once to one process or session
+    #[arg(long, env = "MCP_REGISTRY_MAX_REQUESTS_PER_UPSTREAM", value_name = "N", value_parser = positive())]
+    #[arg(default_value_t = defaults().max_requests_per_upstream)]
+    max_requests_per_upstream: usize,
+
+    /// Launched servers that run at once
+    #[arg(long, env = "MCP_REGISTRY_MAX_PROCESSES", value_name = "N", value_parser = positive())]
+    #[arg(default_value_t = defaults().max_processes)]
+    max_processes: usize,
+
+    /// Those of one key
+    #[arg(long, env = "MCP_REGISTRY_MAX_PROCESSES_PER_KEY", value_name = "N", value_parser = positive())]
+    #[arg(default_value_t = defaults().max_processes_per_key)]
+    max_processes_per_key: usize,
+
+    /// Open sessions with HTTP servers
+    #[arg(long, env = "MCP_REGISTRY_MAX_SESSIONS", value_name = "N", value_parser = positive())]
+    #[arg(default_value_t = defaults().max_sessions)]
+    max_sessions: usize,
+
+    /// Those of one key
+    #[arg(long, env = "MCP_REGISTRY_MAX_SESSIONS_PER_KEY", value_name = "N", value_parser = positive())]
+    #[arg(default_value_t = defaults().max_sessions_per_key)]
+    max_sessions_per_key: usize,
+
+    /// The time after which a process or session with no request or listener is ended
+    #[arg(long, env = "MCP_REGISTRY_IDLE_TIMEOUT", value_name = "SECONDS", value_parser = seconds())]
+    #[arg(default_value_t = defaults().idle_timeout.as_secs())]
+    idle_timeout: u64,
+
+    /// The time between listings of a server that is in use
+    #[arg(long, env = "MCP_REGISTRY_REFRESH_INTERVAL", value_name = "SECONDS", value_parser = seconds())]
+    #[arg(default_value_t = defaults().refresh_interval.as_secs())]
+    refresh_interval: u64,
+
+    /// The age of a listing beyond which a call to a pinned server lists first; 0 for every call
+    #[arg(long, env = "MCP_REGISTRY_PIN_CHECK_INTERVAL", value_name = "SECONDS")]
+    #[arg(default_value_t = defaults().pin_check_interval.as_secs(), value_parser = seconds_or_none())]
+    pin_check_interval: u64,
+
+    /// The time that the merged list waits for a server whose tools are not known yet
+    #[arg(long, env = "MCP_REGISTRY_LIST_WAIT", value_name = "SECONDS")]
+    #[arg(default_value_t = defaults().list_wait.as_secs(), value_parser = seconds_or_none())]
+    list_wait: u64,
+
+    /// The calls that the log keeps for each project
+    #[arg(long, env = "MCP_REGISTRY_CALL_LOG_ROWS", value_name = "N", value_parser = positive())]
+    #[arg(default_value_t = defaults().call_log_rows)]
+    call_log_rows: usize,
+
+    /// The time for which the log keeps a call
+    #[arg(long, env = "MCP_REGISTRY_CALL_LOG_DAYS", value_name = "DAYS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=36_500))]
+    #[arg(default_value_t = defaults().call_log_age.as_secs() / DAY)]
+    call_log_days: u64,
+}
+
+const DAY: u64 = 86_400;
+
+impl GatewayArgs {
+    pub fn config(&self) -> GatewayConfig {
+        let mut config = defaults();
+        config.allow_hosts.clone_from(&self.allow_host);
+        config.allow_origins = self.allow_origin.iter().map(HttpUrl::origin).collect();
+        config.max_requests = self.max_requests;
+        config.max_requests_per_key = self.max_requests_per_key;
+        config.max_requests_per_upstream = self.max_requests_per_upstream;
+        config.max_processes = self.max_processes;
+        config.max_processes_per_key = self.max_processes_per_key;
+        config.max_sessions = self.max_sessions;
+        config.max_sessions_per_key = self.max_sessions_per_key;
+        config.idle_timeout = Duration::from_secs(self.idle_timeout);
+        config.refresh_interval = Duration::from_secs(self.refresh_interval);
+        config.pin_check_interval = Duration::from_secs(self.pin_check_interval);
+        config.list_wait = Duration::from_secs(self.list_wait);
+        config.call_log_rows = self.call_log_rows;
+        config.call_log_age = Duration::from_secs(self.call_log_days * DAY);
+        config
+    }
+}
+
+/// People also write the port, or the whole URL.
+fn host(text: &str) -> Result<String, &'static str> {
+    let uri = text.trim().parse::<http::Uri>().ok();
+    let host = uri.as_ref().and_then(|uri| uri.host().or((uri == "*").then_some("*")));
+    host.map(str::to_owned).ok_or("expected a host name such as registry.example.com")
+}
+
+fn seconds_or_none() -> clap::builder::RangedU64ValueParser {
+    clap::value_parser!(u64).range(0..=DAY)
+}
+
+fn defaults() -> GatewayConfig {
+    GatewayConfig::default()
+}

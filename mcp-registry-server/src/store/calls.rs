@@ -1,0 +1,146 @@
+//! The call log. No replica holds it in memory, so its writes take no turn with the others'.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use mcp_core::registry::{CallQuery, LoggedCall};
+use sqlx::{AnyConnection, Row, any::AnyRow};
+
+use super::{Store, below, damaged};
+use crate::{
+    Error,
+    service::{CallRecord, rfc3339},
+};
+
+const COLUMNS: usize = 8;
+
+/// Statements by their number of rows. A few sizes keep them prepared, and SQLite looks parameters
+/// up in time that grows with their number.
+static INSERTS: LazyLock<[(usize, String); 3]> = LazyLock::new(|| {
+    [32, 6, 1].map(|rows| {
+        let row = |index: usize| {
+            let values = (0..COLUMNS).map(|column| format!(", ${}", 3 + index * COLUMNS + column));
+            format!("($1, $2 + {index}{})", values.collect::<String>())
+        };
+        let values = (0..rows).map(row).collect::<Vec<_>>().join(", ");
+        let columns = "project_id, number, started_at, key_id, key_name, server_id, server_name, \
+            tool, outcome, microseconds";
+        (rows, format!("INSERT INTO calls ({columns}) VALUES {values}"))
+    })
+});
+
+impl Store {
+    /// Appends all or none, and keeps the last `kept` calls of each project.
+    pub(crate) async fn add_calls(&self, calls: &[CallRecord], kept: i64) -> Result<(), Error> {
+        // In one order, so that replicas cannot deadlock on the counters.
+        let mut projects = BTreeMap::<_, Vec<_>>::new();
+        for call in calls {
+            projects.entry(call.who.project_id()).or_default().push(call);
+        }
+        self.database.check_present()?;
+        let mut transaction = self.database.writer.begin().await?;
+        for (project_id, calls) in projects {
+            let count = sqlx::query_scalar(
+                "INSERT INTO call_counters (project_id, last) SELECT id, $2 FROM projects \
+                 WHERE id = $1 ON CONFLICT (project_id) \
+                 DO UPDATE SET last = call_counters.last + $2 RETURNING last",
+            );
+            let count = count.bind(project_id).bind(calls.len() as i64);
+            // The project may have been deleted since.
+            let Some::<i64>(last) = count.fetch_optional(&mut *transaction).await? else {
+                continue;
+            };
+            insert(&mut transaction, project_id, last, &calls).await?;
+            let trim = sqlx::query("DELETE FROM calls WHERE project_id = $1 AND number <= $2");
+            trim.bind(project_id).bind(last - kept).execute(&mut *transaction).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    pub(crate) async fn delete_calls_before(&self, time: i64) -> Result<(), Error> {
+        let query = sqlx::query("DELETE FROM calls WHERE started_at < $1").bind(time);
+        query.execute(&self.database.writer).await?;
+        Ok(())
+    }
+
+    /// Newest first. `query.server` is an id or the name at the time, and `outcomes` any text that
+    /// holds each wanted one between spaces.
+    pub(crate) async fn calls(
+        &self,
+        project_id: &str,
+        query: &CallQuery,
+        outcomes: &str,
+        since: i64,
+        limit: i64,
+    ) -> Result<Vec<LoggedCall>, Error> {
+        let rows = sqlx::query(
+            "SELECT * FROM calls WHERE project_id = $1 AND number < $2 AND started_at >= $3 \
+             AND ($4 IS NULL OR server_id = $4 OR server_name = $4) AND ($5 IS NULL OR tool = $5) \
+             AND ($6 IS NULL OR key_id = $6) AND $7 LIKE '% ' || outcome || ' %' \
+             ORDER BY number DESC LIMIT $8",
+        );
+        let rows = rows.bind(project_id).bind(below(query.before)).bind(since);
+        let rows =
+            rows.bind(query.server.as_deref()).bind(query.tool.as_deref()).bind(query.key_id);
+        let rows = rows.bind(outcomes).bind(limit).fetch_all(&self.database.readers).await?;
+        rows.iter().map(call_from).collect()
+    }
+
+    /// The number of each bucket of `width` from `since` on, an outcome, and its count there.
+    pub(crate) async fn call_counts(
+        &self,
+        project_id: &str,
+        server: Option<&str>,
+        since: i64,
+        width: i64,
+    ) -> Result<Vec<(i64, String, i64)>, Error> {
+        let query = sqlx::query_as(
+            "SELECT started_at / $4, outcome, count(*) FROM calls WHERE project_id = $1 \
+             AND started_at >= $3 AND ($2 IS NULL OR server_id = $2 OR server_name = $2) \
+             GROUP BY 1, 2",
+        );
+        let query = query.bind(project_id).bind(server).bind(since).bind(width);
+        Ok(query.fetch_all(&self.database.readers).await?)
+    }
+}
+
+async fn insert(
+    connection: &mut AnyConnection,
+    project_id: &str,
+    last: i64,
+    mut calls: &[&CallRecord],
+) -> Result<(), Error> {
+    for (rows, statement) in &*INSERTS {
+        while let Some((batch, rest)) = calls.split_at_checked(*rows) {
+            let first = last + 1 - calls.len() as i64;
+            let mut query = sqlx::query(statement.as_str()).bind(project_id).bind(first);
+            for call in batch {
+                let server = call.server.as_deref();
+                query = (query.bind(call.started_at))
+                    .bind(call.who.key_id())
+                    .bind(call.who.key_name())
+                    .bind(server.map(|server| server.id.as_str()))
+                    .bind(server.map(|server| server.settings.name.as_str()))
+                    .bind(call.tool.as_str())
+                    .bind(call.outcome.to_string())
+                    .bind(call.duration.as_micros() as i64);
+            }
+            query.execute(&mut *connection).await?;
+            calls = rest;
+        }
+    }
+    Ok(())
+}
+
+fn call_from(row: &AnyRow) -> Result<LoggedCall, Error> {
+    Ok(LoggedCall {
+        number: row.try_get::<i64, _>("number")?.cast_unsigned(),
+        time: rfc3339(row.try_get("started_at")?),
+        key_id: row.try_get("key_id")?,
+        key_name: row.try_get("key_name")?,
+        server_id: row.try_get("server_id")?,
+        server_name: row.try_get("server_name")?,
+        tool: row.try_get("tool")?,
+        outcome: row.try_get::<String, _>("outcome")?.parse().map_err(|_| damaged("call log"))?,
+        duration_ms: row.try_get::<i64, _>("microseconds")? as f64 / 1000.0,
+    })
+}
