@@ -44,10 +44,11 @@ async fn schemathesis_finds_no_fault_and_no_reply_outside_the_schema(storage: St
         (path.rsplit('/').next().unwrap(), &made["project"]["id"], &made["apiKey"]["id"]);
     let real_ids = format!("[parameters]\nid = {id:?}\nprojectId = {project}\napiKeyId = {key}\n");
 
-    // A made-up record must never be connected to, so that route runs first, on our own server.
-    schemathesis(&storage, &registry, &real_ids, &["--include-path-regex=/connect$"]).await;
+    // A made-up record must never be connected to, so the routes that do run first, on our own server.
+    schemathesis(&storage, &registry, &real_ids, &["--include-path-regex=/(connect|call-tool)$"])
+        .await;
     assert!(!server.requests("tools/list").is_empty());
-    let others = "--exclude-path-regex=/connect$";
+    let others = "--exclude-path-regex=/(connect|call-tool)$";
     schemathesis(&storage, &registry, &real_ids, &[others, "--exclude-method=DELETE"]).await;
     schemathesis(&storage, &registry, "", &[others]).await;
 }
