@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Principal, Registry};
 
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A key from `CONFIDENT_API_KEY` or `Authorization: Bearer`, acting in `X-Project-Id` if it may.
@@ -83,10 +84,15 @@ impl<T: DeserializeOwned + Default> FromRequest<Registry> for OptionalBody<T> {
 
 /// The whole body, if it is at most `limit` bytes and comes in good time.
 pub(crate) async fn read_body(request: Request, limit: usize) -> Result<bytes::Bytes, Error> {
-    let body = Limited::new(request.into_body(), limit).collect();
-    match tokio::time::timeout(BODY_TIMEOUT, body).await {
+    let mut body = request.into_body();
+    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(&mut body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Error::TooLarge(limit)),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => {
+            // Most clients read no reply until they have sent all, and would see only a reset.
+            let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+            tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, discard));
+            Err(Error::TooLarge(limit))
+        }
         _ => Err(InvalidInput::general("the body broke off or took over 30 s to arrive").into()),
     }
 }

@@ -156,6 +156,24 @@ async fn odd_ids_and_text_never_reach_the_database(storage: Storage) {
 }
 
 #[tokio::test]
+async fn a_client_that_sends_all_of_a_huge_body_first_still_gets_the_refusal() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let (address, size) = (registry.url.trim_start_matches("http://"), 20 << 20);
+    let head = format!(
+        "POST {SERVERS} HTTP/1.1\r\nHost: {address}\r\nAuthorization: Bearer {}",
+        registry.key
+    );
+    let request = format!("{head}\r\nContent-Length: {size}\r\n\r\n{}", "x".repeat(size));
+    let mut socket = tokio::net::TcpStream::connect(address).await.unwrap();
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut status = [0; 12];
+    socket.read_exact(&mut status).await.unwrap();
+    assert_eq!(&status, b"HTTP/1.1 413");
+}
+
+#[tokio::test]
 async fn a_body_with_a_byte_order_mark_is_ordinary() {
     let storage = Storage::sqlite();
     let registry = storage.start().await;
