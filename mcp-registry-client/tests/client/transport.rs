@@ -98,7 +98,8 @@ async fn the_hosted_service_is_searched_page_by_page() {
 
 #[tokio::test]
 async fn only_what_is_safe_to_repeat_is_sent_again() {
-    let faults: [(fn() -> Response, usize, usize); 5] = [
+    type Fault = fn() -> Response;
+    let faults: [(Fault, usize, usize); 5] = [
         (|| failure(429, "busy"), 3, 3),
         (|| failure(503, "no database"), 3, 1),
         (broken_off, 3, 1),
