@@ -11,7 +11,9 @@ pub enum InvalidValue {
     )]
     HeaderName,
     /// HTTP cannot carry the value of the named header.
-    #[error("the value of header `{0}` holds a control character or text outside ASCII, such as a line break or a no-break space")]
+    #[error(
+        "the value of header `{0}` holds a control character or text outside ASCII, such as a line break or a no-break space"
+    )]
     HeaderValue(String),
     /// The named header belongs to HTTP or to MCP itself.
     #[error("header `{0}` is set by the connection itself and cannot be configured")]

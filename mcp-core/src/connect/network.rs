@@ -16,6 +16,9 @@ pub enum Trust {
     Application,
     /// An operator did: commands and private addresses are allowed.
     Trusted,
+    /// An operator did, but an earlier session [found the server](super::Session::reached_open_network)
+    /// on an open network, where it must stay. A configured token URL may still be private.
+    TrustedIfOpen,
     /// Someone else did: only public addresses and allowed networks are.
     Untrusted,
 }

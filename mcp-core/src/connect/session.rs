@@ -138,12 +138,9 @@ impl Session {
         !(connection.server.is_modern() && connection.link.is_streamable_http())
     }
 
-    /// Whether a guarded session found its server, and any token URL, at a public address or in an
-    /// allowed network.
+    /// Whether a guarded session found its server at a public address or in an allowed network.
     pub fn reached_open_network(&self) -> bool {
-        let context = &self.0.context;
-        context.web.get().is_some_and(Web::is_open)
-            && !context.client_tokens.as_ref().is_some_and(|tokens| tokens.went_inside())
+        self.0.context.web.get().is_some_and(Web::is_open)
     }
 
     /// The discovered issuer that the client secret goes to, for the life of the session. Put it in

@@ -66,7 +66,7 @@ impl Web {
     pub async fn for_server(pools: &Arc<Pools>, url: &Url, trust: Trust) -> Result<Self, Error> {
         let reach = match trust {
             Trust::Application => Reach::Anywhere,
-            Trust::Untrusted => Reach::Open,
+            Trust::Untrusted | Trust::TrustedIfOpen => Reach::Open,
             Trust::Trusted => match pools.open.guard.lookup(url.host_str().unwrap_or("")).await {
                 Ok(_) => Reach::Open,
                 Err(error) if error.kind() == ErrorKind::Untrusted => Reach::Private,

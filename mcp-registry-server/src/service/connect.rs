@@ -2,7 +2,7 @@
 
 use mcp_core::{
     Headers, Tool, Transport,
-    connect::{self, ErrorKind, Session, Stage, ToolList, Trust},
+    connect::{self, ErrorKind, Session, Stage, ToolList},
     registry::{ConnectStage, McpServerConnection, McpServerTool},
 };
 use tokio::time::{Instant, timeout_at};
@@ -120,9 +120,8 @@ impl Registry {
             http.client_credentials.take_if(|_| user_headers.get("authorization").is_some());
             http.headers.insert("Via", self.via()).expect("it is a plain header");
         }
-        let trust = if server.standing.may_go_inside() { Trust::Trusted } else { Trust::Untrusted };
         let builder = self.0.connector.session(transport).name(&server.settings.name);
-        let connected = builder.trust(trust).connect().await;
+        let connected = builder.trust(server.standing.trust()).connect().await;
         let (public, issuer) = match &connected {
             Ok(session) => (session.reached_open_network(), session.issuer()),
             Err(error) => (false, error.issuer()),

@@ -2,6 +2,7 @@
 
 use mcp_core::{
     HttpUrl, Secret, TokenEndpoint, Transport,
+    connect::Trust,
     registry::{ConnectStage, McpServerUpdate, Role, ServerSettings},
 };
 use serde::{Deserialize, Serialize};
@@ -144,9 +145,13 @@ impl Standing {
         self.trusted_revision == Some(revision)
     }
 
-    /// Whether the target may use the registry's own host and private network.
-    pub(super) fn may_go_inside(&self) -> bool {
-        self.trusted && !self.reached_public
+    /// How far the target may use the registry's own host and private network.
+    pub(super) fn trust(&self) -> Trust {
+        match (self.trusted, self.reached_public) {
+            (false, _) => Trust::Untrusted,
+            (true, false) => Trust::Trusted,
+            (true, true) => Trust::TrustedIfOpen,
+        }
     }
 
     /// The transport to connect with, unless someone's credentials would reach a new destination.

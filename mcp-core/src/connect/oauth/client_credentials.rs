@@ -54,12 +54,6 @@ impl ClientTokens {
         self.issuer.get().map(String::as_str)
     }
 
-    /// Whether a configured token URL led where only trust can go.
-    pub fn went_inside(&self) -> bool {
-        matches!(self.credentials.endpoint, TokenEndpoint::Url(_))
-            && self.endpoint.get().is_some_and(|(fetcher, _)| !fetcher.web.is_open())
-    }
-
     /// Gets the first token ahead of the handshake, whose own deadlines are short.
     pub async fn prepare(&self) -> Result<(), Error> {
         if self.endpoint.initialized() { Ok(()) } else { self.renew().await }
@@ -130,6 +124,7 @@ impl ClientTokens {
                 (url, if trust == Trust::Untrusted { Trust::Trusted } else { trust }, true)
             }
         };
+        let trust = if trust == Trust::TrustedIfOpen { Trust::Trusted } else { trust };
         let web = Web::for_server(&connector.pools, &url, trust).await;
         fetcher.web =
             web.map_err(|error| error.while_getting_token(&describe("token endpoint", &url)))?;

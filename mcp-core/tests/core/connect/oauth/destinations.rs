@@ -78,7 +78,9 @@ async fn only_an_operators_own_endpoint_may_be_private_when_the_server_is_not() 
         (app(), Trust::Untrusted, Err(ErrorKind::Untrusted)),
         (app(), Trust::Trusted, Err(ErrorKind::Forbidden)),
         (app_at(&private), Trust::Untrusted, Err(ErrorKind::Untrusted)),
-        (app_at(&private), Trust::Trusted, Ok(false)),
+        (app_at(&private), Trust::Trusted, Ok(true)),
+        (app_at(&private), Trust::TrustedIfOpen, Ok(true)),
+        (app(), Trust::TrustedIfOpen, Err(ErrorKind::Untrusted)),
         (azure, Trust::Untrusted, Ok(true)),
     ] {
         let transport = http(&server.url()).client_credentials(credentials);
