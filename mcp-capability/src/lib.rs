@@ -42,6 +42,7 @@
 //! | `local` | the local side and [`McpToolset`], on rmcp | yes |
 //! | `config` | reading the config files of MCP clients | yes |
 //! | `in-process` | an rmcp server in this process as the local side | no |
+//! | `sign-in` | signing a person in through the browser | no |
 //! | `cli` | the `mcp-agent` command | no |
 
 mod agent;

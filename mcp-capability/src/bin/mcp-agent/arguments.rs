@@ -61,7 +61,7 @@ pub struct Arguments {
     pub journal: Option<PathBuf>,
 
     /// Print completions for this shell
-    #[arg(long, value_name = "SHELL", hide = true, exclusive = true)]
+    #[arg(long, value_name = "SHELL", hide = true)]
     pub completions: Option<Shell>,
 
     /// What to ask, or - to read it from standard input
