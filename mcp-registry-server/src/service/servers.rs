@@ -14,10 +14,7 @@ use mcp_core::{
 use parking_lot::Mutex;
 
 use super::{Change, Principal, Registry, Standing, standing::Sent};
-use crate::{
-    Error, request_id,
-    store::{Selection, new_id},
-};
+use crate::{Error, request_id, store::Selection};
 
 const NO_SUCH_SERVER: Error = Error::NotFound("MCP server in this project");
 const MAX_SEARCH_BYTES: usize = 2000;
@@ -95,18 +92,7 @@ impl Registry {
     /// Stores a server without connecting to it. For editors.
     pub async fn create_server(&self, who: &Principal, new: NewMcpServer) -> Result<Server, Error> {
         who.require(Role::Editor)?;
-        let sent = Sent::new(who.role(), new.fields());
-        let settings = ServerSettings::new(new, &self.0.config.input_limits)?;
-        let server = Server {
-            id: new_id(),
-            project_id: who.project_id().into(),
-            revision: 1,
-            connected: false,
-            standing: Standing::default().after(None, &settings, &sent),
-            settings,
-            tools: None,
-            review: Default::default(),
-        };
+        let server = self.new_server(who, new)?;
         let mut write = self.0.store.begin().await?;
         write.insert_server(&server).await?;
         self.commit(write, server.change()).await?;

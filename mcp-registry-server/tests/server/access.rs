@@ -27,6 +27,7 @@ async fn every_described_route_checks_the_key_and_its_role() {
     for (path, operations) in paths.iter().filter(|(path, _)| path.starts_with("/v2")) {
         let for_operators =
             ["/v2/projects", "/v2/organization", "/trust"].iter().any(|p| path.contains(p));
+        let for_callers = path.ends_with("/call-tool");
         let path = path.replace("{apiKeyId}", "1");
         for method in operations.as_object().unwrap().keys() {
             let method: Method = method.to_uppercase().parse().unwrap();
@@ -35,7 +36,7 @@ async fn every_described_route_checks_the_key_and_its_role() {
             let send = |api: &Api| Reply::to(api.request(method.clone(), &path).json(&body));
             Reply::to(registry.anonymous(method.clone(), &path)).await.error(401);
             send(&registry.with_key("unknown")).await.error(401);
-            send(&caller).await.error(403);
+            assert_eq!(send(&caller).await.status == 403, !for_callers, "{method} {path}");
             assert_eq!(send(&editor).await.status == 403, for_operators, "{method} {path}");
         }
     }
