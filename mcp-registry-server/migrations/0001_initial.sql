@@ -43,6 +43,15 @@ CREATE TABLE api_keys (
 );
 CREATE INDEX api_keys_by_project ON api_keys (project_id, id);
 
+-- Browsers that are signed in to the console. `proof` hashes the cookie with the key's hash.
+CREATE TABLE sign_ins (
+    proof BYTEA PRIMARY KEY,
+    key_id BIGINT NOT NULL,
+    origin TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX sign_ins_by_key ON sign_ins (key_id, expires_at);
+
 CREATE TABLE servers (
     id TEXT PRIMARY KEY,
     project_id TEXT NOT NULL REFERENCES projects (id) ON DELETE CASCADE,

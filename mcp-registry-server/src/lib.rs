@@ -35,6 +35,7 @@
 mod api;
 mod cipher;
 mod config;
+mod console;
 mod error;
 mod gateway;
 mod key_file;
@@ -64,6 +65,7 @@ pub fn router(registry: &Registry) -> Router {
     let on_panic = |_| Error::Internal("a handler panicked".into()).into_response();
     api::routes()
         .merge(gateway::routes())
+        .merge(console::routes(registry))
         .fallback(async || Error::NotFound("route"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)
         .layer(CatchPanicLayer::custom(on_panic))

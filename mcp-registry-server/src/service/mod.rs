@@ -12,6 +12,7 @@ mod projects;
 mod relay;
 mod review;
 mod servers;
+mod sign_ins;
 mod standing;
 
 use std::{sync::Arc, time::Duration};
@@ -28,6 +29,7 @@ pub(crate) use self::{
         Scope,
     },
     review::Review,
+    sign_ins::SIGN_IN_SECONDS,
     standing::Standing,
 };
 pub use self::{changes::Change, connect::ConnectFailure, principal::Principal, servers::Server};

@@ -101,7 +101,7 @@ impl Principal {
 
 pub(super) struct Authenticator {
     /// The hash of the configured operator key, which the database never sees.
-    configured_hash: Option<[u8; 32]>,
+    pub(super) configured_hash: Option<[u8; 32]>,
     configured_key: OnceLock<Arc<Key>>,
     /// When keys were used, by id, until it is saved.
     uses: Mutex<HashMap<i64, i64>>,
@@ -136,8 +136,16 @@ impl Registry {
         key: &str,
         project_id: Option<&str>,
     ) -> Result<Principal, Error> {
+        self.authenticate_hash(hash(key.trim()), project_id).await
+    }
+
+    pub(super) async fn authenticate_hash(
+        &self,
+        hash: [u8; 32],
+        project_id: Option<&str>,
+    ) -> Result<Principal, Error> {
         self.check_ready().await?;
-        let key = self.find_key(hash(key.trim())).await?;
+        let key = self.find_key(hash).await?;
         let key = key.ok_or(Error::Unauthorized("this API key is not known"))?;
         let now = now();
         if !key.valid {

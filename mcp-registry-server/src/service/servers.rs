@@ -115,9 +115,23 @@ impl Registry {
         id: &str,
         update: McpServerUpdate,
     ) -> Result<Server, Error> {
+        self.update_server_at(who, id, update, None).await
+    }
+
+    /// Like [`Self::update_server`], but fails if the record has changed since `revision`.
+    pub async fn update_server_at(
+        &self,
+        who: &Principal,
+        id: &str,
+        update: McpServerUpdate,
+        revision: Option<u64>,
+    ) -> Result<Server, Error> {
         who.require(Role::Editor)?;
         let mut write = self.0.store.begin().await?;
         let old = self.server(who, id).await?;
+        if revision.is_some_and(|shown| shown != old.revision) {
+            return Err(Error::StaleRevision);
+        }
         let sent = Sent::new(who.role(), &update);
         let settings = old.settings.merge(update, &self.0.config.input_limits)?;
         let standing = old.standing.after(Some(&old.settings), &settings, &sent);

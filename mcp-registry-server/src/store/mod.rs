@@ -12,6 +12,7 @@ mod projects;
 mod registry;
 mod server_tools;
 mod servers;
+mod sign_ins;
 mod tool_events;
 
 use sqlx::{Any, Transaction};

@@ -7,6 +7,7 @@ mod access;
 #[cfg(all(unix, feature = "cli"))]
 mod binary;
 mod connect;
+mod console;
 mod interop;
 mod keeping_data;
 mod replicas;

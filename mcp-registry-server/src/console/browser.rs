@@ -1,0 +1,135 @@
+//! What a request says about the browser that sent it, and what every page asks of that browser.
+
+use axum::{
+    extract::{OriginalUri, Request},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+use mcp_core::HttpUrl;
+
+use super::page;
+use crate::{Error, Registry, service::SIGN_IN_SECONDS};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self' data:; media-src data:; form-action 'self'; base-uri 'none'; \
+    frame-ancestors 'none'";
+
+const PAGE_HEADERS: [(HeaderName, &str); 5] = [
+    (header::CONTENT_SECURITY_POLICY, POLICY),
+    (header::CACHE_CONTROL, "no-store"),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    // Under `no-referrer` a browser would send `Origin: null` with our own forms.
+    (header::REFERRER_POLICY, "same-origin"),
+    (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+];
+
+/// The path at which the browser sees the console, with no slash at the end.
+#[derive(Clone)]
+pub(super) struct Base(pub String);
+
+/// Refuses changes that another origin asks for, and sets the headers of every page.
+pub(super) async fn protect(mut request: Request, next: Next) -> Response {
+    let base = base(&request);
+    let mut response = if request.method().is_safe() || is_from_our_page(&request) {
+        request.extensions_mut().insert(Base(base.clone()));
+        next.run(request).await
+    } else {
+        let refusal = "this form was sent from another site, so nothing was changed";
+        page::Refusal::from(Error::Forbidden(refusal.into())).into_response()
+    };
+    response = page::explain_refusal(response, &base, None);
+    response.headers_mut().extend(PAGE_HEADERS.map(|(n, v)| (n, HeaderValue::from_static(v))));
+    response
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+/// What a proxy has cut from the path, and then what `Router::nest` has.
+fn base(request: &Request) -> String {
+    let ours = request.uri().path();
+    let whole = request.extensions().get::<OriginalUri>().map_or(ours, |uri| uri.path());
+    let nested = whole.strip_suffix(ours).unwrap_or(whole);
+    let proxied = text(request.headers(), "x-forwarded-prefix").unwrap_or_default();
+    let is_plain = |part: &&str| {
+        !part.is_empty() && part.chars().all(|c| c.is_ascii_graphic() && !"\\;?#".contains(c))
+    };
+    proxied.split('/').chain(nested.split('/')).filter(is_plain).flat_map(|p| ["/", p]).collect()
+}
+
+fn host(request: &Request) -> &str {
+    let authority = request.uri().authority().map(|authority| authority.as_str());
+    text(request.headers(), "host").or(authority).unwrap_or("localhost")
+}
+
+/// `same-site` is not enough: to a browser, every port of `localhost` is the same site.
+fn is_from_our_page(request: &Request) -> bool {
+    let headers = request.headers();
+    match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
+        (Some(site), _) => matches!(site, "same-origin" | "none"),
+        // Browsers leave `Sec-Fetch-Site` out over plain HTTP, except to a loopback address.
+        (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, theirs)| {
+            theirs == host(request) || Some(theirs) == text(headers, "x-forwarded-host")
+        }),
+        // Not a browser, so it holds no one else's cookie.
+        (None, None) => true,
+    }
+}
+
+/// The origin of the page that sent a form. Unlike `Host`, no proxy rewrites it.
+pub(super) fn origin(request: &Request) -> String {
+    let headers = request.headers();
+    let sent = text(headers, "origin").and_then(|origin| origin.parse::<HttpUrl>().ok());
+    sent.map(|url| url.origin()).unwrap_or_else(|| {
+        let is_secure = text(headers, "x-forwarded-proto") == Some("https");
+        format!("{}://{}", if is_secure { "https" } else { "http" }, host(request))
+    })
+}
+
+/// What the browser keeps: a ticket, and the project that an operator has switched to.
+pub(super) struct Cookie<'a> {
+    pub ticket: &'a str,
+    pub project_id: Option<&'a str>,
+}
+
+impl<'a> Cookie<'a> {
+    pub(super) fn read(registry: &Registry, headers: &'a HeaderMap) -> Option<Self> {
+        let value_of = |wanted: String| {
+            // Another application's cookie on this host need not be text.
+            let lines = headers.get_all(header::COOKIE).into_iter();
+            let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+            let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok());
+            pairs.find_map(|pair| pair.trim().strip_prefix(&wanted)?.strip_prefix('='))
+        };
+        let value = value_of(name(registry, true)).or_else(|| value_of(name(registry, false)))?;
+        let mut parts = value.split('~');
+        Some(Self { ticket: parts.next()?, project_id: parts.next() })
+    }
+
+    /// The header that stores it, or that removes it if the ticket is empty.
+    pub(super) fn header(
+        &self,
+        registry: &Registry,
+        origin: &str,
+        base: &str,
+    ) -> [(HeaderName, String); 1] {
+        let is_secure = origin.starts_with("https:");
+        let (name, ticket) = (name(registry, is_secure), self.ticket);
+        let project = self.project_id.map(|id| format!("~{id}")).unwrap_or_default();
+        let seconds = if ticket.is_empty() { 0 } else { SIGN_IN_SECONDS };
+        let path = if is_secure || base.is_empty() { "/" } else { base };
+        let secure = if is_secure { "; Secure" } else { "" };
+        let attributes = format!("Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
+        [(header::SET_COOKIE, format!("{name}={ticket}{project}; {attributes}"))]
+    }
+}
+
+/// Cookies ignore ports, so each registry has a name of its own. `__Host-` keeps sibling domains
+/// from setting it, and needs `Path=/`.
+fn name(registry: &Registry, is_secure: bool) -> String {
+    let [a, b, c, d, ..] = registry.signing_key("console cookie name");
+    let prefix = if is_secure { "__Host-" } else { "" };
+    format!("{prefix}mcp_registry_{:08x}", u32::from_be_bytes([a, b, c, d]))
+}

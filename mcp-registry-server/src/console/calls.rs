@@ -1,0 +1,96 @@
+//! The call log, under a plot of calls and errors over time.
+
+use askama::Template;
+use mcp_core::registry::{CallBucket, CallCountQuery, CallLog, CallOutcome, CallQuery};
+
+use super::{
+    page::{Reply, Section},
+    text::{self, url_encoded},
+    visit::{Visit, Visiting},
+};
+
+/// In the plot's own units, in which a bucket is 10 wide.
+const HEIGHT: u64 = 100;
+
+struct Span {
+    id: &'static str,
+    label: &'static str,
+    bucket_seconds: u64,
+    buckets: u64,
+}
+
+static SPANS: [Span; 3] = [
+    Span { id: "hour", label: "Last hour", bucket_seconds: 60, buckets: 60 },
+    Span { id: "day", label: "Last 24 hours", bucket_seconds: 1800, buckets: 48 },
+    Span { id: "week", label: "Last 7 days", bucket_seconds: 3 * 3600, buckets: 56 },
+];
+
+#[derive(Template)]
+#[template(path = "calls.html")]
+struct Calls<'a> {
+    visit: &'a Visit,
+    span: &'static Span,
+    buckets: Vec<CallBucket>,
+    /// The number of calls at the top of the plot.
+    scale: u64,
+    log: CallLog,
+}
+
+impl Calls<'_> {
+    /// This page's address with one parameter set.
+    fn link(&self, name: &str, value: impl ToString) -> String {
+        let kept = ["q", "failed", "span"].into_iter().filter(|kept| *kept != name);
+        let kept = kept.filter(|kept| self.visit.query.has(kept));
+        let kept: String = kept
+            .map(|kept| format!("{kept}={}&", url_encoded(self.visit.query.text(kept))))
+            .collect();
+        format!("?{kept}{name}={}", url_encoded(&value.to_string()))
+    }
+
+    /// One call among thousands still shows.
+    fn height(&self, count: &u64) -> u64 {
+        (count * HEIGHT).div_ceil(self.scale)
+    }
+
+    fn totals(&self) -> (u64, u64) {
+        self.buckets
+            .iter()
+            .fold((0, 0), |(calls, errors), it| (calls + it.calls, errors + it.errors))
+    }
+}
+
+fn describe(outcome: &CallOutcome) -> (String, &'static str) {
+    match outcome {
+        CallOutcome::Ok => ("Success".into(), "good"),
+        other => {
+            let words = text::sentence(&other.to_string().replace('_', " "));
+            (words.trim_end_matches('.').into(), if other.is_failure() { "bad" } else { "off" })
+        }
+    }
+}
+
+/// The next even number with one significant digit, so that the plot's middle line is round too.
+fn round_up(peak: u64) -> u64 {
+    peak.max(1).next_multiple_of(10_u64.pow(peak.max(1).ilog10())).next_multiple_of(2)
+}
+
+pub(super) async fn show(visit: Visiting) -> Reply {
+    let (query, who) = (&visit.query, &visit.who);
+    let span = SPANS.iter().find(|span| span.id == query.text("span")).unwrap_or(&SPANS[0]);
+    let server = query.has("q").then(|| query.text("q").to_owned());
+    let counted = CallCountQuery {
+        server: server.clone(),
+        bucket_seconds: Some(span.bucket_seconds),
+        buckets: Some(span.buckets),
+    };
+    let listed = CallQuery {
+        server,
+        failed: query.has("failed").then_some(true),
+        before: query.text("before").parse().ok(),
+        ..CallQuery::default()
+    };
+    let buckets = visit.registry.call_counts(who, counted).await?.buckets;
+    let log = visit.registry.calls(who, listed).await?;
+    let scale = round_up(buckets.iter().map(|bucket| bucket.calls).max().unwrap_or_default());
+    Ok(visit.page(Section::Calls, "Calls", &Calls { visit: &visit, span, buckets, scale, log }))
+}

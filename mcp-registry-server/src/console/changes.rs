@@ -1,0 +1,126 @@
+//! How a server's tools have changed: what awaits approval, and what came before.
+
+use std::time::{Duration, Instant};
+
+use askama::Template;
+use mcp_core::{
+    Json,
+    registry::{FieldChange, HistoryQuery, ToolApproval, ToolChange, ToolChangeKind, ToolHistory},
+};
+use similar::{ChangeTag, TextDiff};
+
+use super::{
+    page::{Reply, Section},
+    pager::Pager,
+    servers::{Heading, Tab},
+    text,
+    visit::{Visit, Visiting},
+};
+use crate::{Error, Server, api::extract::Path};
+
+const MAX_FIELDS: usize = 100;
+const MAX_CHANGES_OF_EVENT: usize = 10;
+/// For all the diffs of a page. After it, they mark more than has changed.
+const DIFF_TIME: Duration = Duration::from_millis(200);
+
+#[derive(Template)]
+#[template(path = "changes.html")]
+struct Changes<'a> {
+    visit: &'a Visit,
+    server: &'a Server,
+    heading: Heading<'a>,
+    is_stale: bool,
+    revision: u64,
+    pending: Vec<ToolChange>,
+    pager: Pager,
+    history: ToolHistory,
+    deadline: Instant,
+}
+
+/// One side of a field's diff.
+struct Side {
+    is_after: bool,
+    /// Each run of text, and whether the other side lacks it.
+    runs: Vec<(String, bool)>,
+}
+
+impl Changes<'_> {
+    fn sides(&self, field: &FieldChange) -> Vec<Side> {
+        let values = [&field.before, &field.after];
+        // With anything but two strings, the quotes can be the difference.
+        let are_strings = values.into_iter().flatten().all(|value| value.as_str().starts_with('"'));
+        let show = |value: &Json| match value.parse::<String>() {
+            Ok(string) if are_strings => text::visible(&string),
+            _ => text::indented(value),
+        };
+        match values.map(|value| value.as_ref().map(show)) {
+            [Some(before), Some(after)] => {
+                let diff =
+                    TextDiff::configure().deadline(self.deadline).diff_words(&before, &after);
+                let side = |is_after, other| {
+                    let mut runs: Vec<(String, bool)> = Vec::new();
+                    for word in diff.iter_all_changes().filter(|word| word.tag() != other) {
+                        let differs = word.tag() != ChangeTag::Equal;
+                        match runs.last_mut() {
+                            Some((run, kind)) if *kind == differs => *run += word.value(),
+                            _ => runs.push((word.value().into(), differs)),
+                        }
+                    }
+                    Side { is_after, runs }
+                };
+                vec![side(false, ChangeTag::Insert), side(true, ChangeTag::Delete)]
+            }
+            [before, after] => {
+                let is_after = after.is_some();
+                vec![Side { is_after, runs: vec![(before.or(after).unwrap_or_default(), false)] }]
+            }
+        }
+    }
+}
+
+fn tone(change: &ToolChange) -> &'static str {
+    match change.kind {
+        ToolChangeKind::Added => "good",
+        ToolChangeKind::Changed => "warn",
+        ToolChangeKind::Removed => "bad",
+    }
+}
+
+async fn page(visit: &Visit, id: &str, is_stale: bool) -> Reply {
+    let server = &visit.registry.server(&visit.who, id).await?;
+    let review = server.to_review();
+    let (pending, pager) = Pager::cut(&visit.query, review.pending);
+    let query = HistoryQuery { before: visit.query.text("before").parse().ok(), limit: None };
+    let changes = Changes {
+        heading: Heading::new(visit, server, Tab::Changes),
+        history: visit.registry.tool_history(&visit.who, id, query).await?,
+        revision: review.revision,
+        deadline: Instant::now() + DIFF_TIME,
+        visit,
+        server,
+        is_stale,
+        pending,
+        pager,
+    };
+    let mut response = visit.page(Section::Servers, &server.settings.name, &changes);
+    if is_stale {
+        *response.status_mut() = Error::StaleRevision.status_and_code().0;
+    }
+    Ok(response)
+}
+
+pub(super) async fn show(visit: Visiting, Path(id): Path<String>) -> Reply {
+    page(&visit, &id, false).await
+}
+
+pub(super) async fn approve(visit: Visiting, Path(id): Path<String>) -> Reply {
+    // A tool's name is in the address, where a browser leaves line breaks alone.
+    let tool = Some(visit.query.exact("tool")).filter(|name| !name.is_empty());
+    let tools = tool.map(|name| vec![name.to_owned()]);
+    let approval = ToolApproval { tools, revision: Some(visit.posted.revision()?) };
+    match visit.registry.approve_tools(&visit.who, &id, approval).await {
+        Ok(_) => Ok(visit.redirect(&format!("/servers/{id}/changes?done=approved"))),
+        Err(Error::StaleRevision) => page(&visit, &id, true).await,
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,121 @@
+//! What a form holds, and what is wrong with it.
+
+use std::collections::HashMap;
+
+use axum::{
+    body::Body,
+    extract::Request,
+    response::{IntoResponse, Response},
+};
+use http::{StatusCode, Uri};
+use mcp_core::registry::InvalidInput;
+
+use super::text::sentence;
+use crate::{Error, Registry, api::extract::read_body};
+
+/// The values of a form or a query string, by name.
+#[derive(Clone, Default)]
+pub(super) struct Fields(HashMap<String, String>);
+
+impl Fields {
+    pub(super) async fn read(registry: &Registry, body: Body) -> Result<Self, Error> {
+        Ok(Self::parse(&read_body(Request::new(body), registry.config().max_body_bytes).await?))
+    }
+
+    pub(super) fn of_query(uri: &Uri) -> Self {
+        Self::parse(uri.query().unwrap_or_default().as_bytes())
+    }
+
+    fn parse(encoded: &[u8]) -> Self {
+        Self(url::form_urlencoded::parse(encoded).into_owned().collect())
+    }
+
+    /// The value exactly as it came. One that is missing is empty.
+    pub(super) fn exact(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    /// The value without the white space that pasting brings along.
+    pub(super) fn text(&self, name: &str) -> &str {
+        self.exact(name).trim()
+    }
+
+    /// The value with line feeds again, where a browser sends CRLF.
+    pub(super) fn multiline(&self, name: &str) -> String {
+        self.exact(name).replace("\r\n", "\n")
+    }
+
+    pub(super) fn lines(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.exact(name).lines().map(str::trim).filter(|line| !line.is_empty())
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        !self.text(name).is_empty()
+    }
+
+    pub(super) fn set(&mut self, name: &str, value: impl ToString) {
+        self.0.insert(name.into(), value.to_string());
+    }
+
+    /// The revision that the page showed.
+    pub(super) fn revision(&self) -> Result<u64, InvalidInput> {
+        self.text("revision").parse().map_err(|_| InvalidInput::general("the form is incomplete"))
+    }
+}
+
+/// A form to show: new, or again with what was typed.
+#[derive(Default)]
+pub(super) struct Form {
+    pub fields: Fields,
+    status: StatusCode,
+    /// The field at fault, if one is, and the message.
+    fault: Option<(Option<String>, String)>,
+}
+
+impl Form {
+    pub(super) fn new(fields: Fields) -> Self {
+        Self { fields, ..Self::default() }
+    }
+
+    /// Even when the database is at fault the form comes back, so that no input is lost.
+    pub(super) fn refused(fields: Fields, error: &Error) -> Self {
+        error.log_cause();
+        let message = match error {
+            Error::Invalid(InvalidInput { field: Some(_), problem, .. }) => {
+                format!("this {problem}")
+            }
+            _ => error.to_string(),
+        };
+        let fault = Some((error.field().map(str::to_owned), sentence(&message)));
+        Self { fields, status: error.status_and_code().0, fault }
+    }
+
+    /// Moves the message for the API's field `from` to the control that stands for it.
+    pub(super) fn showing_at(mut self, from: &str, to: &str) -> Self {
+        if let Some((Some(field), _)) = &mut self.fault
+            && field == from
+        {
+            *field = to.into();
+        }
+        self
+    }
+
+    pub(super) fn error(&self, name: &str) -> Option<&str> {
+        let (field, message) = self.fault.as_ref()?;
+        (field.as_deref() == Some(name)).then_some(message)
+    }
+
+    /// The message that belongs to no one field.
+    pub(super) fn general_error(&self) -> Option<&str> {
+        let (field, message) = self.fault.as_ref()?;
+        field.is_none().then_some(message)
+    }
+
+    pub(super) fn is_refused(&self) -> bool {
+        self.fault.is_some()
+    }
+
+    pub(super) fn with_status(&self, page: Response) -> Response {
+        (self.status, page).into_response()
+    }
+}

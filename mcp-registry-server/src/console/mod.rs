@@ -1,0 +1,60 @@
+//! The web console: pages and forms over the methods of [`Registry`], with no rule of its own.
+//!
+//! Every page works without JavaScript, and no `GET` changes anything.
+
+mod access;
+mod arguments;
+mod assets;
+mod browser;
+mod calls;
+mod changes;
+mod command_line;
+mod editing;
+mod form;
+mod keys;
+mod masking;
+mod outcome;
+mod page;
+mod pager;
+mod projects;
+mod servers;
+mod settings;
+mod snippets;
+mod text;
+mod tools;
+mod visit;
+
+use axum::{
+    Router, middleware,
+    routing::{get, post},
+};
+
+use crate::Registry;
+
+pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
+    Router::new()
+        .route("/", get(servers::list))
+        .route("/servers", get(servers::list).post(editing::create))
+        .route("/servers/new", get(editing::blank))
+        .route("/servers/{id}", get(tools::list))
+        .route("/servers/{id}/tool", get(tools::show).post(tools::call))
+        .route("/servers/{id}/connect", get(tools::list).post(servers::connect))
+        .route("/servers/{id}/trust", get(servers::review_trust).post(servers::trust))
+        .route("/servers/{id}/use", get(snippets::for_server))
+        .route("/servers/{id}/settings", get(editing::show).post(editing::save))
+        .route("/servers/{id}/delete", get(servers::confirm_deletion).post(servers::delete))
+        .route("/servers/{id}/changes", get(changes::show).post(changes::approve))
+        .route("/calls", get(calls::show))
+        .route("/gateway", get(snippets::for_project))
+        .route("/keys", get(keys::list).post(keys::create))
+        .route("/keys/new", get(keys::blank))
+        .route("/keys/{id}/valid", post(keys::set_valid))
+        .route("/keys/{id}/revoke", get(keys::confirm_revocation).post(keys::revoke))
+        .route("/projects", get(projects::list).post(projects::create))
+        .route("/projects/switch", post(projects::switch))
+        .route("/sign-out", post(access::sign_out))
+        .route_layer(middleware::from_fn_with_state(registry.clone(), visit::admit))
+        .route("/sign-in", get(access::show).post(access::sign_in))
+        .route_layer(middleware::from_fn(browser::protect))
+        .route("/assets/{name}", get(assets::serve))
+}

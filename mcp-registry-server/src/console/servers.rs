@@ -1,0 +1,255 @@
+//! The list of servers, the heading of a server's pages, and connecting, trusting and deleting.
+
+use askama::Template;
+use mcp_core::{
+    Secret, Transport,
+    registry::{
+        ConnectStage, ListQuery, McpServer, McpServerConnection, McpServerSummary, Role,
+        TransportKind,
+    },
+};
+
+use super::{
+    command_line, editing,
+    form::Form,
+    masking::Masker,
+    page::{Confirmation, Reply, Section},
+    pager::{PAGE_SIZE, Pager},
+    text, tools,
+    visit::{Visit, Visiting},
+};
+use crate::{Error, Server, api::extract::Path};
+
+/// A word for a state, and the class that colours it.
+type Status = (&'static str, &'static str);
+
+fn status(server: &McpServerSummary) -> Status {
+    match server {
+        McpServerSummary { disabled: true, .. } => ("Disabled", "off"),
+        McpServerSummary { connected: true, .. } => ("Connected", "good"),
+        McpServerSummary { transport: TransportKind::Stdio, trusted: Some(false), .. } => {
+            ("Needs trust", "warn")
+        }
+        _ => ("Not connected", "off"),
+    }
+}
+
+#[derive(Template)]
+#[template(path = "servers.html")]
+struct List<'a> {
+    visit: &'a Visit,
+    rows: Vec<Row>,
+    pager: Pager,
+    form: &'a Form,
+}
+
+struct Row {
+    id: String,
+    name: String,
+    tool_count: Option<u64>,
+    /// For editors.
+    summary: Option<McpServerSummary>,
+    held_count: usize,
+}
+
+fn address(server: &McpServerSummary) -> String {
+    let url = server.url.as_ref().map(|url| Masker::default().url(url.expose()));
+    text::summary(
+        url.as_deref().and_then(|url| Some(url.split_once("://")?.1)).unwrap_or("Command"),
+    )
+}
+
+pub(super) async fn list(visit: Visiting) -> Reply {
+    list_with(&visit, &Form::default()).await
+}
+
+/// The list, with `form` as the state of the field into which a new server is pasted.
+pub(super) async fn list_with(visit: &Visit, form: &Form) -> Reply {
+    let (rows, pager) =
+        if visit.is_editor() { registered(visit).await? } else { usable(visit).await? };
+    Ok(form.with_status(visit.page(
+        Section::Servers,
+        "Servers",
+        &List { visit, rows, pager, form },
+    )))
+}
+
+async fn registered(visit: &Visit) -> Result<(Vec<Row>, Pager), Error> {
+    let fetch = |page: usize| {
+        let query = ListQuery::new().page(page as u64).page_size(PAGE_SIZE as u64);
+        visit.registry.list_servers(&visit.who, query.search(visit.query.text("q")))
+    };
+    let wanted = Pager::wanted(&visit.query);
+    let mut list = fetch(wanted).await?;
+    let pager = Pager::new(&visit.query, list.total_mcp_servers as usize);
+    if pager.number != wanted {
+        list = fetch(pager.number).await?;
+    }
+    let mut rows = Vec::new();
+    for server in &list.mcp_servers {
+        let pinned = match server.pinned {
+            true => visit.registry.held_server(visit.who.project_id(), &server.id).await?,
+            false => None,
+        };
+        rows.push(Row {
+            id: server.id.clone(),
+            name: server.name.clone(),
+            tool_count: server.tool_count,
+            summary: Some(server.clone()),
+            held_count: pinned.as_deref().map_or(0, held_count),
+        });
+    }
+    Ok((rows, pager))
+}
+
+fn held_count(server: &Server) -> usize {
+    server.stored_tools().iter().filter(|tool| server.holds(tool)).count()
+}
+
+async fn usable(visit: &Visit) -> Result<(Vec<Row>, Pager), Error> {
+    let all = visit.registry.project_servers(&visit.who).await?;
+    let search = visit.query.text("q").to_lowercase();
+    let matching = all.iter().filter(|server| {
+        visit.who.grant(&server.id).is_some()
+            && !server.settings.disabled
+            && server.settings.name.to_lowercase().contains(&search)
+    });
+    let (servers, pager) = Pager::cut(&visit.query, matching.collect());
+    let rows = servers.into_iter().map(|server| Row {
+        id: server.id.clone(),
+        name: server.settings.name.clone(),
+        tool_count: server.tools.as_ref().map(|_| tools::shown(visit, server).count() as u64),
+        summary: None,
+        held_count: 0,
+    });
+    Ok((rows.collect(), pager))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tab {
+    Tools,
+    Changes,
+    Use,
+    Settings,
+}
+
+#[derive(Template)]
+#[template(path = "heading.html")]
+pub(super) struct Heading<'a> {
+    visit: &'a Visit,
+    server: &'a Server,
+    tab: Tab,
+    /// The server's page.
+    pub path: String,
+}
+
+impl<'a> Heading<'a> {
+    pub(super) fn new(visit: &'a Visit, server: &'a Server, tab: Tab) -> Self {
+        Self { visit, server, tab, path: format!("{}/servers/{}", visit.base, server.id) }
+    }
+
+    fn status(&self) -> Status {
+        let mut summary = self.server.settings.to_summary("");
+        (summary.connected, summary.trusted) = (self.server.connected, Some(self.is_trusted()));
+        status(&summary)
+    }
+
+    fn is_trusted(&self) -> bool {
+        self.server.standing.is_trusted()
+    }
+
+    fn target(&self) -> String {
+        let mut masker = Masker::default();
+        text::summary(&match &self.server.settings.transport {
+            Transport::Http(http) => masker.url(http.url.expose()),
+            Transport::Stdio(stdio) => command_line::join(
+                [stdio.command.clone()].into_iter().chain(masker.arguments(&stdio.args)),
+            ),
+        })
+    }
+}
+
+impl askama::filters::HtmlSafe for Heading<'_> {}
+
+pub(super) async fn connect(visit: Visiting, Path(id): Path<String>) -> Reply {
+    let headers = tools::user_headers(&visit, &visit.registry.server(&visit.who, &id).await?)?;
+    let verdict = visit.registry.connect_server_with(&visit.who, &id, &headers).await?;
+    if verdict.connected && verdict.skipped_tools.is_empty() {
+        return Ok(visit.redirect(&format!("/servers/{id}?done=connected")));
+    }
+    tools::list_with(&visit, &id, Some(&verdict)).await
+}
+
+/// What failed, and what to look at.
+pub(super) fn explain(verdict: &McpServerConnection) -> (&'static str, &'static str) {
+    match verdict.stage.unwrap_or(ConnectStage::Unknown) {
+        ConnectStage::Trust => ("trust", "It would use the registry’s own host or network."),
+        ConnectStage::Credentials => ("credentials", "Enter them again in the settings."),
+        ConnectStage::Launch => ("launch", "The command must exist on the registry’s host."),
+        ConnectStage::NameLookup => ("name lookup", "Check the host name in the URL."),
+        ConnectStage::Connection => {
+            ("connection", "Check that it runs and can be reached from the registry.")
+        }
+        ConnectStage::Tls => ("TLS", "Check the server’s certificate."),
+        ConnectStage::Token => ("token", "Check the client id, secret and scope."),
+        ConnectStage::Handshake => {
+            ("handshake", "Check the address or arguments, and any credentials.")
+        }
+        _ => ("listing", "The server answered, but did not list its tools."),
+    }
+}
+
+#[derive(Template)]
+#[template(path = "trust.html")]
+struct Trust<'a> {
+    visit: &'a Visit,
+    server: McpServer,
+}
+
+impl Trust<'_> {
+    /// Nothing is masked here: an argument can be a program, and the operator answers for it.
+    fn command_line(&self, command: &str) -> String {
+        let args = self.server.args.iter().map(Secret::expose);
+        text::visible(&command_line::join([command].into_iter().chain(args)))
+    }
+
+    fn urls(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let token_url = self.server.auth_config.as_ref().and_then(|auth| auth.token_url.as_ref());
+        let urls = [("URL", self.server.url.as_ref()), ("Token URL", token_url)].into_iter();
+        urls.filter_map(|(label, url)| {
+            Some((label, text::visible(&Masker::default().url(url?.expose()))))
+        })
+    }
+}
+
+pub(super) async fn review_trust(visit: Visiting, Path(id): Path<String>) -> Reply {
+    visit.who.require(Role::Operator)?;
+    let server = visit.registry.server(&visit.who, &id).await?.to_record();
+    if server.command.is_some() && server.trusted == Some(true) {
+        return Ok(visit.redirect(&format!("/servers/{id}")));
+    }
+    Ok(visit.page(Section::Servers, "Trust a server", &Trust { visit: &visit, server }))
+}
+
+pub(super) async fn trust(visit: Visiting, Path(id): Path<String>) -> Reply {
+    visit.registry.trust_server(&visit.who, &id, Some(visit.posted.revision()?)).await?;
+    Ok(editing::connect_next(&visit, &id))
+}
+
+pub(super) async fn confirm_deletion(visit: Visiting, Path(id): Path<String>) -> Reply {
+    let server = visit.registry.server(&visit.who, &id).await?;
+    let question = Confirmation {
+        visit: &visit,
+        verb: "Delete",
+        name: &server.settings.name,
+        consequence: "Its settings, secrets and tools are removed, and the gateway stops serving \
+            it. This cannot be undone.",
+        back: &format!("/servers/{id}/settings"),
+    };
+    Ok(visit.page(Section::Servers, "Delete a server", &question))
+}
+
+pub(super) async fn delete(visit: Visiting, Path(id): Path<String>) -> Reply {
+    visit.registry.delete_server(&visit.who, &id).await?;
+    Ok(visit.redirect("/servers?done=deleted"))
+}

@@ -1,0 +1,48 @@
+//! No replica holds these rows in memory, so they need no [`Write`](super::Write).
+
+use super::{Store, now};
+use crate::Error;
+
+const MAX_PER_KEY: i64 = 1000;
+
+impl Store {
+    /// Also drops what has expired, and the oldest of a key that has too many.
+    pub(crate) async fn insert_sign_in(
+        &self,
+        proof: &[u8],
+        key_id: i64,
+        origin: &str,
+        expires_at: i64,
+    ) -> Result<(), Error> {
+        let writer = &self.database.writer;
+        let prune = sqlx::query(
+            "DELETE FROM sign_ins WHERE expires_at <= $1 OR (key_id = $2 AND expires_at < (SELECT \
+             expires_at FROM sign_ins WHERE key_id = $2 ORDER BY expires_at DESC LIMIT 1 OFFSET $3))",
+        );
+        prune.bind(now()).bind(key_id).bind(MAX_PER_KEY).execute(writer).await?;
+        let insert = sqlx::query(
+            "INSERT INTO sign_ins (proof, key_id, origin, expires_at) VALUES ($1, $2, $3, $4)",
+        );
+        insert.bind(proof).bind(key_id).bind(origin).bind(expires_at).execute(writer).await?;
+        Ok(())
+    }
+
+    /// Where the browser signed in, unless that has expired.
+    pub(crate) async fn sign_in_origin(&self, proof: &[u8]) -> Result<Option<String>, Error> {
+        let query = "SELECT origin FROM sign_ins WHERE proof = $1 AND expires_at > $2";
+        let query = sqlx::query_scalar(query).bind(proof).bind(now());
+        Ok(query.fetch_optional(&self.database.readers).await?)
+    }
+
+    pub(crate) async fn delete_sign_in(&self, proof: &[u8]) -> Result<(), Error> {
+        let query = sqlx::query("DELETE FROM sign_ins WHERE proof = $1").bind(proof);
+        query.execute(&self.database.writer).await?;
+        Ok(())
+    }
+
+    pub(crate) async fn key_hash(&self, key_id: i64) -> Result<Option<[u8; 32]>, Error> {
+        let query = sqlx::query_scalar("SELECT hash FROM api_keys WHERE id = $1").bind(key_id);
+        let hash: Option<Vec<u8>> = query.fetch_optional(&self.database.readers).await?;
+        Ok(hash.and_then(|hash| hash.try_into().ok()))
+    }
+}

@@ -1,0 +1,307 @@
+//! Adding and editing servers, and what becomes of their secrets.
+
+use mcp_core::Transport;
+use mcp_testkit::{FakeOAuth, FakeServer, FakeTool};
+use serde_json::{Value, json};
+
+use super::{api_path_of, page_of, visitor::Visitor};
+use crate::support::{
+    OPERATOR_KEY, SERVERS, Storage, TestRegistry, http_server, stdio_server, with,
+};
+
+/// What is stored, write-only values included.
+async fn transport(registry: &TestRegistry, api_path: &str) -> Transport {
+    let registry = registry.listening.registry();
+    let operator = registry.authenticate(OPERATOR_KEY, None).await.unwrap();
+    let server = registry.server(&operator, api_path.rsplit('/').next().unwrap()).await;
+    server.unwrap().settings.transport
+}
+
+fn command(name: &str, command: &str, args: Value) -> Value {
+    json!({"name": name, "transport": "STDIO", "command": command, "args": args})
+}
+
+#[tokio::test]
+async fn a_pasted_url_is_enough_to_get_to_the_tools() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new().tool(FakeTool::add("add"));
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let empty = visitor.get("/").await;
+    empty.shows(200, "mcp-registry import");
+    let page = visitor
+        .press(&empty, "Add and connect", &[("pasted", &format!(" {}\n", fake.url()))])
+        .await;
+    page.shows(200, "Connected. Pick a tool").shows(200, "1 tool");
+}
+
+#[tokio::test]
+async fn what_is_pasted_becomes_a_named_server() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let empty = visitor.get("/").await;
+    let cases = [
+        ("https://mcp.linear.example/sse", json!({"name": "linear", "transport": "HTTP"})),
+        (
+            "$ npx -y @modelcontextprotocol/server-filesystem@latest \\\n  \"/my files\" it\\'s ''",
+            command(
+                "filesystem",
+                "npx",
+                json!([
+                    "-y",
+                    "@modelcontextprotocol/server-filesystem@latest",
+                    "/my files",
+                    "it's",
+                    ""
+                ]),
+            ),
+        ),
+        (
+            "TOKEN='a b' uvx mcp-server-git",
+            json!({"name": "git", "command": "uvx", "envNames": ["TOKEN"]}),
+        ),
+        (
+            r"node C:\mcp\weather\dist\index.js \\nas\share",
+            command("weather", "node", json!([r"C:\mcp\weather\dist\index.js", r"\\nas\share"])),
+        ),
+        ("./notes-mcp", command("notes", "./notes-mcp", json!([]))),
+        (
+            r#"{"mcpServers": {"maps": {"command": "npx", "args": ["x y"], "env": {"KEY": "k"}},}}"#,
+            with(command("maps", "npx", json!(["x y"])), json!({"envNames": ["KEY"]})),
+        ),
+    ];
+    for (pasted, expected) in cases {
+        let form = visitor.press(&empty, "More options", &[("pasted", pasted)]).await;
+        let page = visitor.press(&form, "Add only", &[]).await;
+        let record = registry.get(&api_path_of(&page.shows(200, "Saved").path)).await.data();
+        assert_eq!(with(record.clone(), expected), record, "{pasted}");
+    }
+
+    let refusals = [
+        ("npx server --key $API_KEY", "command", "no shell reads this line"),
+        ("cd /srv && npx server", "command", "no shell reads this line"),
+        ("npx 'server", "command", "never closed"),
+        ("npx “server”", "command", "curly quotes"),
+        ("localhost:3000/mcp", "url", "must begin with `http://`"),
+        ("", "url", "is required"),
+        ("uvx mcp-server-git", "name", "already has this name"),
+        (r#"{"mcpServers": {"a": {"url": "https://a.example/${PATH}"}}}"#, "pasted", "`PATH`"),
+        (
+            r#"{"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}}"#,
+            "pasted",
+            "import FILE",
+        ),
+    ];
+    for (pasted, field, problem) in refusals {
+        let page = visitor.press(&empty, "Add and connect", &[("pasted", pasted)]).await;
+        assert!(page.error_at(field).contains(problem), "{pasted}: {}", page.error_at(field));
+        assert!(page.form("Add and connect").fields.values().any(|kept| kept == pasted));
+    }
+    assert_eq!(registry.get(SERVERS).await.data()["totalMcpServers"], 6);
+}
+
+#[tokio::test]
+async fn an_error_stands_beside_its_field_and_a_failure_names_its_stage() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let oauth = FakeOAuth::new().client("app", "right-secret");
+    let fake = FakeServer::new().require_oauth(&oauth).tool(FakeTool::add("add"));
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let typed = [
+        ("url", &*fake.url()),
+        ("authType", "OAUTH_CLIENT_CREDENTIALS"),
+        ("authConfig.clientSecret", "wrong-secret"),
+        ("description", "Two\nlines"),
+        ("headers", "left over from the other auth type"),
+    ];
+    let refused = visitor.fill("/servers/new", "Add and connect", &typed).await;
+    assert!(refused.error_at("authConfig.clientId").starts_with("This is required"));
+    let kept = refused.form("Add and connect").fields;
+    assert!(typed.iter().all(|(name, value)| kept[*name] == *value), "{kept:?}");
+
+    let failed =
+        visitor.press(&refused, "Add and connect", &[("authConfig.clientId", "app")]).await;
+    failed
+        .shows(200, "stopped at the token stage")
+        .shows(200, "invalid_client")
+        .lacks("wrong-secret");
+    let settings = failed.link("Edit settings");
+    visitor
+        .fill(&settings, "Save and connect", &[("authConfig.clientSecret", "right-secret")])
+        .await
+        .shows(200, "1 tool");
+    visitor
+        .fill(&settings, "Save and connect", &[("name", "renamed")])
+        .await
+        .shows(200, "Connected. Pick");
+}
+
+#[tokio::test]
+async fn stored_secrets_are_on_no_page_and_survive_an_edit() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let secrets = [
+        "hunter2",
+        "pathsegment",
+        "sk-4f9a8b7c6d5e",
+        "queryvalue",
+        "headervalue",
+        "clientsecret",
+        "tokenquery",
+        "1234",
+        "inline",
+        "p/ssword",
+        "correcthorse",
+        "envinarg",
+        "envvalue",
+        "bearervalue",
+    ];
+    let url = "https://me:hunter2@a.example/pathsegment/sk-4f9a8b7c6d5e/mcp?key=queryvalue";
+    let client = json!({"clientId": "app", "clientSecret": "the-clientsecret", "tokenUrl": "https://a.example/token?t=tokenquery"});
+    let args = json!([
+        "-y",
+        "@acme/mcp-server",
+        "/srv/files",
+        "--pin-key",
+        "1234",
+        "--token=inline",
+        "postgres://u:p/ssword@db/app",
+        "correcthorse",
+        "-e",
+        "KEY=envinarg",
+        "--header",
+        "Authorization: Bearer bearervalue",
+        "two\r\nlines",
+        "",
+    ]);
+    let servers = [
+        http_server("a", url, json!({"headers": {"X-Key": "headervalue"}, "allowedTools": []})),
+        http_server(
+            "b",
+            url,
+            json!({"authType": "OAUTH_CLIENT_CREDENTIALS", "authConfig": client}),
+        ),
+        with(command("c", "npx", args), json!({"env": {"KEY": "envvalue"}, "cwd": "/srv"})),
+    ];
+    let mut visitor = Visitor::signed_in(&registry).await;
+    for server in servers {
+        let path = registry.create(server).await;
+        let (record, stored) =
+            (registry.get(&path).await.data(), transport(&registry, &path).await);
+        let at = |rest| format!("{}{rest}", page_of(&path));
+        for page in
+            ["/servers".into(), at(""), at("/settings"), at("/use"), at("/changes"), at("/trust")]
+        {
+            let page = visitor.get(&page).await;
+            let words = page.html.split(|c: char| !c.is_alphanumeric() && !"-/".contains(c));
+            let found = words
+                .flat_map(|word| word.split('/').chain([word]))
+                .find(|word| secrets.contains(word));
+            assert_eq!(found, None, "{}", page.path);
+        }
+        visitor
+            .fill(&at("/settings"), "Save only", &[("description", "new")])
+            .await
+            .shows(200, "Saved");
+        assert_eq!(
+            registry.get(&path).await.data(),
+            with(record, json!({"description": "new", "revision": 2}))
+        );
+        assert_eq!(transport(&registry, &path).await, stored);
+    }
+}
+
+#[tokio::test]
+async fn a_mask_keeps_its_value_while_the_rest_is_edited_but_goes_nowhere_else() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let headers = json!({"headers": {"X-Key": "kept", "X-Old": "dropped"}});
+    let path = registry.create(http_server("a", "https://a.example/sse?key=abc", headers)).await;
+    let form = visitor.get(&format!("{}/settings", page_of(&path))).await;
+    assert_eq!(form.form("Save only").fields["url"], "https://a.example/sse?key=••1••");
+    for (name, typed) in [
+        ("url", "https://b.example/sse?key=••1••"),
+        ("url", "https://a.example/sse?key=••2••"),
+        ("headers", "X-Renamed: ••••••••"),
+        ("headers", "X-Key: Bearer ••••••••"),
+    ] {
+        assert!(
+            visitor
+                .press(&form, "Save only", &[(name, typed)])
+                .await
+                .error_at(name)
+                .contains("type")
+        );
+    }
+    let typed =
+        [("url", "https://a.example/mcp?key=••1••"), ("headers", "X-Key: ••••••••\n\nX-New: a: b")];
+    visitor.press(&form, "Save only", &typed).await.shows(200, "Saved");
+    let record = registry.get(&path).await.data();
+    assert_eq!(record["url"], "https://a.example/mcp?key=abc");
+    assert_eq!(record["headers"], json!({"X-Key": "kept", "X-New": "a: b"}));
+
+    let server = with(
+        command("b", "no-such-program", json!(["--token", "abc"])),
+        json!({"env": {"KEY": "k"}}),
+    );
+    let path = registry.create(server).await;
+    let form = visitor.get(&format!("{}/settings", page_of(&path))).await;
+    for (name, typed) in
+        [("command", "other --token ••1••"), ("env", "KEY=••••••••\nPROXY=elsewhere")]
+    {
+        assert!(
+            visitor
+                .press(&form, "Save only", &[(name, typed)])
+                .await
+                .error_at(name)
+                .contains("again")
+        );
+    }
+    let moved = visitor
+        .press(&form, "Save and connect", &[("command", "no-such-program -v --token ••1••")])
+        .await;
+    moved.shows(200, "stopped at the credentials stage");
+    assert_eq!(registry.get(&path).await.data()["args"], json!(["-v", "--token", "abc"]));
+}
+
+#[tokio::test]
+async fn a_stale_form_saves_nothing_and_keeps_what_was_typed() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let path = registry.create(http_server("docs", "https://a.example/mcp", json!({}))).await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let form = visitor.get(&format!("{}/settings", page_of(&path))).await;
+    let theirs = registry.put(&path, json!({"description": "theirs"})).await.data();
+
+    let refused = visitor.press(&form, "Save only", &[("description", "mine")]).await;
+    refused.shows(409, "Someone changed this server");
+    assert_eq!(refused.form("Save only").fields["description"], "mine");
+    visitor.press(&refused, "Save only", &[]).await.shows(409, "nothing was saved");
+    assert_eq!(registry.get(&path).await.data(), theirs);
+}
+
+#[tokio::test]
+async fn an_operator_trusts_only_the_target_that_was_shown() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new().tool(FakeTool::add("add"));
+    let editor = registry.as_role("editor").await;
+    let path = editor.create(command("local", "sh", json!(["-c", "echo \u{202e}unseen"]))).await;
+    let page = page_of(&path);
+    let refused = Visitor::signed_in(&editor).await.fill(&page, "Connect", &[]).await;
+    refused.shows(200, "Needs trust").shows(200, "stopped at the trust stage").lacks("/trust");
+
+    let mut operator = Visitor::signed_in(&registry).await;
+    let renamed =
+        operator.fill(&format!("{page}/settings"), "Save and connect", &[("name", "new")]).await;
+    renamed.shows(200, "stopped at the trust stage");
+    let review = operator.get(&renamed.link("Review and trust")).await;
+    review.shows(200, r"sh -c 'echo \u{202e}unseen'");
+
+    editor.put(&path, stdio_server("local", &fake)).await.data();
+    operator.press(&review, "Trust and connect", &[]).await.shows(409, "has changed since");
+    assert_eq!(registry.get(&path).await.data()["trusted"], false);
+    operator.fill(&review.path, "Trust and connect", &[]).await.shows(200, "1 tool");
+}

@@ -1,0 +1,162 @@
+//! Headless Chromium, driven through chromedriver's WebDriver protocol.
+
+use std::{
+    io::{BufRead, BufReader},
+    panic::{AssertUnwindSafe, resume_unwind},
+    process::{Command, Stdio},
+};
+
+use futures_util::FutureExt;
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::support::{Api, Reply, eventually};
+
+pub const ENTER: &str = "\u{e007}";
+const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
+
+pub struct Chromium {
+    driver: Api,
+    session: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum JavaScript {
+    On,
+    Off,
+}
+
+/// Runs `test`, fails if a page logged anything, and closes the browser whatever happened.
+pub async fn with_chromium(script: JavaScript, test: impl AsyncFnOnce(&Chromium)) {
+    let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
+    let mut driver = driver.expect("chromedriver and Chromium are installed");
+    let mut lines = BufReader::new(driver.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let port =
+        lines.find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
+    let api = Api::new(&format!("http://127.0.0.1:{}", port.unwrap()), "");
+
+    let run = async {
+        let chromium = Chromium::start(api.clone(), script).await;
+        test(&chromium).await;
+        assert_eq!(chromium.take_log().await, Vec::<String>::new());
+    };
+    let verdict = AssertUnwindSafe(run).catch_unwind().await;
+    // This closes the browser too, which killing the driver would leave behind.
+    if api.anonymous(Method::GET, "/shutdown").send().await.is_err() {
+        driver.kill().unwrap();
+    }
+    driver.wait().unwrap();
+    verdict.unwrap_or_else(|panic| resume_unwind(panic));
+}
+
+fn is_root() -> bool {
+    Command::new("id").arg("-u").output().is_ok_and(|id| id.stdout == b"0\n")
+}
+
+impl Chromium {
+    async fn start(driver: Api, script: JavaScript) -> Self {
+        let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
+            --disable-background-networking --disable-component-update --disable-dev-shm-usage \
+            --no-proxy-server --window-size=1280,900";
+        let mut args: Vec<_> = flags.split(' ').collect();
+        args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
+        args.extend(is_root().then_some("--no-sandbox"));
+        let setting = if script == JavaScript::On { 1 } else { 2 };
+        let prefs = json!({"profile.managed_default_content_settings.javascript": setting});
+        let capabilities = json!({"capabilities": {"alwaysMatch": {
+            "goog:chromeOptions": {"args": args, "prefs": prefs},
+            "goog:loggingPrefs": {"browser": "ALL"},
+            "timeouts": {"implicit": 60_000},
+        }}});
+        let reply = Reply::to(driver.anonymous(Method::POST, "/session").json(&capabilities)).await;
+        let id = reply.json()["value"]["sessionId"].as_str().map(str::to_owned);
+        Self {
+            driver,
+            session: format!("/session/{}", id.unwrap_or_else(|| panic!("{}", reply.text))),
+        }
+    }
+
+    async fn try_command(&self, path: &str, body: Option<Value>) -> Result<Value, String> {
+        let path = format!("{}{path}", self.session);
+        let reply = Reply::to(match body {
+            Some(body) => self.driver.anonymous(Method::POST, &path).json(&body),
+            None => self.driver.anonymous(Method::GET, &path),
+        });
+        let reply = reply.await;
+        if reply.status == 200 { Ok(reply.json()["value"].take()) } else { Err(reply.text) }
+    }
+
+    async fn command(&self, path: &str, body: Option<Value>) -> Value {
+        self.try_command(path, body).await.unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    /// Waits for an element, and returns its path in the protocol.
+    async fn find(&self, xpath: &str) -> String {
+        let found =
+            self.try_command("/element", Some(json!({"using": "xpath", "value": xpath}))).await;
+        let found = found.unwrap_or_else(|error| panic!("{xpath}: {error}"));
+        format!("/element/{}", found[ELEMENT].as_str().unwrap())
+    }
+
+    async fn control(&self, label: &str) -> String {
+        let labelled = format!("//label[starts-with(normalize-space(), '{label}')]");
+        self.find(&format!("//*[@aria-label='{label}' or @id={labelled}/@for] | {labelled}/input"))
+            .await
+    }
+
+    pub async fn open(&self, url: &str) {
+        self.command("/url", Some(json!({"url": url}))).await;
+    }
+
+    /// Clicks the link, button or summary with this text.
+    pub async fn click(&self, text: &str) {
+        let xpath =
+            format!("//*[self::a or self::button or self::summary][normalize-space()='{text}']");
+        self.command(&format!("{}/click", self.find(&xpath).await), Some(json!({}))).await;
+    }
+
+    pub async fn tick(&self, label: &str) {
+        self.command(&format!("{}/click", self.control(label).await), Some(json!({}))).await;
+    }
+
+    pub async fn type_into(&self, label: &str, text: &str) {
+        self.command(&format!("{}/value", self.control(label).await), Some(json!({"text": text})))
+            .await;
+    }
+
+    pub async fn is_visible(&self, label: &str) -> bool {
+        self.command(&format!("{}/displayed", self.control(label).await), None).await == true
+    }
+
+    pub async fn text_of(&self, xpath: &str) -> String {
+        self.command(&format!("{}/text", self.find(xpath).await), None)
+            .await
+            .as_str()
+            .unwrap()
+            .into()
+    }
+
+    /// Waits until the page has loaded and shows this text.
+    pub async fn shows(&self, text: &str) {
+        let script = "return document.readyState === 'complete' ? document.body.innerText : ''";
+        eventually(text, async || {
+            let body = json!({"script": script, "args": []});
+            let shown = self.try_command("/execute/sync", Some(body)).await.unwrap_or_default();
+            shown.as_str().is_some_and(|shown| shown.contains(text))
+        })
+        .await;
+    }
+
+    /// The warnings and errors since the last call: policy violations, exceptions, failed loads.
+    pub async fn take_log(&self) -> Vec<String> {
+        let log = self.command("/se/log", Some(json!({"type": "browser"}))).await;
+        let entries = log.as_array().unwrap().iter();
+        let faults =
+            entries.filter(|entry| entry["level"] == "SEVERE" || entry["level"] == "WARNING");
+        faults.map(|entry| entry["message"].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub async fn run_script(&self, script: &str) -> Value {
+        self.command("/execute/sync", Some(json!({"script": script, "args": []}))).await
+    }
+}

@@ -1,0 +1,29 @@
+//! The web console: over plain HTTP, as a browser without JavaScript uses it, and in Chromium.
+
+mod access;
+mod editing;
+mod interop;
+mod pages;
+mod tools;
+mod visitor;
+
+use mcp_testkit::FakeServer;
+use serde_json::json;
+
+use crate::support::{Api, SERVERS, http_server};
+
+/// The console's path for the server at this path of the API.
+fn page_of(api_path: &str) -> String {
+    api_path.replace(SERVERS, "/servers")
+}
+
+fn api_path_of(page_path: &str) -> String {
+    format!("{SERVERS}/{}", page_path.split(['/', '?']).nth(2).unwrap())
+}
+
+/// Registers and connects a server. The result is its page.
+async fn connected(api: &Api, name: &str, fake: &FakeServer) -> String {
+    let path = api.create(http_server(name, &fake.url(), json!({}))).await;
+    assert_eq!(api.connect(&path).await["connected"], true);
+    page_of(&path)
+}

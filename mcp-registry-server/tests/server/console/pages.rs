@@ -1,0 +1,133 @@
+//! What holds for every page: text stays text, and long lists come in pages.
+
+use mcp_core::config::{Client, Reader, Variables};
+use mcp_testkit::{FakeServer, FakeTool};
+use serde_json::json;
+
+use super::{api_path_of, connected, visitor::Visitor};
+use crate::support::{Storage, http_server};
+
+const MARKUP: &str = "\"'></textarea></title><script>alert(1)</script><img src=x>";
+
+#[tokio::test]
+async fn markup_is_text_on_every_page() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let schema = json!({"properties": {MARKUP: {"enum": [MARKUP], "description": MARKUP, "default": MARKUP}}});
+    let fake = FakeServer::new()
+        .tool(FakeTool::text(MARKUP, MARKUP).description(MARKUP).input_schema(schema));
+    let server = connected(&registry, MARKUP, &fake).await;
+    let path = api_path_of(&server);
+    registry.post("/v2/projects", json!({"name": MARKUP, "description": MARKUP})).await.data();
+    let (operator, key) = registry.issue(json!({"name": MARKUP, "role": "operator"})).await;
+    let mut visitor = Visitor::signed_in(&operator).await;
+    let encoded: String = url::form_urlencoded::byte_serialize(MARKUP.as_bytes()).collect();
+    let result = visitor.fill(&format!("{server}/tool?name={encoded}"), "Call tool", &[]).await;
+    assert!(result.text().split_once("Success").unwrap().1.contains(MARKUP));
+    let refused =
+        visitor.fill("/servers/new", "Add only", &[("name", MARKUP), ("command", MARKUP)]).await;
+    let mut pages = vec![result, refused];
+
+    registry.put(&path, json!({"description": MARKUP, "pinned": true})).await.data();
+    fake.set_tool(FakeTool::echo(MARKUP).description(format!("{MARKUP} changed")));
+    registry.connect(&path).await;
+    let of_server = ["", "/changes", "/use", "/settings", "/trust", "/delete"]
+        .map(|rest| format!("{server}{rest}"));
+    let searches = ["/servers", "/keys", "/calls"].map(|path| format!("{path}?q={encoded}"));
+    let others = ["/projects".into(), format!("/keys/{}/revoke", key.rsplit('/').next().unwrap())];
+    for path in of_server.iter().chain(&searches).chain(&others) {
+        pages.push(visitor.get(path).await);
+    }
+    for page in pages {
+        assert!(page.text().contains(MARKUP), "{}: {}", page.path, page.text());
+        assert!(
+            !page.html.contains("<script>") && !page.html.contains("<img src=x"),
+            "{}",
+            page.path
+        );
+        assert!(!page.html.contains(" style=") && !page.html.contains("<style"), "{}", page.path);
+        let policy = page.headers["content-security-policy"].to_str().unwrap();
+        assert!(policy.starts_with("default-src 'none';") && !policy.contains("unsafe"));
+        assert_eq!(page.headers["cache-control"], "no-store");
+    }
+}
+
+#[tokio::test]
+async fn long_lists_are_paged_and_searched() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let tools =
+        (0..2000).map(|n| FakeTool::add(format!("tool_{n:04}")).description("Adds. ".repeat(100)));
+    let server = connected(&registry, "wide", &FakeServer::new().tools(tools)).await;
+    for number in 0..60 {
+        registry
+            .create(http_server(&format!("a&b {number:02}"), "https://a.example/mcp", json!({})))
+            .await;
+    }
+    let mut visitor = Visitor::signed_in(&registry).await;
+
+    let first = visitor.get("/servers?q=A%26B").await;
+    first.shows(200, "1–50 of 60").lacks("a&b 50");
+    visitor
+        .get(&first.link("Next"))
+        .await
+        .shows(200, "51–60 of 60")
+        .shows(200, "a&b 50")
+        .lacks("Next");
+    visitor
+        .get("/servers?page=18446744073709551615")
+        .await
+        .shows(200, "51–61 of 61")
+        .shows(200, "2,000");
+    visitor.get("/servers?page=-1&q=nothing").await.shows(200, "No server matches");
+
+    let last = visitor.get(&format!("{server}?page=40")).await;
+    assert!(last.shows(200, "1,951–2,000 of 2,000").shows(200, "tool_1999").html.len() < 40_000);
+    visitor.get(&format!("{server}?q=TOOL_123")).await.shows(200, "10 tools");
+}
+
+#[tokio::test]
+async fn the_call_log_counts_and_filters_calls() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new()
+        .tool(FakeTool::text("works", "a result"))
+        .tool(FakeTool::failing("breaks", "no"));
+    let (docs, wiki) =
+        (connected(&registry, "docs", &fake).await, connected(&registry, "wiki", &fake).await);
+    let mut visitor = Visitor::signed_in(&registry).await;
+    visitor.get("/calls").await.shows(200, "No calls yet");
+    for (server, tool) in [(&docs, "works"), (&docs, "breaks"), (&wiki, "works")] {
+        visitor.fill(&format!("{server}/tool?name={tool}"), "Call tool", &[]).await;
+    }
+
+    let all = visitor.get("/calls").await;
+    all.shows(200, "3 calls 1 error").lacks("a result");
+    assert!(all.html.contains("<rect class=\"calls\""));
+    let of_docs = visitor.get("/calls?q=docs&span=week").await;
+    of_docs.shows(200, "2 calls 1 error").lacks("wiki");
+    visitor.get(&of_docs.link("Errors only")).await.shows(200, "Tool error").lacks("works");
+}
+
+#[tokio::test]
+async fn each_snippet_is_a_config_that_leads_to_the_gateway() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let server = connected(&registry, "Team docs", &FakeServer::new()).await;
+    let id = server.rsplit('/').next().unwrap();
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let page = visitor.get(&format!("{server}/use")).await;
+    for client in [Client::ClaudeCode, Client::Cursor, Client::VsCode] {
+        let text = visitor.get(&page.link(&client.to_string())).await.lacks(&registry.key).text();
+        let snippet = &text[text.find('{').unwrap()..=text.rfind('}').unwrap()];
+        let reader = Reader::new(Variables::new().env("MCP_REGISTRY_API_KEY", "k")).client(client);
+        let entry = reader.read(snippet).unwrap().into_servers().unwrap().remove(0);
+        let mcp_core::Transport::Http(http) = entry.transport else { panic!("{snippet}") };
+        assert_eq!(
+            (&*entry.name, http.url.expose()),
+            ("Team_docs", &*format!("{}/mcp/{id}", registry.url))
+        );
+        assert_eq!(http.headers.get("authorization").unwrap().expose(), "Bearer k");
+    }
+    visitor.get(&page.link("Rust")).await.shows(200, &format!("registry.gateway_for(\"{id}\")?"));
+}
