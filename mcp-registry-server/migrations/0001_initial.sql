@@ -64,6 +64,13 @@ CREATE TABLE servers (
     UNIQUE (project_id, sort_key)
 );
 
+-- The former names of servers that took callers' own headers.
+CREATE TABLE vacated_names (
+    project_id TEXT NOT NULL REFERENCES projects (id) ON DELETE CASCADE,
+    sort_key BYTEA NOT NULL,
+    PRIMARY KEY (project_id, sort_key)
+);
+
 -- Apart from `servers`, so that a list never reads them.
 CREATE TABLE server_tools (
     server_id TEXT PRIMARY KEY REFERENCES servers (id) ON DELETE CASCADE,

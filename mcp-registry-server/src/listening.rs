@@ -1,19 +1,29 @@
 use std::{
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
 };
 
-use axum::serve::ListenerExt;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
 use tokio::net::{TcpListener, ToSocketAddrs};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::{Registry, router};
+
+/// How long a connection may be idle, or take over a request's headers. It is longer than the
+/// idle time of common proxies and clients, so that they are the ones to close.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A registry that is serving on a port of its own. Dropping it stops it without waiting.
 pub struct Listening {
     registry: Registry,
     address: SocketAddr,
-    serving: AbortOnDropHandle<io::Result<()>>,
+    serving: AbortOnDropHandle<()>,
 }
 
 impl Listening {
@@ -21,11 +31,7 @@ impl Listening {
     pub async fn start(registry: Registry, address: impl ToSocketAddrs) -> io::Result<Self> {
         let listener = TcpListener::bind(address).await?;
         let address = listener.local_addr()?;
-        // Otherwise the second write of a reply waits for the peer's delayed acknowledgement.
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let server = axum::serve(listener, router(&registry).into_make_service())
-            .with_graceful_shutdown(registry.stopping().clone().cancelled_owned());
-        let serving = AbortOnDropHandle::new(tokio::spawn(server.into_future()));
+        let serving = AbortOnDropHandle::new(tokio::spawn(serve(listener, registry.clone())));
         Ok(Self { registry, address, serving })
     }
 
@@ -57,6 +63,32 @@ impl Listening {
         }
         self.registry.shut_down().await;
     }
+}
+
+/// In place of `axum::serve`, which lets a silent client hold its socket for ever.
+async fn serve(mut listener: TcpListener, registry: Registry) {
+    let service = TowerToHyperService::new(router(&registry));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    let connections = TaskTracker::new();
+    while let Some((socket, _)) =
+        registry.stopping().run_until_cancelled(Listener::accept(&mut listener)).await
+    {
+        // Otherwise the second write of a reply waits for the peer's delayed acknowledgement.
+        let _ = socket.set_nodelay(true);
+        let connection = http.serve_connection(TokioIo::new(socket), service.clone());
+        let stopping = registry.stopping().child_token();
+        connections.spawn(async move {
+            let mut connection = std::pin::pin!(connection);
+            if stopping.run_until_cancelled(&mut connection).await.is_none() {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+            }
+        });
+    }
+    drop(listener);
+    connections.close();
+    connections.wait().await;
 }
 
 impl Drop for Listening {

@@ -1,6 +1,6 @@
 use mcp_core::registry::{InvalidInput, NewMcpServer, NewMcpServers, Role, ServerSettings};
 
-use super::{Change, Principal, Registry, Server, Standing, standing::Sent};
+use super::{Change, Principal, Registry, Server, Standing, standing::Sent, succession::take_name};
 use crate::{Error, store::new_id};
 
 impl Registry {
@@ -23,7 +23,8 @@ impl Registry {
             })?);
         }
         let mut write = self.0.store.begin().await?;
-        for server in &servers {
+        for server in &mut servers {
+            take_name(&mut write, who, None, server).await?;
             write.insert_server(server).await?;
         }
         self.commit(write, Change::Project { id: who.project_id().into() }).await?;

@@ -14,6 +14,7 @@ mod review;
 mod servers;
 mod sign_ins;
 mod standing;
+mod succession;
 
 use std::{sync::Arc, time::Duration};
 

@@ -13,7 +13,11 @@ use mcp_core::{
 };
 use parking_lot::Mutex;
 
-use super::{Change, Principal, Registry, Standing, standing::Sent};
+use super::{
+    Change, Principal, Registry, Standing,
+    standing::Sent,
+    succession::{leave_name, take_name},
+};
 use crate::{Error, request_id, store::Selection};
 
 const NO_SUCH_SERVER: Error = Error::NotFound("MCP server in this project");
@@ -92,8 +96,9 @@ impl Registry {
     /// Stores a server without connecting to it. For editors.
     pub async fn create_server(&self, who: &Principal, new: NewMcpServer) -> Result<Server, Error> {
         who.require(Role::Editor)?;
-        let server = self.new_server(who, new)?;
+        let mut server = self.new_server(who, new)?;
         let mut write = self.0.store.begin().await?;
+        take_name(&mut write, who, None, &mut server).await?;
         write.insert_server(&server).await?;
         self.commit(write, server.change()).await?;
         request_id::info!(server = server.id, by_key = who.key_id(), "server created");
@@ -137,7 +142,8 @@ impl Registry {
         let standing = old.standing.after(Some(&old.settings), &settings, &sent);
         let revision =
             old.revision + u64::from(settings != old.settings || standing != old.standing);
-        let server = Server { revision, connected: false, settings, standing, ..old };
+        let mut server = Server { revision, connected: false, settings, standing, ..old.clone() };
+        take_name(&mut write, who, Some(&old), &mut server).await?;
         write.update_server(&server).await?;
         self.commit(write, server.change()).await?;
         request_id::info!(server = id, revision, by_key = who.key_id(), "server updated");
@@ -166,6 +172,12 @@ impl Registry {
     pub async fn delete_server(&self, who: &Principal, id: &str) -> Result<(), Error> {
         who.require(Role::Editor)?;
         let mut write = self.0.store.begin().await?;
+        // A record that can no longer be read must still be removable.
+        match self.server(who, id).await {
+            Ok(old) => leave_name(&mut write, &old).await?,
+            Err(Error::Internal(_)) => {}
+            Err(error) => return Err(error),
+        }
         if !write.delete_server(who.project_id(), id).await? {
             return Err(NO_SUCH_SERVER);
         }

@@ -137,6 +137,17 @@ impl Standing {
         }
     }
 
+    /// The standing under a name at which callers knew another server.
+    pub(super) fn as_successor(&self) -> Self {
+        // The empty origin is no server's, so nothing is released until an operator trusts it.
+        let user_headers_origin = Some(String::new());
+        Self { trusted: false, trusted_revision: None, user_headers_origin, ..self.clone() }
+    }
+
+    pub(super) fn has_taken_user_headers(&self) -> bool {
+        self.user_headers_origin.is_some()
+    }
+
     pub(crate) fn is_trusted(&self) -> bool {
         self.trusted
     }
@@ -161,7 +172,7 @@ impl Standing {
         settings: &ServerSettings,
     ) -> Result<Transport, ConnectFailure> {
         if !settings.user_headers.is_empty() && self.user_headers_origin != origin(settings) {
-            let reason = "it has moved to another origin, and callers' own headers would follow it";
+            let reason = "it has moved to another origin or taken another server's name, and callers' own headers would follow";
             return Err(ConnectFailure::needs_trust(id, reason));
         }
         let mut transport = settings.transport.clone();

@@ -14,6 +14,7 @@ mod server_tools;
 mod servers;
 mod sign_ins;
 mod tool_events;
+mod vacated_names;
 
 use sqlx::{Any, Transaction};
 

@@ -129,6 +129,31 @@ async fn callers_headers_follow_a_move_only_once_it_is_trusted() {
 }
 
 #[tokio::test]
+async fn callers_headers_follow_a_name_to_another_server_only_once_it_is_trusted() {
+    let mut storage = Storage::sqlite();
+    storage.config.allow_networks = vec!["127.0.0.1/32".parse().unwrap()];
+    let operator = storage.start().await;
+    let (editor, old, new) = (operator.as_role("editor").await, adder(), adder());
+    let personal =
+        |name: &str, url: &str| http_server(name, url, json!({"userHeaders": ["Authorization"]}));
+
+    editor.delete(&operator.create(personal("mail", &old.url())).await).await.data();
+    let recreated = editor.create(personal("mail", &new.url())).await;
+
+    let moved_aside = operator.create(personal("chat", &old.url())).await;
+    let renamed = editor.create(personal("other", &new.url())).await;
+    editor.put(&moved_aside, json!({"name": "aside"})).await.data();
+    editor.put(&renamed, json!({"name": "chat"})).await.data();
+
+    for path in [&recreated, &renamed] {
+        check(&editor, path, Some("trust")).await;
+    }
+    assert_eq!(new.connections(), 0);
+    trust(&operator, &recreated).await;
+    check(&editor, &recreated, None).await;
+}
+
+#[tokio::test]
 async fn env_reaches_only_the_command_that_it_was_entered_for() {
     let storage = Storage::sqlite();
     let (operator, server) = (storage.start().await, adder());
