@@ -95,6 +95,20 @@ async fn a_resumed_run_repeats_nothing_and_reports_the_call_in_flight() {
     );
 }
 
+/// The file is what a run wrote before it died in `pay`. Never write it anew: users have such files.
+#[tokio::test]
+async fn a_journal_of_the_first_format_resumes() {
+    let server = calculator().tool(FakeTool::hanging("pay"));
+    let model =
+        ScriptedModel::new([add("add"), Turn::call("pay", "{}"), Turn::echo_tool_results()]);
+    let agent = chat_agent(&model, Mcp::url(server.url()));
+    let scratch = Scratch::new();
+    std::fs::write(&scratch.path, include_str!("journal-v1.jsonl")).unwrap();
+    let answer = agent.run("go", ()).durable(scratch.open()).await.unwrap();
+    assert_contains(answer.output, &["12\n", "outcome is unknown"]);
+    assert_eq!((server.connections(), model.requests().len()), (0, 1));
+}
+
 #[tokio::test]
 async fn a_failed_step_is_done_again_and_replies_on_several_lines_survive() {
     let server = calculator();
