@@ -1,5 +1,6 @@
 //! Project automation: `cargo xtask --help`. Each command has a file, and they share `support`.
 
+mod bench;
 mod codegen;
 mod conformance;
 mod install;
@@ -22,6 +23,8 @@ enum Task {
     Codegen(codegen::Options),
     /// Runs the official MCP conformance suite
     Conformance(conformance::Options),
+    /// Times release builds beside rig, Pydantic AI, nginx and ContextForge
+    Bench(bench::Options),
     /// Installs the Node and Python peers of the interop tests, and prints where
     Peers,
     /// Checks, sets the version, builds the archive and tags. It publishes nothing
@@ -33,6 +36,7 @@ fn main() -> ExitCode {
         Task::Test(options) => test::run(&options),
         Task::Codegen(options) => codegen::run(&options),
         Task::Conformance(options) => conformance::run(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Peers => peers::run(),
         Task::Release(options) => release::run(&options),
     };

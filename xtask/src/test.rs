@@ -85,7 +85,7 @@ pub fn run(options: &Options) -> Result<()> {
                 report.skip(name, "clippy is not installed")
             }
             Step::Scripts | Step::Interop if !with_peers => report.skip(name, "pass --interop"),
-            Step::Format => report.step(name, || cargo("fmt --all --check").run()),
+            Step::Format => report.step(name, check_format),
             Step::Install if options.install || !options.only.is_empty() => report.step(name, crate::install::run),
             Step::Install => report.not_asked_for(name, "--install"),
             Step::Layers => report.step(name, check_layers),
@@ -109,6 +109,12 @@ pub fn run(options: &Options) -> Result<()> {
         }
     }
     report.finish()
+}
+
+fn check_format() -> Result<()> {
+    cargo("fmt --all --check").run()?;
+    let mut apart = crate::bench::MANIFESTS.into_iter().chain(["fuzz/Cargo.toml"]);
+    apart.try_for_each(|manifest| cargo(&format!("fmt --check --manifest-path {manifest}")).run())
 }
 
 fn check_layers() -> Result<()> {

@@ -13,7 +13,7 @@ use std::{
 
 pub use self::{
     command::{Run, build, build_binary, cargo, git},
-    peers::{Node, Python, peers_dir},
+    peers::{Node, Python, conda_forge, peers_dir},
     postgres::Postgres,
     report::Report,
     server::{Server, free_port},

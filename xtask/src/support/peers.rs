@@ -40,7 +40,7 @@ impl Node {
         let inherited = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths([home].into_iter().chain(env::split_paths(&inherited)))?;
 
-        when_changed("package.json", |manifest| {
+        when_changed(&root().join("interop/package.json"), &dir, |manifest| {
             fs::copy(manifest, dir.join("package.json"))?;
             let flags = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
             Command::new("npm")
@@ -81,16 +81,19 @@ fn find_or_fetch_node(dir: &Path) -> Result<PathBuf> {
     if let Some(node) = which::which("node").ok().filter(|node| is_new_enough(node)) {
         return Ok(node);
     }
-    let micromamba = which::which("micromamba").with_context(|| {
-        format!("install Node {NODE_MAJOR} or later, or micromamba to fetch it")
-    })?;
     let prefix = dir.join("node");
-    Command::new(micromamba)
-        .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
-        .arg(&prefix)
-        .arg(format!("nodejs={NODE_MAJOR}"))
-        .run()?;
+    conda_forge(&format!("nodejs={NODE_MAJOR}"), &prefix)
+        .with_context(|| format!("install Node {NODE_MAJOR} or later"))?;
     Ok(prefix.join("bin/node"))
+}
+
+/// Installs a program under `prefix`.
+pub fn conda_forge(package: &str, prefix: &Path) -> Result<()> {
+    Command::new(which::which("micromamba").context("there is no micromamba to fetch it")?)
+        .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix)
+        .arg(package)
+        .run()
 }
 
 pub struct Python {
@@ -100,10 +103,15 @@ pub struct Python {
 impl Python {
     /// Makes a virtual environment with the packages of `interop/requirements.txt`.
     pub fn install() -> Result<Self> {
-        let venv = peers_dir().join("venv");
+        let requirements = root().join("interop/requirements.txt");
+        Self::install_at(&peers_dir().join("venv"), Path::new("python3"), &requirements)
+    }
+
+    /// Makes one from the interpreter `base`, with other packages.
+    pub fn install_at(venv: &Path, base: &Path, requirements: &Path) -> Result<Self> {
         let python = Self { programs: venv.join("bin") };
-        when_changed("requirements.txt", |requirements| {
-            Command::new("python3").args(["-m", "venv"]).arg(&venv).run()?;
+        when_changed(requirements, venv.parent().unwrap_or(venv), |requirements| {
+            Command::new(base).args(["-m", "venv"]).arg(venv).run()?;
             python.tool("pip").args(["install", "--quiet", "--requirement"]).arg(requirements).run()
         })?;
         Ok(python)
@@ -117,13 +125,17 @@ impl Python {
     }
 }
 
-/// Installs from a manifest in `interop/`, unless the last success had the same contents.
-fn when_changed(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let manifest = root().join("interop").join(name);
-    let stamp = peers_dir().join(format!("{name}.installed"));
-    let wanted = fs::read(&manifest)?;
+/// Installs from a manifest, unless the last success in `dir` had the same contents.
+fn when_changed(
+    manifest: &Path,
+    dir: &Path,
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    let stamp =
+        dir.join(format!("{}.installed", manifest.file_name().unwrap_or_default().display()));
+    let wanted = fs::read(manifest)?;
     if fs::read(&stamp).ok().as_ref() != Some(&wanted) {
-        install(&manifest)?;
+        install(manifest)?;
         fs::write(stamp, wanted)?;
     }
     Ok(())

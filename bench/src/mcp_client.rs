@@ -1,0 +1,149 @@
+//! As little of an MCP client as it takes to load a gateway.
+
+use std::{borrow::Cow, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::{Client, RequestBuilder, header::HeaderValue};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{json, value::RawValue};
+
+use crate::{
+    load,
+    upstream::{LEGACY, MODERN, Shape},
+};
+
+const MODERN_META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}"#;
+
+pub struct McpClient {
+    url: reqwest::Url,
+    key: String,
+    connections: usize,
+    /// For a client of the older protocol, each connection's session id, if it was given one.
+    sessions: Option<Vec<Option<HeaderValue>>>,
+}
+
+#[derive(Deserialize)]
+struct Reply<T> {
+    id: u64,
+    result: T,
+}
+
+#[derive(Deserialize)]
+struct Called<'a> {
+    #[serde(borrow)]
+    content: [Text<'a>; 1],
+    #[serde(rename = "structuredContent")]
+    structured: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Text<'a> {
+    #[serde(borrow)]
+    text: Cow<'a, str>,
+}
+
+impl McpClient {
+    pub fn new(url: &str, key: &str, connections: usize) -> Result<Self> {
+        Ok(Self { url: url.parse()?, key: key.into(), connections, sessions: None })
+    }
+
+    /// Makes it a client of the older protocol, with a session for each connection.
+    pub fn initialized(mut self) -> Result<Self> {
+        let client = load::client()?;
+        let identity = json!({"name": "bench", "version": "1"});
+        let params = json!({"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": identity});
+        let hello = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params});
+        let done = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+        let open = async || {
+            let response = load::send(self.post(&client).json(&hello)).await?;
+            let session = response.headers().get("mcp-session-id").cloned();
+            response.bytes().await?;
+            load::send(in_session(self.post(&client), &session).json(&done)).await?;
+            Ok(session)
+        };
+        let sessions: Result<_> = (0..self.connections).map(|_| load::block_on(open())).collect();
+        self.sessions = Some(sessions?);
+        Ok(self)
+    }
+
+    /// Calls an echo tool, with another 100-byte message each time.
+    pub fn call(&self, tool: &str, shape: Shape, length: Duration) -> Result<Vec<Duration>> {
+        load::run(self.connections, length, async |client, connection, id| {
+            let message = format!("call {id:095}");
+            let params = format!(r#""name":"{tool}","arguments":{}"#, shape.arguments(&message));
+            let request = self.request(client, connection, id, "tools/call", &params);
+            let request =
+                if self.sessions.is_none() { request.header("mcp-name", tool) } else { request };
+            let body = load::send(request).await?.bytes().await?;
+            let Called { content: [Text { text }], structured } = result(&body, id)?;
+            let size = text.len() + structured.map_or(0, |it| it.get().len());
+            ensure!(text.starts_with(&message) && size >= shape.bytes, "wrong echo: {text:.300}");
+            Ok(())
+        })
+    }
+
+    /// Lists every page of tools.
+    pub fn list(&self, expected: usize, length: Duration) -> Result<Vec<Duration>> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            tools: Vec<IgnoredAny>,
+            #[serde(borrow, rename = "nextCursor")]
+            next: Option<&'a RawValue>,
+        }
+        load::run(self.connections, length, async |client, connection, id| {
+            let (mut count, mut params) = (0, Some(String::new()));
+            while let Some(members) = params {
+                let request = self.request(client, connection, id, "tools/list", &members);
+                let body = load::send(request).await?.bytes().await?;
+                let page: Page = result(&body, id)?;
+                count += page.tools.len();
+                params = page.next.map(|cursor| format!(r#""cursor":{cursor}"#));
+            }
+            ensure!(count == expected, "{count} tools were listed, not {expected}");
+            Ok(())
+        })
+    }
+
+    fn request(
+        &self,
+        client: &Client,
+        connection: usize,
+        id: u64,
+        method: &str,
+        members: &str,
+    ) -> RequestBuilder {
+        let post = self.post(client);
+        let (request, meta) = match &self.sessions {
+            Some(sessions) => (in_session(post, &sessions[connection]), ""),
+            None => (
+                post.header("mcp-protocol-version", MODERN).header("mcp-method", method),
+                MODERN_META,
+            ),
+        };
+        let comma = if members.is_empty() || meta.is_empty() { "" } else { "," };
+        request.body(format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{{{members}{comma}{meta}}}}}"#
+        ))
+    }
+
+    fn post(&self, client: &Client) -> RequestBuilder {
+        let request = client.post(self.url.clone()).bearer_auth(&self.key);
+        let request = request.header("accept", "application/json, text/event-stream");
+        request.header("content-type", "application/json")
+    }
+}
+
+fn in_session(request: RequestBuilder, session: &Option<HeaderValue>) -> RequestBuilder {
+    let request = request.header("mcp-protocol-version", LEGACY);
+    session.iter().fold(request, |request, id| request.header("mcp-session-id", id))
+}
+
+/// The result in a JSON reply, or in the last event of a stream.
+fn result<'a, T: Deserialize<'a>>(body: &'a [u8], id: u64) -> Result<T> {
+    let body = str::from_utf8(body)?;
+    let last_event = || body.lines().rev().find_map(|line| line.strip_prefix("data:"));
+    let text = if body.starts_with('{') { body } else { last_event().unwrap_or(body) };
+    let reply: Reply<T> = serde_json::from_str(text).with_context(|| format!("{body:.500}"))?;
+    ensure!(reply.id == id, "the reply to request {id} has the id {}", reply.id);
+    Ok(reply.result)
+}

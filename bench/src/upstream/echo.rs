@@ -1,0 +1,179 @@
+//! An MCP server whose tools all echo. It does little else, so that it is never what is timed.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use anyhow::Result;
+use axum::{
+    extract::Path,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+pub const MODERN: &str = "2026-07-28";
+pub const LEGACY: &str = "2025-11-25";
+/// A message that starts with a user's name is echoed only under that name as the token.
+const USER: &str = "user-";
+const COMPLETE: &str = r#""resultType":"complete""#;
+const UNCACHED: &str = r#""ttlMs":0,"cacheScope":"private""#;
+
+static LISTINGS: AtomicU64 = AtomicU64::new(0);
+
+pub fn listings() -> u64 {
+    LISTINGS.load(Relaxed)
+}
+
+/// The result that a call asks for.
+#[derive(Clone, Copy, Default)]
+pub struct Shape {
+    /// Its least size. With 0 it is the message alone.
+    pub bytes: usize,
+    pub is_structured: bool,
+}
+
+impl Shape {
+    pub const LARGE: [(&str, Self); 4] = [
+        ("256 KiB of text", Self { bytes: 256 << 10, is_structured: false }),
+        ("5 MiB of text", Self { bytes: 5 << 20, is_structured: false }),
+        ("256 KiB structured", Self { bytes: 256 << 10, is_structured: true }),
+        ("5 MiB structured", Self { bytes: 5 << 20, is_structured: true }),
+    ];
+
+    pub fn arguments(self, message: &str) -> String {
+        match self {
+            Self { bytes: 0, .. } => format!(r#"{{"message":"{message}"}}"#),
+            Self { bytes, is_structured } => {
+                format!(r#"{{"message":"{message}","bytes":{bytes},"structured":{is_structured}}}"#)
+            }
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Request<'a> {
+    id: Option<&'a RawValue>,
+    method: &'a str,
+    #[serde(borrow)]
+    params: Option<Params<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Params<'a> {
+    #[serde(borrow)]
+    arguments: Option<Arguments<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Arguments<'a> {
+    message: &'a str,
+    #[serde(default)]
+    bytes: usize,
+    #[serde(default)]
+    structured: bool,
+}
+
+pub async fn over_http(
+    Path((kind, tools)): Path<(String, usize)>,
+    headers: HeaderMap,
+    body: String,
+) -> Response {
+    let Ok(request) = serde_json::from_str::<Request>(&body) else {
+        return StatusCode::BAD_REQUEST.into_response();
+    };
+    let token =
+        headers.get("authorization").and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
+    let arguments = request.params.as_ref().and_then(|it| it.arguments.as_ref());
+    let user =
+        arguments.and_then(|it| it.message.split(' ').next()).filter(|it| it.starts_with(USER));
+    if user.is_some() && user != token {
+        return StatusCode::UNAUTHORIZED.into_response();
+    }
+    let has_sessions = kind == "sessions";
+    if has_sessions && request.method != "initialize" && !headers.contains_key("mcp-session-id") {
+        return StatusCode::BAD_REQUEST.into_response();
+    }
+    match reply(&request, tools) {
+        None => StatusCode::ACCEPTED.into_response(),
+        Some(reply) if has_sessions => {
+            let headers = [("content-type", "text/event-stream"), ("mcp-session-id", "session")];
+            (headers, format!("event: message\ndata: {reply}\n\n")).into_response()
+        }
+        Some(reply) => ([("content-type", "application/json")], reply).into_response(),
+    }
+}
+
+pub fn over_stdio(line: &str) -> Result<Option<String>> {
+    Ok(reply(&serde_json::from_str(line)?, 20))
+}
+
+fn reply(request: &Request<'_>, tools: usize) -> Option<String> {
+    let id = request.id?;
+    let (capabilities, identity) =
+        (r#""capabilities":{"tools":{}}"#, r#"{"name":"echo","version":"1"}"#);
+    let members = match (
+        request.method,
+        request.params.as_ref().and_then(|it| it.arguments.as_ref()),
+    ) {
+        ("tools/call", Some(arguments)) => echo(arguments),
+        ("tools/list", _) => {
+            LISTINGS.fetch_add(1, Relaxed);
+            format!(r#"{COMPLETE},{UNCACHED},"tools":{}"#, definitions(tools))
+        }
+        ("server/discover", _) => format!(
+            r#"{COMPLETE},{UNCACHED},"supportedVersions":["{MODERN}"],{capabilities},"_meta":{{"io.modelcontextprotocol/serverInfo":{identity}}}"#
+        ),
+        ("initialize", _) => {
+            format!(r#""protocolVersion":"{LEGACY}",{capabilities},"serverInfo":{identity}"#)
+        }
+        ("ping", _) => String::new(),
+        _ => {
+            let error = json!({"code": -32601, "message": "Method not found"});
+            return Some(format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#));
+        }
+    };
+    Some(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{{members}}}}}"#))
+}
+
+fn echo(&Arguments { message, bytes, structured }: &Arguments<'_>) -> String {
+    const LINE: &str =
+        r#" A line of prose, with a \"quotation\" in it and a line break at its end.\n"#;
+    const ROW: &str = r#"{"id":1234567,"name":"a row of a table","score":0.25,"tags":["a","b"]},"#;
+    if structured {
+        let rows = ROW.repeat(bytes.div_ceil(ROW.len()));
+        return format!(
+            r#"{COMPLETE},"content":[{{"type":"text","text":"{message}"}}],"structuredContent":{{"message":"{message}","rows":[{rows}{{}}]}}"#
+        );
+    }
+    // Three of a line's bytes are escapes, which its reader does not count.
+    let lines = LINE.repeat(bytes.div_ceil(LINE.len() - 3));
+    format!(r#"{COMPLETE},"content":[{{"type":"text","text":"{message}{lines}"}}]"#)
+}
+
+fn definitions(count: usize) -> Arc<str> {
+    static LISTS: Mutex<BTreeMap<usize, Arc<str>>> = Mutex::new(BTreeMap::new());
+    let define = |index| {
+        json!({
+            "name": format!("echo{index}"),
+            "description": "Returns the message that it is given, padded to a size if one is asked for.",
+            "inputSchema": {
+                "type": "object",
+                "properties": {
+                    "message": {"type": "string", "description": "What to return."},
+                    "bytes": {"type": "integer", "description": "The least size of the result."},
+                    "structured": {"type": "boolean", "description": "Whether to pad with rows."},
+                },
+                "required": ["message"],
+            },
+        })
+    };
+    let mut lists = LISTS.lock().expect("nothing panics while it holds the lock");
+    let list = || (0..count).map(define).collect::<Value>().to_string().into();
+    lists.entry(count).or_insert_with(list).clone()
+}
