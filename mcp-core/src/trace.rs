@@ -98,6 +98,9 @@ pub fn fail_with_code(span: &Span, code: i64) {
 
 /// Names `span` as the parent in a request's `_meta`, in place of any other.
 pub fn write_meta(span: &Span, meta: &mut JsonObject) {
+    if span.is_disabled() {
+        return;
+    }
     let mut fields = fields_of(span).peekable();
     if fields.peek().is_some() {
         meta.shift_remove(STATE);
@@ -113,14 +116,25 @@ pub fn headers(span: &Span) -> HeaderMap {
     fields_of(span).filter_map(header).collect()
 }
 
-/// Makes `span`, which must not have been entered yet, a child of the span that `_meta` names.
-pub fn continue_from_meta(span: &Span, meta: &JsonObject) {
-    continue_from(span, |name| meta.get(name)?.parse().ok());
-}
-
-/// Likewise for the span that HTTP headers name.
+/// Makes `span`, which must not have been entered yet, a child of the span that headers name.
 pub fn continue_from_headers(span: &Span, headers: &HeaderMap) {
     continue_from(span, |name| Some(headers.get(name)?.to_str().ok()?.to_owned()));
+}
+
+/// Likewise for an MCP request, whose `_meta` comes before its headers. If it has no context, it is
+/// given that of the headers.
+pub fn receive(span: &Span, headers: &HeaderMap, params: &mut JsonObject) {
+    if span.is_disabled() && !headers.contains_key(PARENT) {
+        return;
+    }
+    let mut meta = params.get("_meta").and_then(Json::to_object).unwrap_or_default();
+    continue_from_headers(span, headers);
+    continue_from(span, |name| meta.get(name)?.parse().ok());
+    if headers.contains_key(PARENT) && !meta.contains_key(PARENT) {
+        let header = |name: &str| Some((name.into(), Json::of(headers.get(name)?.to_str().ok()?)));
+        meta.extend([PARENT, STATE].into_iter().filter_map(header));
+        params.insert("_meta".into(), Json::of(&meta));
+    }
 }
 
 fn continue_from(span: &Span, field: impl Fn(&str) -> Option<String>) {
@@ -138,9 +152,7 @@ fn continue_from(span: &Span, field: impl Fn(&str) -> Option<String>) {
 
 fn fields_of(span: &Span) -> impl Iterator<Item = (&'static str, String)> {
     let mut fields = HashMap::new();
-    if !span.is_disabled() {
-        TraceContextPropagator::new().inject_context(&span.context(), &mut fields);
-    }
+    TraceContextPropagator::new().inject_context(&span.context(), &mut fields);
     let field = move |name| Some((name, fields.remove(name).filter(|value| !value.is_empty())?));
     [PARENT, STATE].into_iter().filter_map(field)
 }

@@ -73,6 +73,8 @@ pub struct GatewayConfig {
     pub call_log_rows: usize,
     /// How long the log keeps a call. Default: 30 days.
     pub call_log_age: Duration,
+    /// Whether spans hold the arguments and results of calls. Default: no.
+    pub records_content: bool,
 }
 
 impl Default for GatewayConfig {
@@ -80,6 +82,7 @@ impl Default for GatewayConfig {
         Self {
             allow_hosts: Vec::new(),
             allow_origins: Vec::new(),
+            records_content: false,
             max_requests: 8192,
             max_requests_per_key: 4096,
             max_requests_per_upstream: 1024,

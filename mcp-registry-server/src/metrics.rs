@@ -1,24 +1,55 @@
 //! Prometheus metrics. Every label has a bounded set of values, none of them a caller's to choose.
 
-use std::time::Duration;
+use std::{collections::HashSet, fmt::Debug, hash::Hash, sync::Arc, time::Duration};
 
 use http::{Method, StatusCode};
+use mcp_core::registry::CallOutcome;
+use parking_lot::Mutex;
 use prometheus_client::{
-    encoding::{EncodeLabelSet, text::encode},
-    metrics::{family::Family, histogram::Histogram, info::Info},
+    encoding::{EncodeLabelSet, EncodeLabelValue, LabelValueEncoder, text::encode},
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram, info::Info},
     registry::{Registry, Unit},
 };
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// Stands for every value beyond a label's bound.
+const OTHER: &str = "_OTHER";
+const MAX_SERVER_NAMES: usize = 200;
 const SECONDS: [f64; 14] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 300.0];
+const HTTP_METHODS: [&str; 7] = ["POST", "GET", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH"];
+const MCP_METHODS: [&str; 17] = [
+    "tools/call",
+    "tools/list",
+    "server/discover",
+    "initialize",
+    "ping",
+    "resources/list",
+    "resources/templates/list",
+    "resources/read",
+    "resources/subscribe",
+    "resources/unsubscribe",
+    "prompts/list",
+    "prompts/get",
+    "completion/complete",
+    "logging/setLevel",
+    "tasks/get",
+    "tasks/update",
+    "tasks/cancel",
+];
 
 type Durations<L> = Family<L, Histogram, fn() -> Histogram>;
 
 pub(crate) struct Metrics {
     all: Registry,
     requests: Durations<RequestLabels>,
+    mcp_requests: Durations<[(&'static str, &'static str); 2]>,
+    calls: Durations<CallLabels>,
+    server_names: Mutex<HashSet<Arc<str>>>,
+    pub unlogged_calls: Counter,
+    pub active_requests: Gauge,
+    pub upstreams: Gauge,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -28,20 +59,86 @@ struct RequestLabels {
     status: u16,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct CallLabels {
+    server: Shown<Arc<str>>,
+    outcome: Shown<CallOutcome>,
+}
+
+/// A label's value, written only when the metrics are read.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Shown<T>(T);
+
+impl<T: std::fmt::Display> EncodeLabelValue for Shown<T> {
+    fn encode(&self, encoder: &mut LabelValueEncoder) -> std::fmt::Result {
+        std::fmt::Write::write_fmt(encoder, format_args!("{}", self.0))
+    }
+}
+
 impl Metrics {
     pub fn new() -> Self {
         let mut all = Registry::with_prefix("mcp_registry");
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        let (unlogged_calls, active_requests, upstreams): (Counter, Gauge, Gauge) =
+            Default::default();
         all.register("build", "The running version", version);
-        let requests = durations(&mut all, "http_request", "Time until an HTTP reply begins");
-        Self { all, requests }
+        all.register(
+            "unlogged_calls",
+            "Calls that the call log had no room for",
+            unlogged_calls.clone(),
+        );
+        all.register(
+            "gateway_active_requests",
+            "Requests and streams under way",
+            active_requests.clone(),
+        );
+        all.register("gateway_upstreams", "Open sessions and launched servers", upstreams.clone());
+        Self {
+            requests: durations(&mut all, "http_request", "Time until an HTTP reply begins"),
+            mcp_requests: durations(&mut all, "gateway_request", "Time to answer an MCP request"),
+            calls: durations(&mut all, "tool_call", "Time that a tool call takes"),
+            server_names: Mutex::default(),
+            unlogged_calls,
+            active_requests,
+            upstreams,
+            all,
+        }
     }
 
     /// `route` is the pattern that matched, never the path.
-    pub fn count_request(&self, method: &Method, route: &str, status: StatusCode, took: Duration) {
-        let labels =
-            RequestLabels { method: known(method), route: route.into(), status: status.as_u16() };
+    pub fn count_request(
+        &self,
+        method: &'static str,
+        route: &str,
+        status: StatusCode,
+        took: Duration,
+    ) {
+        let labels = RequestLabels { method, route: route.into(), status: status.as_u16() };
         self.requests.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    pub fn count_mcp_request(&self, method: &'static str, outcome: &'static str, took: Duration) {
+        let labels = [("method", method), ("outcome", outcome)];
+        self.mcp_requests.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    /// `server` is the name of a registered server, or empty if the call led to none.
+    pub fn count_call(&self, server: &str, outcome: CallOutcome, took: Duration) {
+        let labels =
+            CallLabels { server: Shown(self.server_label(server)), outcome: Shown(outcome) };
+        self.calls.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    fn server_label(&self, name: &str) -> Arc<str> {
+        let mut names = self.server_names.lock();
+        if let Some(name) = names.get(name) {
+            return name.clone();
+        }
+        if names.len() == MAX_SERVER_NAMES {
+            return OTHER.into();
+        }
+        names.insert(name.into());
+        name.into()
     }
 
     pub fn text(&self) -> String {
@@ -53,15 +150,17 @@ impl Metrics {
 
 fn durations<L>(all: &mut Registry, name: &str, help: &str) -> Durations<L>
 where
-    L: EncodeLabelSet + Clone + Eq + std::hash::Hash + std::fmt::Debug + Send + Sync + 'static,
+    L: EncodeLabelSet + Clone + Eq + Hash + Debug + Send + Sync + 'static,
 {
     let family = Durations::new_with_constructor(|| Histogram::new(SECONDS));
     all.register_with_unit(format!("{name}_duration"), help, Unit::Seconds, family.clone());
     family
 }
 
-/// HTTP lets a caller make up a method.
-pub(crate) fn known(method: &Method) -> &'static str {
-    let known = ["POST", "GET", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH"];
-    known.into_iter().find(|name| *name == method.as_str()).unwrap_or("_OTHER")
+pub(crate) fn http_method(method: &Method) -> &'static str {
+    HTTP_METHODS.into_iter().find(|name| *name == method.as_str()).unwrap_or(OTHER)
+}
+
+pub(crate) fn mcp_method(method: &str) -> &'static str {
+    MCP_METHODS.into_iter().find(|name| *name == method).unwrap_or(OTHER)
 }

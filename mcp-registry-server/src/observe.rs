@@ -20,31 +20,31 @@ pub(crate) async fn request(
     request: Request,
     next: Next,
 ) -> Response {
-    let (start, method) = (Instant::now(), request.method().clone());
+    let (start, method) = (Instant::now(), metrics::http_method(request.method()));
     let matched = request.extensions().get::<MatchedPath>().cloned();
     let route = matched.as_ref().map_or("unmatched", MatchedPath::as_str);
     let id = request_id::of(request.headers());
     let request_id = id.to_str().unwrap_or_default();
 
-    let span = span(metrics::known(&method), route, request_id);
+    let span = span(method, route, request_id);
     trace::continue_from_headers(&span, request.headers());
     let mut response =
         request_id::scope(id.clone(), next.run(request)).instrument(span.clone()).await;
 
     let (status, took) = (response.status(), start.elapsed());
-    registry.metrics().count_request(&method, route, status, took);
+    registry.metrics().count_request(method, route, status, took);
     span.record("http.response.status_code", i64::from(status.as_u16()));
     if status.is_server_error() {
         trace::fail(&span, status.as_str());
     }
-    let (method, status, seconds) = (metrics::known(&method), status.as_u16(), took.as_secs_f64());
+    let (status, seconds) = (status.as_u16(), took.as_secs_f64());
     tracing::debug!(request_id, method, route, status, seconds, "answered");
     response.headers_mut().insert(request_id::HEADER, id);
     response
 }
 
 fn span(method: &str, route: &str, request_id: &str) -> Span {
-    if UNTRACED.iter().any(|end| route.ends_with(end)) {
+    if UNTRACED.iter().any(|end| route.trim_end_matches('/').ends_with(end)) {
         return Span::none();
     }
     tracing::info_span!(

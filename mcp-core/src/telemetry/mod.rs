@@ -35,7 +35,10 @@ pub struct Telemetry(Option<SdkTracerProvider>);
 pub fn start(service: &'static str, level: Level, format: Option<LogFormat>) -> Telemetry {
     let mut problems = Vec::new();
     let logs = log::layer(level, format, &mut problems);
-    let provider = export::provider(service).unwrap_or_else(|problem| {
+    // The SDK logs its complaints about settings as it reads them.
+    let meanwhile = tracing_subscriber::registry().with(log::layer(level, format, &mut Vec::new()));
+    let provider = tracing::subscriber::with_default(meanwhile, || export::provider(service));
+    let provider = provider.unwrap_or_else(|problem| {
         problems.push(format!("no traces are exported: {problem}"));
         None
     });

@@ -7,4 +7,6 @@ mod connect;
 #[cfg(feature = "connect")]
 mod interop;
 mod registry;
+#[cfg(all(feature = "connect", feature = "telemetry"))]
+mod trace;
 mod values;

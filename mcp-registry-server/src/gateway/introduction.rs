@@ -3,6 +3,7 @@
 use axum::response::{IntoResponse, Response};
 use mcp_core::{Json, JsonObject};
 use serde_json::json;
+use tracing::Instrument;
 
 use super::{
     Visit,
@@ -13,14 +14,19 @@ use super::{
 use crate::service::{Fault, Scope};
 
 impl Visit {
-    pub(super) async fn introduce(self, id: Json, message: Message) -> Response {
+    pub(super) async fn introduce(self, id: Json, mut message: Message) -> Response {
+        let observed = self.observe(&mut message);
         let (role, is_modern) = (self.caller.who.role(), message.is_modern);
-        let result = match self.introduction(&message).await {
+        let result = match self.introduction(&message).instrument(observed.span.clone()).await {
             Ok(result) => Json::of(&result),
             Err(fault) => {
-                return Refusal::of(fault, role, is_modern).answering(Some(id)).into_response();
+                return observed
+                    .refused(Refusal::of(fault, role, is_modern))
+                    .answering(Some(id))
+                    .into_response();
             }
         };
+        observed.answered();
         let needs = Needs::of(&message.method, is_modern);
         let mut response = Reply::result(&id, result, needs).into_json(None);
         if !is_modern {

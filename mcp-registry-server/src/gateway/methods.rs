@@ -7,6 +7,7 @@ use futures_util::future::{BoxFuture, FutureExt};
 use http::{HeaderMap, StatusCode};
 use mcp_core::{Json, registry::Role};
 use serde_json::json;
+use tracing::Instrument;
 
 use super::{
     Visit, events,
@@ -51,9 +52,10 @@ impl Visit {
     async fn answer(
         self,
         id: Json,
-        message: Message,
+        mut message: Message,
         session: Option<Arc<ClientSession>>,
     ) -> Response {
+        let observed = self.observe(&mut message);
         let Message { method, params, is_modern, wants_progress, log_level, .. } = message;
         let log_level = match &session {
             _ if is_modern => log_level,
@@ -74,13 +76,19 @@ impl Visit {
         let Self { registry, caller, scope, admission, .. } = self;
         let mut work: BoxFuture<Option<Reply>> = Box::pin(async move {
             let serving = std::pin::pin!(serve(&registry, caller, scope, session.as_deref(), ask));
+            let serving = std::pin::pin!(serving.instrument(observed.span.clone()));
             let outcome = match &session {
                 Some(session) => session.run(&id, serving).await?,
                 None => serving.await,
             };
             Some(match outcome {
-                Ok(result) => Reply::result(&id, result, needs),
-                Err(fault) => Refusal::of(fault, role, is_modern).answering(Some(id)).into(),
+                Ok(result) => {
+                    observed.answered();
+                    Reply::result(&id, result, needs)
+                }
+                Err(fault) => {
+                    observed.refused(Refusal::of(fault, role, is_modern)).answering(Some(id)).into()
+                }
             })
         });
         let reply = match events {

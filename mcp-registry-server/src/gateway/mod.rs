@@ -9,6 +9,7 @@ mod introduction;
 mod listening;
 mod message;
 mod methods;
+mod observed;
 mod reply;
 mod session_id;
 

@@ -82,6 +82,10 @@ impl Refusal {
         Self { status: StatusCode::BAD_REQUEST, ..self }.into_response()
     }
 
+    pub fn code(&self) -> i64 {
+        self.error.code
+    }
+
     pub fn answering(self, id: Option<Json>) -> Self {
         Self { id, ..self }
     }

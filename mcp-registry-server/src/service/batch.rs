@@ -29,7 +29,7 @@ impl Registry {
         }
         self.commit(write, Change::Project { id: who.project_id().into() }).await?;
         for server in &servers {
-            tracing::info!(server = server.id, by_key = who.key_id(), "server created");
+            crate::request_id::info!(server = server.id, by_key = who.key_id(), "server created");
         }
         Ok(servers)
     }

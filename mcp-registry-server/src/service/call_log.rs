@@ -45,6 +45,8 @@ pub(super) struct Backlog {
 impl Registry {
     /// The one place where the outcome of a tool call is recorded, whichever door it came through.
     pub(super) fn record_call(&self, mut call: CallRecord) {
+        let server = call.server.as_ref().map_or("", |server| &server.settings.name);
+        self.metrics().count_call(server, call.outcome, call.duration);
         call.tool = storable(call.tool);
         let backlog = &self.0.backlog;
         let mut waiting = backlog.waiting.lock();
@@ -52,6 +54,7 @@ impl Registry {
             waiting.push(call);
         } else {
             backlog.dropped.fetch_add(1, Relaxed);
+            self.metrics().unlogged_calls.inc();
         }
     }
 

@@ -118,6 +118,8 @@ impl Registry {
     /// This replica's metrics, in the text format that Prometheus reads. For operators.
     pub fn read_metrics(&self, who: &Principal) -> Result<String, crate::Error> {
         who.require(mcp_core::registry::Role::Operator)?;
+        self.0.metrics.active_requests.set(self.active_requests() as i64);
+        self.0.metrics.upstreams.set(self.upstream_count() as i64);
         Ok(self.0.metrics.text())
     }
 

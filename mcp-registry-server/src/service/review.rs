@@ -147,7 +147,12 @@ impl Registry {
         write.set_tools(id, server.stored_tools(), &server.review).await?;
         write.add_tool_event(id, Some(who.key_name()), &changes).await?;
         self.commit(write, server.change()).await?;
-        tracing::info!(server = id, tools = changes.len(), by_key = who.key_id(), "tools approved");
+        crate::request_id::info!(
+            server = id,
+            tools = changes.len(),
+            by_key = who.key_id(),
+            "tools approved"
+        );
         Ok(server.to_review())
     }
 }

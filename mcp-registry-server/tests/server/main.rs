@@ -10,6 +10,7 @@ mod connect;
 mod console;
 mod interop;
 mod keeping_data;
+mod metrics;
 mod replicas;
 mod servers;
 mod trust;

@@ -5,6 +5,8 @@ mod import;
 mod interop;
 mod servers;
 mod setup;
+#[cfg(unix)]
+mod telemetry;
 
 use std::{
     path::Path,

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
-use mcp_core::telemetry::{self, Level};
+use mcp_core::telemetry::{self, Level, Telemetry};
 use mcp_registry_server::{Listening, Registry, maintenance};
 
 use crate::args::{Args, Command};
@@ -22,8 +22,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() -> ExitCode {
     let args = Args::parse();
-    let _telemetry = telemetry::start("mcp-registry-server", Level::INFO, args.log_format);
-    match run(&args).await {
+    let telemetry = telemetry::start("mcp-registry-server", Level::INFO, args.log_format);
+    match run(&args, &telemetry).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -32,9 +32,9 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(args: &Args) -> anyhow::Result<()> {
+async fn run(args: &Args, telemetry: &Telemetry) -> anyhow::Result<()> {
     let report = match &args.command {
-        None => return serve(args).await,
+        None => return serve(args, telemetry).await,
         Some(Command::Backup { file }) => {
             maintenance::back_up(&args.config()?, file).await?;
             format!(
@@ -87,9 +87,11 @@ async fn replace_operator_key(args: &Args) -> anyhow::Result<String> {
     Ok(report)
 }
 
-async fn serve(args: &Args) -> anyhow::Result<()> {
+async fn serve(args: &Args, telemetry: &Telemetry) -> anyhow::Result<()> {
     let stop = stop_signal()?;
-    let registry = Registry::open(args.config()?).await?;
+    let mut config = args.config()?;
+    config.gateway.records_content = telemetry.records_content();
+    let registry = Registry::open(config).await?;
     let listening = Listening::start(registry.clone(), &args.listen).await.with_context(|| {
         format!("cannot listen on {}; choose another address with --listen", args.listen)
     })?;

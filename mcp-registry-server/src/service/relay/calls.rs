@@ -6,6 +6,7 @@ use mcp_core::{
     Headers, Json, JsonObject, Tool, ToolResult,
     connect::{RpcError, mirrored},
     registry::{CallOutcome, InvalidInput, ToolCall, ToolCallReport},
+    trace,
 };
 use serde::Deserialize;
 
@@ -98,6 +99,9 @@ impl Registry {
         let mut upstream = None;
         let result = self.pass_call(&mut call, &mut upstream, caller, scope, ask).await;
         call.outcome = result.as_ref().map_or_else(Fault::outcome, outcome_of);
+        if call.outcome == CallOutcome::ToolError {
+            trace::fail(&tracing::Span::current(), trace::TOOL_ERROR);
+        }
         drop(call);
         result
     }
@@ -141,7 +145,9 @@ impl Registry {
         if is_merged || !access.is_whole() {
             requests::withhold_tasks(&mut ask.params);
         }
+        self.record_content(&access, "gen_ai.tool.call.arguments", ask.params.get("arguments"));
         let result = requests::send(&access, upstream, ask, tool.as_ref()).await;
+        self.record_content(&access, "gen_ai.tool.call.result", result.as_ref().ok());
         // Our definition of the tool must be out of date, so the caller's next try gets a new one.
         if matches!(&result, Err(Fault::Server(error)) if error.code == RpcError::HEADER_MISMATCH) {
             let _ = Box::pin(self.refresh(upstream, &access.server)).await;

@@ -22,6 +22,10 @@ pub(crate) struct Admission {
 }
 
 impl Registry {
+    pub(crate) fn active_requests(&self) -> usize {
+        self.relay().load.0.lock().all
+    }
+
     pub(crate) fn admit(&self, who: &Principal) -> Result<Admission, Error> {
         let (load, config, key_id) = (&self.relay().load, self.gateway_config(), who.key_id());
         let over =

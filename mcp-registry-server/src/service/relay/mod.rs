@@ -4,6 +4,7 @@
 //! `requests`. `merged` finds the server behind a merged tool name.
 
 mod access;
+mod call_span;
 mod calls;
 mod client_sessions;
 mod directory;

@@ -171,6 +171,10 @@ pub(super) struct Wait {
 }
 
 impl Registry {
+    pub(crate) fn upstream_count(&self) -> usize {
+        self.relay().pool.state.lock().counted.len()
+    }
+
     /// The upstream for this key and server, started if need be.
     pub(super) async fn lease(&self, access: &Access, purpose: Purpose) -> Result<Lease, Fault> {
         let lease = self.reserve(access, purpose)?;

@@ -7,6 +7,7 @@ use std::{
 
 use mcp_core::connect::{Interests, Session, Subscription};
 use tokio::time::{sleep, timeout};
+use tracing::{Instrument, Span};
 
 use super::{
     Fault, LogLevel,
@@ -62,8 +63,10 @@ impl Registry {
         let (pool, halted) = (self.relay().pool.clone(), self.relay().halted.clone());
         let limits = self.0.config.limits;
         let starting = slot.leases.token();
+        let asking = Span::current();
         self.spawn(async move {
-            let opened = halted.run_until_cancelled(registry.open_upstream(access, wait)).await;
+            let opening = registry.open_upstream(access, wait).instrument(asking);
+            let opened = halted.run_until_cancelled(opening).await;
             drop(registry);
             match opened.unwrap_or_else(|| Err(Fault::failed("the registry is stopping".into()))) {
                 Err(fault) => {
