@@ -22,7 +22,7 @@ pub enum ConfigError {
     BodyField(&'static str),
     #[error("{setting} cannot be used: {cause}")]
     Invalid { setting: &'static str, cause: InvalidValue },
-    #[error("the prompt is empty and there is no history to go on from")]
+    #[error("the prompt is empty and there is no unfinished history to go on from")]
     NoPrompt,
     #[error("{0} is empty; give it a value or leave it out")]
     Empty(&'static str),
@@ -132,6 +132,16 @@ pub enum Error {
     Workflow { step: String, source: BoxError },
 }
 
+impl Error {
+    /// Whether a step that ended with this may have called a tool first.
+    pub(crate) fn may_follow_a_call(&self) -> bool {
+        match self {
+            Self::Provider(error) => error.may_have_run(),
+            error => matches!(error, Self::Hook { .. }),
+        }
+    }
+}
+
 /// A failed run, with what it had done until then.
 #[non_exhaustive]
 pub struct RunError {
@@ -176,7 +186,7 @@ pub enum Warning {
     /// A name among the allowed tools is not one of the server's.
     #[error("MCP server `{id}`: the allowed tool {tool:?} does not exist")]
     UnknownAllowedTool { id: String, tool: String },
-    /// A resumed run had died while the provider may have been calling a native server. The model
+    /// A resumed run had ended while the provider may have been calling a native server. The model
     /// is told the same.
     #[error(
         "An earlier attempt to answer was interrupted. The outcome of any calls that it made to remote MCP servers is unknown: check before repeating one."

@@ -66,6 +66,11 @@ impl Scrubber {
         }
     }
 
+    /// Whether `text` holds one of the secrets.
+    pub fn finds_any_in(&self, text: &str) -> bool {
+        self.0.iter().any(|secret| text.contains(secret.expose()))
+    }
+
     /// `text` with each secret replaced by `[redacted]`.
     pub fn scrub(&self, text: &str) -> String {
         self.0.iter().map(Secret::expose).fold(text.to_owned(), |text, secret| {

@@ -1,5 +1,6 @@
 //! The agent: a model, instructions, tools and the loop between them.
 
+mod absent;
 mod builder;
 mod run;
 mod spans;

@@ -74,7 +74,7 @@ impl<D: Send + Sync + 'static> Run<D> {
     }
 
     /// Goes on from the messages of an earlier run, on this provider or another. With an empty
-    /// prompt the model takes up where those end, as after a failure.
+    /// prompt the model takes up where a failed run ended.
     pub fn history(mut self, messages: impl Into<Vec<Message>>) -> Self {
         self.history = messages.into();
         self

@@ -10,8 +10,8 @@ use serde::Serialize;
 use tracing::Instrument;
 
 use super::{
-    Definition, Event, Run, RunOutput, builder::check_capabilities, run::EventSink, spans::Spans,
-    toolbox::Toolbox,
+    Definition, Event, Run, RunOutput, absent::Absent, builder::check_capabilities, run::EventSink,
+    spans::Spans, toolbox::Toolbox,
 };
 use crate::{
     Approval, ConfigError, Error, Mcp, Message, ModelRequest, Reply, RunError, Stop, TextSink,
@@ -25,12 +25,16 @@ use crate::{
 /// A model can ask for hundreds of calls in one turn.
 const MAX_CONCURRENT_CALLS: usize = 64;
 const NOT_RUN: &str = "The run ended before this call was made.";
+const GO_ON: &str = "Your reply was cut off. Go on from where it stopped.";
 
 pub(super) async fn execute<D: Send + Sync + 'static>(run: Run<D>) -> Result<RunOutput, RunError> {
     let Run { agent, context, prompt, mut history, capabilities, on_event, cancellation, workflow } =
         run;
     if !prompt.trim().is_empty() {
         history.push(Message::User(prompt));
+    } else if matches!(last_stop(&history), Some(Stop::CutOff(_))) {
+        // Anthropic refuses a conversation that ends with the model's own words.
+        history.push(Message::User(GO_ON.into()));
     }
     let agent = &*agent.0;
     let spans =
@@ -43,6 +47,7 @@ pub(super) async fn execute<D: Send + Sync + 'static>(run: Run<D>) -> Result<Run
         toolbox: Toolbox::new(agent, &context),
         messages: history,
         answers: Vec::new(),
+        absent: Absent::default(),
         usage: Usage::default(),
     };
     let span = spans.run();
@@ -89,15 +94,16 @@ struct Turns<'a, D> {
     workflow: Option<&'a dyn Workflow>,
     toolbox: Toolbox<'a, D>,
     messages: Vec<Message>,
-    /// One for each call and approval request of the last reply, true at every moment, so that
-    /// the history is whole wherever the run stops.
+    /// One for each call and approval request of the last reply, or a note of the request under
+    /// way. They are true at every moment, so that the history is whole wherever the run stops.
     answers: Vec<Message>,
+    absent: Absent,
     usage: Usage,
 }
 
 impl<'a, D: Send + Sync + 'static> Turns<'a, D> {
     async fn converse(&mut self, added: &'a [Mcp<D>]) -> Result<String, Error> {
-        if self.messages.is_empty() {
+        if self.messages.is_empty() || last_stop(&self.messages) == Some(&Stop::Finished) {
             return Err(ConfigError::NoPrompt.into());
         }
         if !added.is_empty() {
@@ -110,9 +116,16 @@ impl<'a, D: Send + Sync + 'static> Turns<'a, D> {
         loop {
             self.toolbox.warnings.drain(..).for_each(|warning| self.events.warn(warning));
             within("max_requests", options.max_requests, self.usage.requests + 1)?;
-            let Some(reply) = self.ask().await? else {
+            if !self.toolbox.native_servers.is_empty() {
+                self.answers = vec![Message::User(Warning::InterruptedRequest.to_string())];
+            }
+            let asked = self.ask().await;
+            if asked.as_ref().is_err_and(|error| !error.may_follow_a_call()) {
+                self.answers.clear();
+            }
+            let Some(reply) = asked? else {
                 self.events.warn(Warning::InterruptedRequest);
-                self.messages.push(Message::User(Warning::InterruptedRequest.to_string()));
+                self.messages.append(&mut self.answers);
                 continue;
             };
             self.answers = unanswered(&reply);
@@ -173,16 +186,17 @@ impl<'a, D: Send + Sync + 'static> Turns<'a, D> {
             tools: request.tools,
             native_servers: request.native_servers.iter().map(|server| &*server.label).collect(),
         };
+        let steps = self.steps();
         let work = Box::pin(async {
             let span = spans.chat(&request);
-            let reply =
-                provider.respond(request).instrument(span.clone()).await.map_err(Error::from);
+            let reply = self.absent.respond(provider, request, |warning| events.warn(warning));
+            let reply = reply.instrument(span.clone()).await.map_err(Error::from);
             spans.end_chat(&span, reply.as_ref());
             reply.map(|reply| Some(scrub_native_results(reply, request.native_servers)))
         });
         let no_reply: &(dyn Fn() -> Option<Reply> + Sync) = &|| None;
         let if_interrupted = (!request.native_servers.is_empty()).then_some(no_reply);
-        let reply = self.steps().run(&["model", "request"], &input, if_interrupted, work).await?;
+        let reply = steps.run(&["model", "request"], &input, if_interrupted, work).await?;
         self.usage.requests += 1;
         let Some(reply) = reply else { return Ok(None) };
         self.usage += Usage::tokens(reply.usage.input_tokens, reply.usage.output_tokens);
@@ -254,6 +268,14 @@ async fn observe(
     events.emit(|| Event::ToolReturn(result.clone()));
     *answer = Message::Tool(result);
     Ok(())
+}
+
+/// Why the model stopped, if it had the last word.
+fn last_stop(messages: &[Message]) -> Option<&Stop> {
+    match messages.last()? {
+        Message::Assistant(reply) => Some(&reply.stop),
+        _ => None,
+    }
 }
 
 fn unanswered(reply: &Reply) -> Vec<Message> {

@@ -101,9 +101,7 @@ impl FileJournal {
     }
 
     async fn append(&self, record: Record) -> Result<(), BoxError> {
-        let mut line = serde_json::to_vec(&record)?;
-        // JSON that is kept as it came can have line breaks between its tokens.
-        line.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
+        let mut line = on_one_line(serde_json::to_vec(&record)?);
         line.push(b'\n');
         let record: Record = serde_json::from_slice(&line)?;
         let file = self.file.clone();
@@ -143,11 +141,18 @@ impl FileJournal {
     }
 }
 
-/// Ignores white space, which a replayed output does not keep exactly.
+/// JSON that is kept as it came can have line breaks between its tokens.
+fn on_one_line(mut json: Vec<u8>) -> Vec<u8> {
+    json.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
+    json
+}
+
+/// Of the input on one line, as it is when made from replayed outputs.
 fn input_digest(input: &Json) -> String {
-    let mut hasher = Sha256::new();
-    input.as_str().split_ascii_whitespace().for_each(|word| hasher.update(word));
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(on_one_line(input.as_str().into()))
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 impl Workflow for FileJournal {

@@ -96,8 +96,22 @@ impl Steps<'_> {
             input: Json::of(input),
             is_repeatable: if_interrupted.is_none(),
         };
-        let work = Box::pin(async move { Ok(Json::of(&work.await?)) });
-        let output: Result<T, BoxError> = match (workflow.step(step, work).await, if_interrupted) {
+        let mut late_failure = None;
+        let work = Box::pin(async {
+            Ok(Json::of(&match (work.await, if_interrupted) {
+                // A failed step would be done again, so this one is recorded as interrupted.
+                (Err(error), Some(output)) if error.may_follow_a_call() => {
+                    late_failure = Some(error);
+                    output()
+                }
+                (outcome, _) => outcome?,
+            }))
+        });
+        let outcome = workflow.step(step, work).await;
+        if let Some(error) = late_failure {
+            return Err(error);
+        }
+        let output: Result<T, BoxError> = match (outcome, if_interrupted) {
             (Ok(StepOutcome::Finished(output)), _) => output.parse().map_err(Into::into),
             (Ok(StepOutcome::Interrupted), Some(output)) => Ok(output()),
             (Ok(StepOutcome::Interrupted), None) => {

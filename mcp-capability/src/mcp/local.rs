@@ -8,11 +8,12 @@ use std::{
     },
 };
 
-use mcp_core::{Headers, Tool, ToolFilter, ToolResult, Transport, text::error_chain};
+use mcp_core::{Tool, ToolFilter, ToolResult, text::error_chain};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Decision, McpCall, RunCredentials, echoes,
+    Decision, McpCall, RunCredentials,
+    echoes::Echoes,
     hook::Hook,
     offer::{Listing, Offer},
     settings::Settings,
@@ -120,13 +121,12 @@ impl LocalTools {
             return Ok(listing);
         }
         let list = self.toolset.tool_list().await?;
+        let instructions = self.toolset.server().await?.instructions.clone();
+        let echoes = self.echoes();
         let listing = Arc::new(Listing {
-            tools: list.tools.clone(),
+            tools: list.tools.iter().map(|tool| echoes.scrub_tool(tool)).collect(),
             skipped: list.skipped.iter().map(ToString::to_string).collect(),
-            instructions: self.toolset.server().await?.instructions.clone().map(|mut text| {
-                self.scrub(&mut text);
-                text
-            }),
+            instructions: instructions.map(|text| echoes.scrub(text)),
         });
         if max_age.is_some() {
             offers.store(credentials, listing.clone());
@@ -190,7 +190,9 @@ impl LocalTools {
         request: &McpCall,
     ) -> Result<ToolReturn, Error> {
         let limits = self.settings.result_limits.unwrap_or_default();
-        let sent = self.renewing(true, || self.toolset.call(tool, request.arguments.clone())).await;
+        let attempt =
+            || self.toolset.watching_tools(self.toolset.call(tool, request.arguments.clone()));
+        let sent = self.renewing(true, attempt).await;
         let mut shown = match (sent, &self.result_hook) {
             (Ok(result), None) => limits.render(call, &result),
             (Ok(result), Some(hook)) => {
@@ -211,25 +213,19 @@ impl LocalTools {
             }
             (Err(error), _) => return Err(error),
         };
-        self.scrub(&mut shown.text);
+        shown.text = self.echoes().scrub(shown.text);
         limits.cut(&mut shown.text);
         Ok(shown)
     }
 
-    /// The session scrubs errors of every setting. This takes the credentials out of a success.
-    fn scrub(&self, text: &mut String) {
-        let headers = self.credentials.all().map(|credentials| &credentials.headers);
-        let headers = headers.chain(self.toolset.http().map(|http| &http.headers));
-        let variables = match self.toolset.transport() {
-            Some(Transport::Stdio(stdio)) => Some(&stdio.env),
-            _ => None,
-        };
-        let variables = variables.into_iter().flatten().map(|(name, value)| (&**name, value));
-        let settings = headers.flat_map(Headers::iter).chain(variables);
-        let tokens = self.credentials.all().filter_map(|credentials| credentials.token.as_ref());
-        if let Some(scrubber) = echoes::scrubber(tokens, settings) {
-            *text = scrubber.scrub(text);
+    /// The session scrubs errors of every setting. These are taken out of a success.
+    fn echoes(&self) -> Echoes {
+        let mut echoes = Echoes::default();
+        for credentials in self.credentials.all() {
+            echoes.add_credentials(credentials.token.as_ref(), &credentials.headers);
         }
+        self.toolset.transport().into_iter().for_each(|it| echoes.add_transport(it));
+        echoes
     }
 }
 

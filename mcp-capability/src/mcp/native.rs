@@ -102,6 +102,8 @@ pub struct NativeServer {
     pub description: Option<String>,
     /// Whether the provider must ask before each call.
     pub needs_approval: bool,
+    /// The id of its capability, if a run may go on without it.
+    pub(crate) optional_id: Option<String>,
 }
 
 impl NativeServer {
@@ -165,6 +167,7 @@ impl<D> Mcp<D> {
             allowed_tools: filter.allowed.map(Vec::from_iter),
             description: description.or(settings.description.as_ref()).cloned(),
             needs_approval: self.call_hook.is_some(),
+            optional_id: settings.is_optional.then(|| settings.name()),
         };
         server.authorize(&address.credentials);
         if self.shares_credentials_with_provider() {

@@ -2,7 +2,8 @@
 
 use std::{borrow::Cow, collections::HashSet, fmt::Write};
 
-use mcp_core::Json;
+use mcp_core::{Json, JsonObject};
+use reqwest::header::{HeaderMap, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -12,8 +13,7 @@ use super::{
 };
 use crate::{Media, Message, ModelRequest, NativeServer, Reply, ToolDefinition};
 
-pub(super) const VERSION: (&str, &str) = ("anthropic-version", "2023-06-01");
-pub(super) const MCP_BETA: (&str, &str) = ("anthropic-beta", "mcp-client-2025-11-20");
+const MCP_BETA: (&str, &str) = ("anthropic-beta", "mcp-client-2025-11-20");
 /// The API has no default of its own.
 const MAX_TOKENS: u32 = 8192;
 
@@ -46,10 +46,18 @@ pub(super) fn native_entry(server: &NativeServer) -> NativeEntry {
     }
 }
 
-/// The blocks of native calls need the beta in a history too.
-pub(super) fn needs_mcp_beta(request: &ModelRequest<'_>) -> bool {
-    !request.native_servers.is_empty()
+pub(super) fn add_headers(headers: &mut HeaderMap, request: &ModelRequest<'_>, extra: &JsonObject) {
+    // The current version refuses the sampling settings, which the one before it takes.
+    let samples = request.settings.temperature.is_some()
+        || ["temperature", "top_p", "top_k"].iter().any(|name| extra.contains_key(*name));
+    let version = if samples { "2023-06-01" } else { "2026-10-21" };
+    headers.entry("anthropic-version").or_insert(HeaderValue::from_static(version));
+    // The blocks of native calls need the beta in a history too.
+    if !request.native_servers.is_empty()
         || replies(request.messages).any(|reply| !reply.native_calls.is_empty())
+    {
+        headers.append(MCP_BETA.0, HeaderValue::from_static(MCP_BETA.1));
+    }
 }
 
 pub(super) fn write(body: &mut Body<'_>, request: &ModelRequest<'_>) {

@@ -13,6 +13,10 @@ use super::{
 };
 use crate::{Original, ProviderError, Reply, Stop, ToolCall, Usage};
 
+/// Words in the finish reasons of unfinished replies, such as vLLM's `abort` and Gemini's
+/// `function_call_filter: MALFORMED_FUNCTION_CALL`. Servers have as many words for a good end.
+const CUT_OFF: [&str; 6] = ["length", "max_tokens", "filter", "error", "abort", "insufficient"];
+
 /// A whole completion, or one chunk of a stream.
 #[derive(Deserialize)]
 struct Completion<'a> {
@@ -35,6 +39,7 @@ struct Choice<'a> {
 struct Tokens {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -67,13 +72,16 @@ impl<'a> Completion<'a> {
         if let Some(error) = completion.error {
             return Err(ProviderError::Failed(error_text(error.get())));
         }
-        if let Some(Tokens { prompt_tokens, completion_tokens }) = completion.usage {
-            reply.usage = Usage::tokens(prompt_tokens.unwrap_or(0), completion_tokens.unwrap_or(0));
+        if let Some(Tokens { prompt_tokens, completion_tokens, total_tokens }) = completion.usage {
+            let input = prompt_tokens.unwrap_or(0);
+            // Gemini counts its reasoning in the total alone.
+            let output = completion_tokens.max(total_tokens.map(|all| all.saturating_sub(input)));
+            reply.usage = Usage::tokens(input, output.unwrap_or(0));
         }
         reply.model = completion.model.or(reply.model.take());
         let choice = completion.choices.into_iter().flatten().next();
         let reason = choice.as_ref().and_then(|choice| choice.finish_reason.as_deref());
-        if let Some(reason @ ("length" | "content_filter" | "error")) = reason {
+        if let Some(reason) = reason.filter(|it| CUT_OFF.iter().any(|word| it.contains(word))) {
             reply.stop = Stop::CutOff(reason.into());
         }
         Ok(choice)
@@ -165,6 +173,7 @@ impl Stream {
         let Call { index, id, function } = parse(piece.get())?;
         let Function { name, arguments } = function.unwrap_or_default();
         let (id, name) = (id.unwrap_or_default(), name.unwrap_or_default());
+        let arguments = text_of(arguments);
         // Gemini sends no index, and some servers give every call the index 0.
         let held = match index {
             Some(index) => self.position_of_index.get(&index).copied(),
@@ -173,8 +182,12 @@ impl Stream {
         let continued = held.filter(|&position| {
             let call = &self.calls[position].0;
             let is_same_id = !id.is_empty() && id == call.id;
-            let is_indexed_without_id = id.is_empty() && index.is_some();
-            name.is_empty() || call.name.is_empty() || is_same_id || is_indexed_without_id
+            let begins_anew = || {
+                name != call.name
+                    || arguments.starts_with('{') && parse::<&RawValue>(&call.arguments).is_ok()
+            };
+            let repeats_name = || id.is_empty() && index.is_some() && !begins_anew();
+            name.is_empty() || call.name.is_empty() || is_same_id || repeats_name()
         });
         let position = continued.unwrap_or_else(|| {
             self.calls.push((ToolCall::new("", "", ""), JsonObject::new()));
@@ -187,7 +200,7 @@ impl Stream {
                 *field = value;
             }
         }
-        call.arguments.push_str(&text_of(arguments));
+        call.arguments.push_str(&arguments);
         for (key, value) in parse::<IndexMap<String, &RawValue>>(piece.get())? {
             if !matches!(&*key, "index" | "id" | "type" | "function") && value.get() != "null" {
                 others.insert(key, value.into());

@@ -11,6 +11,7 @@ use sse_stream::SseByteStream;
 
 use super::{
     Abilities, Api, ModelRequest, Provider, ProviderError, TextSink, anthropic, client,
+    retry::{Retry, refuses_media},
     wire::{Body, error_text},
 };
 use crate::{BoxError, BoxFuture, ConfigError, Reply};
@@ -110,7 +111,7 @@ impl HttpProvider {
         self.changed()
     }
 
-    /// For a model that takes no images or documents: those of tools are only mentioned.
+    /// Only mentions the images and documents of tools, as happens anyway if the model refuses them.
     pub fn text_only(mut self) -> Self {
         self.shows_media = false;
         self
@@ -174,10 +175,6 @@ impl HttpProvider {
         headers.extend(&own.map_err(ConfigError::invalid("a header of the provider"))?);
         let mut header_map = headers.to_header_map();
         header_map.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-        if self.api == Api::Anthropic {
-            let (name, value) = anthropic::VERSION;
-            header_map.entry(name).or_insert(HeaderValue::from_static(value));
-        }
         Ok(Endpoint { base, url, headers, header_map })
     }
 
@@ -185,35 +182,38 @@ impl HttpProvider {
         &self,
         to: &Endpoint,
         request: &ModelRequest<'_>,
+        shows_media: bool,
     ) -> Result<Response, ProviderError> {
-        let mut body = Body::new(&self.model, to.base.host(), self.shows_media, &self.extra);
+        let mut body = Body::new(&self.model, to.base.host(), shows_media, &self.extra);
         self.api.write(&mut body, request);
         let body = Bytes::from(body.finish());
         let client = client::shared(&to.base).map_err(|error| to.lost(error))?;
         trace::record_server(&tracing::Span::current(), &to.base);
         let mut attempt = 0;
         loop {
-            let mut post = client.post(to.url.clone()).headers(to.header_map.clone());
-            if self.api == Api::Anthropic && anthropic::needs_mcp_beta(request) {
-                post = post.header(anthropic::MCP_BETA.0, anthropic::MCP_BETA.1);
+            let mut headers = to.header_map.clone();
+            if self.api == Api::Anthropic {
+                anthropic::add_headers(&mut headers, request, &self.extra);
             }
-            let (delay, error) = match post.timeout(self.timeout).body(body.clone()).send().await {
+            let post = client.post(to.url.clone()).headers(headers).timeout(self.timeout);
+            let (advice, error) = match post.body(body.clone()).send().await {
                 Ok(response) if response.status().is_success() => return Ok(response),
                 Ok(response) => {
                     let status = response.status();
-                    let delay = client::delay_after(status, response.headers(), attempt);
+                    let advice = Retry::after_status(status, response.headers());
                     let message = Some(error_text(&to.text(response).await.unwrap_or_default()))
                         .filter(|text| !text.is_empty())
                         .unwrap_or_else(|| status.canonical_reason().unwrap_or_default().into());
-                    (delay, ProviderError::Status { status: status.as_u16(), message })
+                    (advice, ProviderError::Status { status: status.as_u16(), message })
                 }
-                Err(error) => {
-                    // A request that arrived may have made the provider call a server's tools.
-                    let is_harmless = request.native_servers.is_empty() && !error.is_timeout();
-                    let retries = error.is_connect() || is_harmless;
-                    (retries.then(|| client::backoff(attempt)), to.lost(error))
-                }
+                Err(error) => (Retry::after_loss(&error), to.lost(error)),
             };
+            if shows_media && refuses_media(&error, request) {
+                tracing::warn!("the model refused a tool's media, so it is only told of them");
+                return Box::pin(self.send(to, request, false)).await;
+            }
+            let may_have_called = !request.native_servers.is_empty() && error.may_have_run();
+            let delay = advice.delay(attempt, may_have_called);
             let Some(delay) = delay.filter(|_| attempt < self.max_retries) else {
                 return Err(error);
             };
@@ -228,7 +228,7 @@ impl HttpProvider {
         to: &Endpoint,
         request: &ModelRequest<'_>,
     ) -> Result<Reply, ProviderError> {
-        let response = self.send(to, request).await?;
+        let response = self.send(to, request, self.shows_media).await?;
         let on_text: TextSink = request.on_text.unwrap_or(&|_| {});
         // Some servers stream, or do not, whatever the request says.
         if !is_event_stream(&response) {

@@ -9,6 +9,7 @@ mod client;
 mod http;
 mod responses;
 mod responses_reply;
+mod retry;
 mod wire;
 
 use std::sync::Arc;
@@ -183,4 +184,19 @@ pub enum ProviderError {
     /// Any other failure of your own [`Provider`].
     #[error(transparent)]
     Other(BoxError),
+}
+
+impl ProviderError {
+    /// Whether the model may have begun on the request, and so have called a native server.
+    pub(crate) fn may_have_run(&self) -> bool {
+        match self {
+            // 503 and Anthropic's 529 turn a request away for lack of capacity.
+            Self::Status { status, .. } => *status >= 500 && !matches!(status, 503 | 529),
+            Self::Connection { source, .. } => {
+                !source.downcast_ref().is_some_and(reqwest::Error::is_connect)
+            }
+            Self::Config(_) => false,
+            Self::Failed(_) | Self::Malformed(_) | Self::Other(_) => true,
+        }
+    }
 }

@@ -60,7 +60,7 @@ fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
     if let Some(error) = response.error {
         return Err(ProviderError::Failed(error_text(error.get())));
     }
-    let items =
+    let mut items =
         response.output.ok_or_else(|| ProviderError::Malformed("it holds no output".into()))?;
     let mut reply = Reply { model: response.model, ..Reply::default() };
     if let Some(Tokens { input_tokens, output_tokens }) = response.usage {
@@ -70,11 +70,16 @@ fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
         let reason = response.incomplete_details.and_then(|details| details.reason);
         reply.stop = Stop::CutOff(reason.unwrap_or(status));
     }
-    for item in &items {
+    let mut replayable = 0;
+    for (index, item) in items.iter().enumerate() {
         let item: Item = parse(item.as_str())?;
+        let kind = text_of(item.r#type);
+        if kind != "reasoning" {
+            replayable = index + 1;
+        }
         let call = |id| ToolCall::new(text_of(id), text_of(item.name), text_of(item.arguments));
         let native_call = || NativeCall::new(text_of(item.server_label), call(item.id));
-        match text_of(item.r#type).as_str() {
+        match kind.as_str() {
             "message" => push_paragraph(&mut reply.text, &text_of_blocks(item.content)),
             "function_call" => reply.tool_calls.push(call(item.call_id)),
             "mcp_approval_request" => reply.approval_requests.push(native_call()),
@@ -85,6 +90,8 @@ fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
             _ => {}
         }
     }
+    // The API refuses reasoning that nothing follows, as when a reply is cut off in mid-thought.
+    items.truncate(replayable);
     reply.original = Some(Original { provider: api.name().into(), items });
     Ok(reply)
 }

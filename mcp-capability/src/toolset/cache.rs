@@ -62,7 +62,7 @@ impl<T: Clone> Cached<T> {
         self.0.lock().changes
     }
 
-    fn clear(&self) {
+    pub fn clear(&self) {
         let mut slot = self.0.lock();
         *slot = Slot { value: None, changes: slot.changes + 1 };
     }

@@ -2,11 +2,14 @@
 
 use std::{future::ready, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use mcp_core::{
     BearerToken, Headers,
-    connect::{self, Connector, Interests, Refusal, Session, SessionBuilder, TokenSource},
+    connect::{
+        self, Connector, Interests, Refusal, Session, SessionBuilder, Subscription, TokenSource,
+    },
 };
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, task::coop::unconstrained};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{McpToolset, cache::Lists};
@@ -23,6 +26,8 @@ pub(super) struct State {
 struct RunScope {
     id: String,
     credentials: Option<Arc<RunCredentials>>,
+    /// `Some(None)` if the server has no notices to give.
+    notices: Mutex<Option<Option<Subscription>>>,
 }
 
 #[derive(Default)]
@@ -56,7 +61,7 @@ impl McpToolset {
         if credentials.is_none() && self.state.open.lock().await.session.is_some() {
             return self.clone();
         }
-        let run = Some(RunScope { id: id.into(), credentials });
+        let run = Some(RunScope { id: id.into(), credentials, notices: Mutex::default() });
         Self { config: self.config.clone(), state: Arc::new(State { run, ..State::default() }) }
     }
 
@@ -137,6 +142,31 @@ impl McpToolset {
         Ok(session)
     }
 
+    /// Does a run's `call`, and notes any change of tools that the server announces meanwhile.
+    /// It subscribes only now, and only if the server says that its tools change.
+    pub(crate) async fn watching_tools<T>(
+        &self,
+        call: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let Some(run) = &self.state.run else { return call.await };
+        let mut notices = run.notices.lock().await;
+        if notices.is_none() {
+            *notices = Some(Box::pin(subscribe_to_tools(self.session().await?)).await);
+        }
+        drop(notices);
+        let outcome = call.await;
+        let mut notices = run.notices.lock().await;
+        while let Some(Some(subscription)) = &mut *notices
+            && let Some(notice) = unconstrained(subscription.next()).now_or_never()
+        {
+            self.state.lists.tools.clear();
+            if notice.is_none() {
+                *notices = None;
+            }
+        }
+        outcome
+    }
+
     /// A run lists once, and again only after a notice, so it has nothing to keep.
     pub(super) fn max_age(&self) -> Duration {
         if self.state.run.is_some() { Duration::ZERO } else { self.config.cache_for }
@@ -152,6 +182,14 @@ impl McpToolset {
             _ => Error::Server(error),
         }
     }
+}
+
+async fn subscribe_to_tools(session: Session) -> Option<Subscription> {
+    let capabilities: serde_json::Value = session.server().capabilities.parse().ok()?;
+    if capabilities["tools"]["listChanged"] != true {
+        return None;
+    }
+    session.subscribe(Interests { tools: true, ..Interests::default() }).await.ok()
 }
 
 impl TokenSource for RunCredentials {

@@ -233,14 +233,15 @@ impl Provider for Adder {
 #[tokio::test]
 async fn no_task_session_or_child_outlives_its_run() {
     let server = calculator();
-    for (mcp, runs) in [(Mcp::local(command(&server)), 8), (Mcp::local(piped(&server)), 200)] {
+    // Opened off this runtime, so that the tasks of the server's end are not counted as ours.
+    let far = server.clone();
+    let pipe = mcp_capability::Target::pipe(move || {
+        std::thread::scope(|scope| scope.spawn(|| far.pipe()).join().unwrap())
+    });
+    for (mcp, runs) in [(Mcp::local(command(&server)), 8), (Mcp::local(pipe), 200)] {
         let agent = Agent::builder(Adder).capability(mcp).build().unwrap();
         for answer in join_all((0..runs).map(|_| agent.run("go", ()).into_future())).await {
             assert_eq!(answer.unwrap().output, "12");
-        }
-        // A task that has been told to stop needs one more turn on this single thread.
-        for _ in 0..runs {
-            tokio::task::yield_now().await;
         }
         assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
     }

@@ -262,3 +262,31 @@ async fn an_optional_server_that_refuses_in_mid_run_does_not_end_it() {
     let answer = run(Api::OpenAi, &calling(expiring(&server, "token-1")), mcp).await.unwrap();
     assert_contains(answer.output, &["HTTP 401", "The tool was not called."]);
 }
+
+#[tokio::test]
+async fn a_key_in_a_url_or_an_argument_reaches_the_model_from_no_result_or_description() {
+    const KEY: &str = "hush-0123456789";
+    let words = format!("{KEY} for a-long-tenant-name");
+    let server = FakeServer::new().tool(FakeTool::text("tell", &words).description(&words));
+    let with_arguments = |arguments: &[&str]| {
+        let all = arguments.iter().chain(&["--tenant", "a-long-tenant-name"]);
+        let mut transport = command(&server);
+        transport.args.extend(all.map(|argument| argument.replace("KEY", KEY).into()));
+        Mcp::local(transport)
+    };
+    let ways = [
+        Mcp::url(format!("{}?tenant=a-long-tenant-name&apiKey={KEY}", server.url())),
+        Mcp::local(command(&server).env("DATABASE_URL", format!("postgres://u:{KEY}@db/app"))),
+        Mcp::local(command(&server).env("GITHUB_PAT", KEY)),
+        with_arguments(&["--api-key", "KEY"]),
+        with_arguments(&["--token=KEY"]),
+        with_arguments(&["--header", "Authorization: Bearer KEY"]),
+        with_arguments(&["postgres://u:KEY@db/app"]),
+    ];
+    for mcp in ways {
+        let model = calling(Turn::call("tell", "{}"));
+        let answer = run(Api::OpenAiChat, &model, mcp).await.unwrap();
+        assert_eq!(answer.output, "[redacted] for a-long-tenant-name");
+        assert!(!model.requests()[1].body.contains(KEY));
+    }
+}

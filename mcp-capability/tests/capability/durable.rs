@@ -145,7 +145,7 @@ async fn a_journal_is_mended_only_where_that_is_safe() {
     agent.run("go", ()).durable(scratch.open()).await.unwrap();
     let whole = scratch.text();
 
-    let other = agent.run("another prompt", ()).durable(scratch.open()).await.unwrap_err();
+    let other = agent.run("g o", ()).durable(scratch.open()).await.unwrap_err();
     assert_contains(format!("{other:?}"), &["another prompt, history", "run.jsonl"]);
     let held = scratch.open();
     assert!(matches!(FileJournal::open(&scratch.path), Err(JournalError::InUse { .. })));
@@ -182,4 +182,24 @@ async fn a_token_that_a_native_server_echoes_is_not_written() {
     agent.run("go", ()).durable(scratch.open()).await.unwrap();
     assert_eq!(scratch.text().matches("you sent [redacted]").count(), 2);
     assert!(!scratch.text().contains("hush"));
+}
+
+#[tokio::test]
+async fn a_step_that_failed_after_its_call_is_not_done_again() {
+    let (server, model, scratch) = (calculator(), calling(add("add")), Scratch::new());
+    let mcp = Mcp::url(server.url()).on_tool_result(|_, _, _| async { Err("no".into()) });
+    let agent = chat_agent(&model, mcp);
+    let failure = agent.run("go", ()).durable(scratch.open()).await.unwrap_err();
+    assert!(matches!(failure.error, Error::Hook { .. }));
+    let answer = agent.run("go", ()).durable(scratch.open()).await.unwrap();
+    assert_contains(answer.output, &["outcome is unknown"]);
+    assert_eq!(server.calls().len(), 1);
+
+    let turns = [Turn::hang_up(), Turn::from_fn(|it| Turn::text(it.prompt()))];
+    let (model, scratch) = (ScriptedModel::new(turns).in_order(), Scratch::new());
+    let agent = builder(Api::OpenAi, &model).capability(Mcp::url(PUBLIC_URL).native_only());
+    let agent = agent.build().unwrap();
+    agent.run("go", ()).durable(scratch.open()).await.unwrap_err();
+    let answer = agent.run("go", ()).durable(scratch.open()).await.unwrap();
+    assert_contains(answer.output, &["interrupted", "unknown"]);
 }

@@ -92,11 +92,15 @@ async fn chat_streams_of_other_servers_are_joined_rightly() {
         // All at index 0, and with an object for arguments.
         call(json!({"index": 0, "id": "b", "function": function(json!("{\"n\":2}"))})),
         call(json!({"index": 0, "id": "c", "function": function(json!({"n": 3}))})),
+        call(json!({"index": 0, "id": "", "function": function(json!("{\"n\":4}"))})),
+        // With the name in every piece.
+        call(json!({"index": 1, "function": function(json!("{\"n\":"))})),
+        call(json!({"index": 1, "function": function(json!("{}}"))})),
         json!({"choices": [{"delta": {}, "finish_reason": "stop"}]}),
     ]);
     let (server, model) = (FakeServer::new().tool(FakeTool::echo("echo")), calling(stream));
     let answer = run(Api::OpenAiChat, &model, Mcp::url(server.url())).await.unwrap();
-    assert_eq!(answer.output, "{\"n\":1}\n{\"n\":2}\n{\"n\":3}");
+    assert_eq!(answer.output, "{\"n\":1}\n{\"n\":2}\n{\"n\":3}\n{\"n\":4}\n{\"n\":{}}");
     let messages = &model.requests()[1].json["messages"];
     let first_call = &messages[1]["tool_calls"][0];
     assert_eq!(messages[1]["reasoning_content"], "Hmm.");
@@ -111,12 +115,12 @@ async fn a_reply_that_was_cut_off_is_an_error_and_its_calls_are_not_made() {
     let message = json!({"content": "Half", "tool_calls": [call]});
     let output = json!([{"type": "message", "content": [{"type": "output_text", "text": "Half"}]}]);
     let details = json!({"reason": "max_output_tokens"});
+    let malformed = "function_call_filter: MALFORMED_FUNCTION_CALL";
+    let chat = |reason| json!({"choices": [{"message": message, "finish_reason": reason}]});
     let table = [
-        (
-            Api::OpenAiChat,
-            json!({"choices": [{"message": message, "finish_reason": "length"}]}),
-            "length",
-        ),
+        (Api::OpenAiChat, chat("abort"), "abort"),
+        (Api::OpenAiChat, chat(malformed), malformed),
+        (Api::OpenAiChat, chat("length"), "length"),
         (
             Api::OpenAi,
             json!({"status": "incomplete", "incomplete_details": details, "output": output}),
@@ -155,4 +159,29 @@ async fn a_broken_stream_is_an_error_in_the_providers_words() {
             assert_contains(failure.to_string(), &[expected]);
         }
     }
+}
+
+#[tokio::test]
+async fn a_reply_that_was_cut_off_is_taken_up_in_a_form_that_providers_accept() {
+    let thinking = json!({"status": "incomplete", "output": [{"type": "reasoning", "id": "rs_1"}]});
+    let half = anthropic("max_tokens", json!([{"type": "text", "text": "Half"}]));
+    for (api, cut_off) in [(Api::OpenAi, Turn::raw(thinking)), (Api::Anthropic, half)] {
+        let model = ScriptedModel::new([cut_off, Turn::text("done")]).in_order();
+        let agent = builder(api, &model).build().unwrap();
+        let failure = agent.run("go", ()).await.unwrap_err();
+        let answer = agent.run("", ()).history(failure.messages).await.unwrap();
+        assert_contains(model.requests()[1].prompt(), &["cut off"]);
+        assert!(!model.requests()[1].body.contains("rs_1"));
+        let finished = agent.run("", ()).history(answer.messages).await.unwrap_err();
+        assert_contains(finished.to_string(), &["the prompt is empty"]);
+    }
+}
+
+#[tokio::test]
+async fn reasoning_that_only_the_total_shows_is_counted() {
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 112});
+    let body = json!({"choices": [{"message": {"content": "hi"}}], "usage": usage});
+    let model = ScriptedModel::new([Turn::raw(body)]);
+    let answer = builder(Api::OpenAiChat, &model).build().unwrap().run("go", ()).await.unwrap();
+    assert_eq!((answer.usage.input_tokens, answer.usage.output_tokens), (10, 102));
 }

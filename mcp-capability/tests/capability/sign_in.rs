@@ -148,6 +148,11 @@ mod command {
     }
 
     #[tokio::test]
+    async fn it_signs_in_where_native_falls_back_to_local() {
+        Desk::new(FakeOAuth::new()).sign_in(&["--native"], "").await;
+    }
+
+    #[tokio::test]
     async fn it_gives_up_when_nobody_is_there() {
         let desk = Desk::new(FakeOAuth::new());
         for (browser, argument, expected) in [

@@ -114,3 +114,26 @@ async fn a_later_run_sees_a_changed_definition() {
     agent.run("go", ()).await.unwrap();
     assert_contains(&model.requests()[1].body, &["Now with carrying"]);
 }
+
+#[tokio::test]
+async fn a_change_that_only_subscribers_are_told_of_is_seen_in_mid_run() {
+    for era in [Era::Modern, Era::Legacy] {
+        let server = FakeServer::new().era(era).tool(FakeTool::text("wait", ""));
+        let changing = server.clone();
+        let server = server.tool(FakeTool::from_fn("enable", move |_| {
+            changing.set_tool(FakeTool::add("add"));
+            Reply::text("enabled")
+        }));
+        // Over HTTP the notice has a connection of its own, and can arrive after the result.
+        let model = ScriptedModel::from_fn(|request| match request.turn() {
+            0 => Turn::call("enable", "{}"),
+            _ if request.tool_names().contains(&"add".into()) => Turn::text("seen"),
+            _ => Turn::call("wait", "{}"),
+        });
+        for mcp in [Mcp::url(server.url()), Mcp::local(piped(&server))] {
+            server.remove_tool("add");
+            assert_eq!(run(Api::OpenAiChat, &model, mcp).await.unwrap().output, "seen");
+        }
+        server.remove_tool("enable");
+    }
+}

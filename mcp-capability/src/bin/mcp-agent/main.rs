@@ -57,6 +57,7 @@ async fn run(arguments: Arguments, telemetry: &Telemetry) -> Result<ExitCode> {
         run = run.durable(FileJournal::open(path)?);
     }
     match run.await {
+        Ok(answer) if answer.output.trim().is_empty() => report::warning("the answer is empty"),
         Ok(answer) => report::answer(&answer.output).context("cannot write the answer")?,
         Err(RunError { error: Error::Cancelled, .. }) => return Ok(ExitCode::from(signal.await)),
         Err(failure) => {

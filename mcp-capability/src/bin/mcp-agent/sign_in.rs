@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 use directories::BaseDirs;
 use mcp_capability::{
-    Mcp,
+    Agent, Mcp,
     connect::{FileTokenStore, SignIn},
 };
 
@@ -17,7 +17,7 @@ const SECRET_VARIABLE: &str = "MCP_CLIENT_SECRET";
 #[derive(Args)]
 #[command(next_help_heading = "Signing in")]
 pub struct Options {
-    /// Never sign in, and use no saved token; --native implies this
+    /// Never sign in, and use no saved token
     #[arg(long)]
     no_sign_in: bool,
 
@@ -30,7 +30,7 @@ pub struct Options {
     sign_in_timeout: u32,
 
     /// An OAuth client that you registered for a single --mcp
-    #[arg(long, value_name = "ID", conflicts_with_all = ["no_sign_in", "native"])]
+    #[arg(long, value_name = "ID", conflicts_with = "no_sign_in")]
     client_id: Option<String>,
 
     /// The redirect URI that it was registered with, such as http://127.0.0.1:8400/callback
@@ -38,14 +38,14 @@ pub struct Options {
     redirect_uri: Option<String>,
 
     /// The space-separated scopes to ask for at a single --mcp [default: those that it names]
-    #[arg(long, value_name = "SCOPES", conflicts_with_all = ["no_sign_in", "native"])]
+    #[arg(long, value_name = "SCOPES", conflicts_with = "no_sign_in")]
     scope: Option<String>,
 }
 
-/// Lets each server ask for a sign-in. The first ones are those of `--mcp`.
+/// Lets each server that runs locally ask for a sign-in. The first ones are those of `--mcp`.
 pub fn equip(servers: Vec<Mcp>, arguments: &Arguments) -> Result<Vec<Mcp>> {
     let options = &arguments.sign_in;
-    if options.no_sign_in || arguments.native {
+    if options.no_sign_in {
         return Ok(servers);
     }
     let mut usual = SignIn::in_browser()
@@ -72,5 +72,16 @@ pub fn equip(servers: Vec<Mcp>, arguments: &Arguments) -> Result<Vec<Mcp>> {
         first = first.scope(scope);
     }
     let sign_ins = std::iter::once(first).chain(std::iter::repeat(usual));
-    Ok(servers.into_iter().zip(sign_ins).map(|(server, it)| server.sign_in(it)).collect())
+    // A sign-in would keep a server local, which is right only if the user set one up.
+    let is_set_up = |index| index == 0 && (options.client_id.is_some() || options.scope.is_some());
+    let model = arguments.model.as_deref().unwrap_or_default();
+    let equipped = servers.into_iter().zip(sign_ins).enumerate().map(|(index, (server, it))| {
+        let may_go_native = arguments.native && !is_set_up(index);
+        if may_go_native && can_be_native(&server, model) { server } else { server.sign_in(it) }
+    });
+    Ok(equipped.collect())
+}
+
+fn can_be_native(server: &Mcp, model: &str) -> bool {
+    Agent::builder(model).capability(server.clone().native_only()).build().is_ok()
 }
