@@ -45,6 +45,21 @@ impl Json {
         self.as_str().starts_with('{')
     }
 
+    /// Like [`parse`](Self::parse) into a struct, which a key that is repeated would fail. The last
+    /// one counts, as in JavaScript, and `spare` holds the text without the others.
+    pub(crate) fn fields<'a, T: Deserialize<'a>>(
+        &'a self,
+        spare: &'a mut Option<Self>,
+    ) -> Option<T> {
+        if !self.is_object() {
+            return None;
+        }
+        if let Ok(fields) = self.parse() {
+            return Some(fields);
+        }
+        spare.insert(Self::of(&self.to_object()?)).parse().ok()
+    }
+
     /// Its members, if it is an object.
     pub fn to_object(&self) -> Option<JsonObject> {
         self.parse().ok()

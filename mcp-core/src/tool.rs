@@ -42,8 +42,9 @@ struct Fields<'a> {
     #[serde(borrow)]
     name: Option<&'a RawValue>,
     description: Option<&'a RawValue>,
-    #[serde(alias = "input_schema")]
     input_schema: Option<&'a RawValue>,
+    #[serde(rename = "input_schema")]
+    snake_schema: Option<&'a RawValue>,
     annotations: Option<&'a RawValue>,
 }
 
@@ -78,16 +79,14 @@ impl TryFrom<Json> for Tool {
     type Error = UnusableTool;
 
     fn try_from(definition: Json) -> Result<Self, UnusableTool> {
-        if !definition.is_object() {
-            return Err(UnusableTool::new(None, "is not a JSON object"));
-        }
+        let mut spare = None;
         let fields: Fields = definition
-            .parse()
-            .map_err(|error| UnusableTool::new(None, format!("cannot be read: {error}")))?;
+            .fields(&mut spare)
+            .ok_or_else(|| UnusableTool::new(None, "is not a JSON object"))?;
         let name = lenient::<String>(fields.name)
             .filter(|name| !name.is_empty())
             .ok_or_else(|| UnusableTool::new(None, "has no name"))?;
-        let input_schema = object_schema(fields.input_schema)
+        let input_schema = object_schema(fields.input_schema.or(fields.snake_schema))
             .map_err(|why| UnusableTool::new(Some(&name), why))?;
         let description = lenient(fields.description);
         let annotations = fields.annotations.map(Json::from).filter(Json::is_object);

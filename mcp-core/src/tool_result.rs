@@ -41,8 +41,21 @@ pub enum Content {
 struct Fields<'a> {
     #[serde(borrow)]
     content: Option<&'a RawValue>,
-    structured_content: Option<Json>,
+    structured_content: Option<&'a RawValue>,
     is_error: Option<&'a RawValue>,
+    // As Python's models write them when they are dumped without their aliases.
+    #[serde(rename = "structured_content")]
+    snake_structured: Option<&'a RawValue>,
+    #[serde(rename = "is_error")]
+    snake_error: Option<&'a RawValue>,
+}
+
+impl Fields<'_> {
+    fn is_error(&self) -> bool {
+        // Loosely typed languages spell a set flag in several ways.
+        let flag = self.is_error.or(self.snake_error);
+        matches!(flag.map(RawValue::get), Some("true" | "1" | "\"true\""))
+    }
 }
 
 #[derive(Deserialize)]
@@ -52,8 +65,9 @@ struct Block {
     text: Option<String>,
     data: Option<String>,
     blob: Option<String>,
-    #[serde(alias = "mime_type")]
     mime_type: Option<String>,
+    #[serde(rename = "mime_type")]
+    snake_mime_type: Option<String>,
     uri: Option<String>,
     name: Option<String>,
     description: Option<String>,
@@ -75,12 +89,10 @@ impl ToolResult {
 
     /// Whether a result reports a failure, without copying any of it.
     pub fn reports_error(result: &Json) -> bool {
-        #[derive(Deserialize)]
-        struct Flag<'a> {
-            #[serde(borrow, rename = "isError")]
-            is_error: Option<&'a RawValue>,
-        }
-        result.is_object() && result.parse().is_ok_and(|flag: Flag| is_true(flag.is_error))
+        // Spares nearly every result a parse.
+        let has = |key: &str| result.as_str().contains(key);
+        (has("\"isError\"") || has("\"is_error\""))
+            && result.fields(&mut None).is_some_and(|fields: Fields| fields.is_error())
     }
 
     /// Whether the tool reported a failure.
@@ -107,7 +119,7 @@ impl ToolResult {
         texts.collect::<Vec<_>>().join("\n")
     }
 
-    /// `structuredContent`, if any came.
+    /// `structuredContent`, or the whole result where a server returned its data in place of one.
     pub fn structured(&self) -> Option<&Json> {
         self.structured.as_ref()
     }
@@ -120,35 +132,49 @@ impl ToolResult {
 
 impl From<Json> for ToolResult {
     fn from(json: Json) -> Self {
-        let fields = json.is_object().then(|| json.parse::<Fields>().ok()).flatten();
+        let mut spare = None;
+        let fields: Option<Fields> = json.fields(&mut spare);
         // Hand-written servers send a lone block, a bare string or a bare list for a result.
         let fields = fields.unwrap_or_else(|| Fields {
             content: json.parse().ok().flatten(),
             ..Fields::default()
         });
-        let content = match fields.content {
+        let content: Vec<Json> = match fields.content {
             Some(list) if list.get().starts_with('[') => lenient(Some(list)).unwrap_or_default(),
             lone => lone.map(Json::from).into_iter().collect(),
         };
-        let is_error = is_true(fields.is_error);
-        Self { is_error, content, structured: fields.structured_content, json }
+        let mut structured = fields.structured_content.or(fields.snake_structured).map(Json::from);
+        if fields.content.is_none() && structured.is_none() && holds_data(&json) {
+            structured = Some(json.clone());
+        }
+        Self { is_error: fields.is_error(), content, structured, json }
     }
 }
 
-/// Loosely typed languages spell a set flag in several ways.
-fn is_true(flag: Option<&RawValue>) -> bool {
-    matches!(flag.map(RawValue::get), Some("true" | "1" | "\"true\""))
+/// Whether a result has members that the protocol does not define.
+fn holds_data(result: &Json) -> bool {
+    const DEFINED: [&str; 7] = [
+        "content",
+        "structuredContent",
+        "structured_content",
+        "isError",
+        "is_error",
+        "resultType",
+        "_meta",
+    ];
+    result.to_object().is_some_and(|members| members.keys().any(|key| !DEFINED.contains(&&**key)))
 }
 
 /// A block, and whether it is meant for the model.
 fn decode(json: &Json) -> (Content, bool) {
     let unknown = |kind| Content::Unknown { kind, json: json.clone() };
-    let Some(block) = json.is_object().then(|| json.parse::<Block>().ok()).flatten() else {
+    let Some(mut block) = json.fields::<Block>(&mut None) else {
         return (json.parse().map_or_else(|_| unknown(None), Content::Text), true);
     };
     let audience = block.annotations.as_ref().and_then(|notes| notes["audience"].as_array());
     let for_model =
         audience.is_none_or(|roles| roles.is_empty() || roles.iter().any(|r| r == "assistant"));
+    block.mime_type = block.mime_type.or(block.snake_mime_type.take());
     let kind = block.r#type.clone();
     let content = match (kind.as_deref(), block) {
         (Some("text") | None, Block { text: Some(text), .. }) => Content::Text(text),
@@ -165,7 +191,8 @@ fn decode(json: &Json) -> (Content, bool) {
             Block { uri, text: Some(text), .. } => {
                 Content::TextResource { uri: uri.unwrap_or_default(), text }
             }
-            Block { uri, blob: Some(blob), mime_type, .. } => {
+            Block { uri, blob: Some(blob), mime_type, snake_mime_type, .. } => {
+                let mime_type = mime_type.or(snake_mime_type);
                 Content::BlobResource { uri: uri.unwrap_or_default(), blob, mime_type }
             }
             _ => unknown(kind),

@@ -25,6 +25,7 @@ struct Details {
     status: Option<u16>,
     rpc: Option<RpcError>,
     issuer: Option<String>,
+    pause: Option<Duration>,
     may_have_run: bool,
     needs_input: bool,
     session_refused: bool,
@@ -176,6 +177,7 @@ impl Error {
             status: None,
             rpc: None,
             issuer: None,
+            pause: None,
             may_have_run: false,
             needs_input: false,
             session_refused: false,
@@ -243,7 +245,18 @@ impl Error {
         self
     }
 
-    /// Marks a request that the server turned away unread because it has forgotten our session.
+    /// Records how long the server asked us to wait.
+    pub(super) fn with_pause(mut self, pause: Option<Duration>) -> Self {
+        self.0.pause = pause;
+        self.with_note(pause.map(|pause| format!("it asks us to wait {pause:?}")))
+    }
+
+    pub(super) fn pause(&self) -> Option<Duration> {
+        self.0.pause
+    }
+
+    /// Marks a request that the server turned away unread because it has forgotten our session, or
+    /// no longer speaks its revision.
     pub(super) fn refusing_session(mut self) -> Self {
         self.0.session_refused = true;
         self.in_doubt(false)

@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use rmcp::model::ProtocolVersion;
 
 use super::{
-    Error, ErrorKind, Request, Stage, engine::Connection, link::Link, session::Context,
-    tolerant::shapes::objects_to_version,
+    Error, ErrorKind, Request, Stage, context::Context, engine::Connection, link::Link,
+    patience::Patience, tolerant::shapes::objects_to_version,
 };
-use crate::Json;
+use crate::{Json, Transport};
 
 /// How long an older server may ignore `server/discover` before we try `initialize`.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -37,12 +37,25 @@ pub(super) async fn connect(context: &Arc<Context>) -> Result<Connection, Error>
             Box::pin(tokens.prepare()).await?;
         }
         stage = Stage::Handshake;
-        handshake.run().await
+        let mut patience = Patience::new(limit);
+        loop {
+            match handshake.run().await {
+                Ok(connection) => return Ok(connection),
+                Err(error) => patience.wait_out(error).await?,
+            }
+        }
     };
     let outcome = context.within(limit, connecting).await;
     outcome.map_err(|error| {
         context.settings.connector.forget(context.settings.target.server_key());
-        error.at(stage).with_note(handshake.link.and_then(|(link, _)| link.inbox.diagnosis()))
+        let is_command = matches!(context.settings.target.transport(), Some(Transport::Stdio(_)));
+        let hint = (is_command && error.kind() == ErrorKind::Timeout).then(|| {
+            "it may be slow to start, serve HTTP instead, or wait for `Content-Length` headers \
+             where MCP has one message a line"
+                .to_owned()
+        });
+        let diagnosis = handshake.link.and_then(|(link, _)| link.inbox.diagnosis());
+        error.at(stage).with_note(hint).with_note(diagnosis)
     })
 }
 
@@ -103,17 +116,27 @@ impl Handshake<'_> {
             return Err(probe);
         }
 
+        let is_http = self.link.as_ref().is_some_and(|(link, _)| link.is_streamable_http());
+        // An HTTP+SSE server may leave every POST to its stream unanswered, `initialize` too.
+        if is_http
+            && probe.kind() == ErrorKind::Timeout
+            && let Ok(found) = context.within(patience / 3, self.initialize(true)).await
+        {
+            return Ok(found);
+        }
+
         let refusal = match self.initialize(false).await {
             Err(error) if !is_final(&error) => error,
             outcome => return outcome,
         };
-        if probe.kind() == ErrorKind::Timeout && refusal.kind() == ErrorKind::Rpc {
+        let was_asleep =
+            probe.kind() == ErrorKind::Timeout || matches!(probe.status(), Some(502..=504));
+        if was_asleep && refusal.kind() == ErrorKind::Rpc {
             // It is awake now, and does not know `initialize`.
             if let Ok(connection) = self.attempt(&modern).await {
                 return Ok((connection, modern));
             }
         }
-        let is_http = self.link.as_ref().is_some_and(|(link, _)| link.is_streamable_http());
         if !is_http {
             return Err(refusal);
         }
@@ -171,4 +194,5 @@ fn is_final(error: &Error) -> bool {
     matches!(error.kind(), Unreachable | Untrusted | Forbidden | Unauthorized | TooLarge | Closed)
         || error.stage() == Stage::Token
         || error.status() == Some(429)
+        || error.pause().is_some()
 }

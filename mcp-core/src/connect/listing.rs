@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet, map::Entry};
 
 use super::{
-    Error, ErrorKind, Request, RpcError, Session, Stage, mirrored, tolerant::shapes::page,
+    Error, ErrorKind, Request, RpcError, Session, Stage, mirrored, patience::Patience,
+    tolerant::shapes::page,
 };
 use crate::{Json, Tool, UnusableTool};
 
@@ -90,6 +91,7 @@ impl Session {
         let mut cursors = HashSet::new();
         let mut cursor = None::<Json>;
         let mut bytes = 0;
+        let mut patience = Patience::new(limits.connect_timeout);
         for _ in 0..limits.max_pages {
             let params = cursor.iter().map(|cursor| ("cursor".to_owned(), cursor.clone()));
             let result =
@@ -98,7 +100,10 @@ impl Session {
                     Err(error) if self.means_no_more(&error, method, cursor.as_ref()) => {
                         return Ok(items);
                     }
-                    Err(error) => return Err(error),
+                    Err(error) => {
+                        patience.wait_out(error).await?;
+                        continue;
+                    }
                 };
             let malformed = || Error::protocol(format!("the result has no list of {key}"));
             let (listed, next) = page(&result, key).ok_or_else(malformed)?;

@@ -26,6 +26,7 @@
 
 mod builder;
 mod connector;
+mod context;
 mod engine;
 mod error;
 mod foreign;
@@ -35,6 +36,7 @@ mod listing;
 pub mod mirrored;
 mod network;
 mod oauth;
+mod patience;
 mod questions;
 mod redact;
 mod request;

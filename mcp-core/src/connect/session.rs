@@ -1,22 +1,12 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::{sync::OnceCell, time::Instant};
-use tokio_util::{
-    sync::{CancellationToken, DropGuard},
-    task::TaskTracker,
-};
+use tokio_util::sync::DropGuard;
 use tracing::{Instrument, Span};
-use url::Url;
 
 use super::{
-    Error, ErrorKind, Request, ServerInfo, SessionBuilder, Stage,
-    engine::Connection,
-    handshake,
-    oauth::{self, ClientTokens},
-    redact::Redactor,
-    spans,
-    web::Web,
+    Error, ErrorKind, Request, ServerInfo, SessionBuilder, Stage, context::Context,
+    engine::Connection, handshake, spans,
 };
 use crate::{Json, JsonObject, Tool, ToolResult, trace};
 
@@ -35,81 +25,9 @@ struct Inner {
     _close_on_drop: DropGuard,
 }
 
-/// What the connections of one session have in common.
-pub(super) struct Context {
-    pub settings: SessionBuilder,
-    pub redactor: Redactor,
-    pub tasks: TaskTracker,
-    pub closed: CancellationToken,
-    pub client_tokens: Option<Arc<ClientTokens>>,
-    web: OnceCell<Web>,
-}
-
-impl Context {
-    /// The session's HTTP. How far it may reach is settled at first use, for good.
-    pub async fn web(&self, server: &Url) -> Result<&Web, Error> {
-        let pools = &self.settings.connector.0.pools;
-        self.web.get_or_try_init(|| Web::for_server(pools, server, self.settings.trust)).await
-    }
-
-    /// Starts a task that closing waits for. Outside a runtime, as in a late drop, it does nothing.
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            self.tasks.spawn_on(task, &runtime);
-        }
-    }
-
-    /// Gives `work` a deadline, which stands still while a person is signing in.
-    pub async fn within<T>(
-        &self,
-        limit: Duration,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        let paused =
-            || self.settings.tokens.as_ref().map_or(Duration::ZERO, |it| it.waited_for_user());
-        let (started, paused_before) = (Instant::now(), paused());
-        let mut work = std::pin::pin!(work);
-        let mut remaining = limit;
-        loop {
-            if let Ok(outcome) = tokio::time::timeout(remaining, &mut work).await {
-                return outcome;
-            }
-            let spent = started.elapsed().saturating_sub(paused().saturating_sub(paused_before));
-            remaining = limit.saturating_sub(spent);
-            if remaining.is_zero() {
-                return Err(Error::timeout(limit));
-            }
-        }
-    }
-
-    fn fetches_tokens(&self) -> bool {
-        #[cfg(feature = "sign-in")]
-        if self.settings.sign_in.is_some() {
-            return true;
-        }
-        self.client_tokens.is_some()
-    }
-
-    fn issuer(&self) -> Option<&str> {
-        self.client_tokens.as_ref()?.issuer()
-    }
-
-    fn report(&self, error: Error, span: &Span) -> Error {
-        spans::fail(span, &error);
-        error.with_issuer(self.issuer()).finish(&self.settings.name, &self.redactor)
-    }
-}
-
 impl Session {
-    pub(super) async fn open(mut settings: SessionBuilder) -> Result<Self, Error> {
-        let context = Arc::new_cyclic(|context| Context {
-            client_tokens: oauth::equip(&mut settings, context),
-            redactor: Redactor::new(settings.target.transport().cloned()),
-            settings,
-            tasks: TaskTracker::new(),
-            closed: CancellationToken::new(),
-            web: OnceCell::new(),
-        });
+    pub(super) async fn open(settings: SessionBuilder) -> Result<Self, Error> {
+        let context = Context::new(settings);
         let close_on_drop = context.closed.clone().drop_guard();
         let span = spans::connect(&context);
         let connecting = handshake::connect(&context).instrument(span.clone());
@@ -140,7 +58,7 @@ impl Session {
 
     /// Whether a guarded session found its server at a public address or in an allowed network.
     pub fn reached_open_network(&self) -> bool {
-        self.0.context.web.get().is_some_and(Web::is_open)
+        self.0.context.reached_open_network()
     }
 
     /// The discovered issuer that the client secret goes to, for the life of the session. Put it in
@@ -194,8 +112,7 @@ impl Session {
         let result =
             self.run(span.clone(), Stage::Call, context.settings.limits.call_timeout, work).await?;
         // A tool's complaint often quotes the credential that it was given.
-        let has_flag = memchr::memmem::find(result.as_str().as_bytes(), b"\"isError\"").is_some();
-        let is_error = has_flag && ToolResult::reports_error(&result);
+        let is_error = ToolResult::reports_error(&result);
         if is_error {
             trace::fail(&span, trace::TOOL_ERROR);
         }
@@ -247,21 +164,21 @@ impl Session {
         })
     }
 
-    /// One request. If the server has forgotten our session it did not run, and goes once more.
+    /// One request. If the server turned it away for its session or revision, it did not run, and
+    /// goes once more after a new handshake.
     pub(super) async fn send(&self, request: Request, is_relayed: bool) -> Result<Json, Error> {
-        let connection = self.connection().await?;
-        if connection.server.is_modern() {
-            return if is_relayed {
-                connection.relay(request).await
-            } else {
-                connection.exchange(request).await
-            };
-        }
-        match connection.exchange(request.clone()).await {
-            Err(error) if error.is_session_refusal() => {
-                self.connection().await?.exchange(request).await
-            }
+        match self.send_once(request.clone(), is_relayed).await {
+            Err(error) if error.is_session_refusal() => self.send_once(request, is_relayed).await,
             outcome => outcome,
+        }
+    }
+
+    async fn send_once(&self, request: Request, is_relayed: bool) -> Result<Json, Error> {
+        let connection = self.connection().await?;
+        if is_relayed && connection.server.is_modern() {
+            connection.relay(request).await
+        } else {
+            connection.exchange(request).await
         }
     }
 

@@ -2,7 +2,7 @@
 
 use tracing::{Span, field::Empty};
 
-use super::{Error, ErrorKind, session::Context};
+use super::{Error, ErrorKind, context::Context};
 use crate::{JsonObject, Transport, trace};
 
 /// Covers all that comes before the first request: launch, tokens and each handshake.

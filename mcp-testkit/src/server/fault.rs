@@ -32,6 +32,8 @@ pub enum Fault {
     StrayReplies,
     /// Messages are spread over several lines.
     PrettyPrinted,
+    /// Each message is a JSON string that holds its JSON.
+    MessagesEncodedTwice,
 
     /// A byte order mark precedes each line, body and event stream.
     ByteOrderMark,
@@ -50,6 +52,8 @@ pub enum Fault {
     StdoutNoise,
     /// Messages on stdio have no line end between them.
     Concatenated,
+    /// Each line of input is written back, as a terminal does.
+    EchoesInput,
     /// The child writes this to standard error when it starts.
     Stderr(String),
     /// The child writes this many bytes to standard error, with no line end, when it starts.
@@ -103,6 +107,12 @@ pub enum Fault {
     KeepAlives,
     /// Replies are event streams that stay open after the reply.
     StreamStaysOpen,
+    /// A JSON body has no length, and stays open after the reply.
+    BodyStaysOpen,
+    /// No blank line ends the event of a message.
+    UnendedEvents,
+    /// A POST to the URL of the legacy SSE stream gets no response.
+    SsePostHangs,
     /// The stream of a legacy call closes early, and goes on for a GET with `Last-Event-ID`.
     InterruptedStreams,
     /// The legacy SSE stream announces this endpoint, to which `?s=SESSION` is added. Posts are

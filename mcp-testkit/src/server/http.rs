@@ -37,6 +37,7 @@ pub(super) async fn serve(state: Arc<State>, request: HttpRequest) -> Response {
     match (request.method.as_str(), request.path.trim_end_matches('/').rsplit('/').next()) {
         ("GET", Some("sse")) => legacy_sse::open(&state, &request),
         ("POST", Some("messages")) => legacy_sse::post(&state, request),
+        ("POST", Some("sse")) if config.has(Fault::SsePostHangs) => std::future::pending().await,
         (_, Some("sse")) => status(405).into_response(),
         ("POST", _) => post(&state, request).await,
         ("GET", _) => listen(&state, &request),
@@ -172,6 +173,10 @@ async fn respond(state: &Arc<State>, request: &HttpRequest, mut inbox: Inbox) ->
             }
             Some(Out::Reply { text, status }) if !streams || status != 200 => {
                 let bytes = wire::body(&config, text);
+                if config.has(Fault::BodyStaysOpen) {
+                    let chunks = wire::chunks(&config, bytes).chain(stream::pending());
+                    return json(status, streamed(chunks.boxed()));
+                }
                 let trickles = config.has(Fault::Trickle);
                 json(
                     status,

@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{
-    Received, engine,
+    Fault, Received, engine,
     state::{Inbox, State, fault_value},
     wire::{self, Out},
 };
@@ -25,6 +25,9 @@ pub(super) async fn serve(state: Arc<State>, connection: impl AsyncRead + AsyncW
         }
         let mut lines = BufReader::new(input).lines();
         while let Ok(Some(line)) = lines.next_line().await {
+            if state.config().has(Fault::EchoesInput) {
+                drop(outbox.send(Out::Message(line.clone())));
+            }
             match Received::parse(&line, None) {
                 Some(message) => engine::dispatch(&state, &session, message, outbox.clone()),
                 None => drop(outbox.send(Out::Message(parse_error(&state)))),

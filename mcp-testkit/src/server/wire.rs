@@ -85,6 +85,9 @@ fn encode(config: &Config, mut text: String) -> Vec<u8> {
     {
         text = format!("{message:#}");
     }
+    if config.has(Fault::MessagesEncodedTwice) && text.starts_with('{') {
+        text = Value::from(text).to_string();
+    }
     let mut bytes = if config.has(Fault::Latin1) {
         text.chars().map(|letter| u8::try_from(letter).unwrap_or(b'?')).collect()
     } else {
@@ -133,7 +136,9 @@ pub(super) fn event(config: &Config, name: &str, text: String) -> Vec<u8> {
             bytes.extend_from_slice(part);
         }
     }
-    bytes.extend_from_slice(end);
+    if name != "message" || !config.has(Fault::UnendedEvents) {
+        bytes.extend_from_slice(end);
+    }
     bytes
 }
 

@@ -10,7 +10,7 @@ use rmcp::{
 };
 
 use super::intake::Params;
-use crate::connect::{RpcError, session::Context};
+use crate::connect::{RpcError, context::Context};
 
 /// Our side of the protocol, as rmcp sees it.
 pub(super) struct Client {

@@ -6,13 +6,14 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use reqwest::Response;
 use sse_stream::{Sse, SseByteStream};
+use tokio::time::timeout;
 
 use crate::connect::{
     Error,
-    tolerant::{self, EventText, TooLong, shapes::is_event_stream},
+    tolerant::{self, EventText, Frame, QUIET, TooLong, shapes::is_event_stream},
     web::broken,
 };
 
@@ -46,10 +47,17 @@ fn charset(response: &Response) -> &'static Encoding {
 }
 
 pub async fn read(mut response: Response, limit: usize) -> Result<Body, Error> {
+    // The client takes this header off a body that it can decompress.
+    let coding = response.headers().get(CONTENT_ENCODING).and_then(|it| it.to_str().ok());
+    if let Some(coding @ ("br" | "zstd" | "deflate")) = coding {
+        let reason =
+            format!("the server compressed its reply with {coding}, which we did not ask for");
+        return Err(Error::protocol(reason).in_doubt(true));
+    }
     let is_declared = declares_events(&response);
     let mut bytes = Vec::new();
     let mut is_events = None;
-    while let Some(chunk) = response.chunk().await.map_err(broken)? {
+    while let Some(chunk) = next_chunk(&mut response, &bytes).await.map_err(broken)? {
         bytes.extend_from_slice(&chunk);
         if is_events.is_none() {
             is_events = is_event_stream(&bytes, is_declared)
@@ -71,17 +79,44 @@ pub async fn read(mut response: Response, limit: usize) -> Result<Body, Error> {
     }))
 }
 
+/// A body of no stated length ends with its reply, even if the server leaves it open.
+async fn next_chunk(response: &mut Response, so_far: &[u8]) -> reqwest::Result<Option<Bytes>> {
+    if response.content_length().is_none() && so_far.trim_ascii_end().ends_with(b"}") {
+        if let Ok(chunk) = timeout(QUIET, response.chunk()).await {
+            return chunk;
+        }
+        let text = tolerant::text(so_far, UTF_8);
+        let is_reply = |frame: &Frame| matches!(frame, Frame::Reply { .. });
+        if tolerant::ends_whole(&text) && tolerant::decode(&text).iter().any(is_reply) {
+            return Ok(None);
+        }
+    }
+    response.chunk().await
+}
+
 /// The events of a response of which `head` has been read already.
 pub fn events(head: Bytes, response: Response, limit: usize) -> Events {
-    let mut text = EventText::new(charset(&response), limit);
-    let chunks = stream::iter([Ok(head)]).chain(response.bytes_stream()).map(Some);
-    let lines = chunks.chain(stream::iter([None])).map(move |chunk| {
-        let lines = match chunk {
-            Some(chunk) => text.feed(&chunk.map_err(broken)?),
-            None => text.finish(),
+    let text = EventText::new(charset(&response), limit);
+    let chunks = stream::iter([Ok(head)]).chain(response.bytes_stream()).boxed();
+    let lines = stream::unfold(Some((chunks, text)), move |state| async move {
+        let (mut chunks, mut text) = state?;
+        let too_large = |TooLong| Error::too_large(limit);
+        let next = if text.may_hold_message() {
+            match timeout(QUIET, chunks.next()).await {
+                Ok(next) => next,
+                Err(_) => match text.flush() {
+                    Ok(event) if event.is_empty() => chunks.next().await,
+                    event => return Some((event.map_err(too_large), Some((chunks, text)))),
+                },
+            }
+        } else {
+            chunks.next().await
         };
-        lines.map(Bytes::from).map_err(|TooLong| Error::too_large(limit))
+        let Some(chunk) = next else { return Some((text.finish().map_err(too_large), None)) };
+        let lines = chunk.map_err(broken).and_then(|chunk| text.feed(&chunk).map_err(too_large));
+        Some((lines, Some((chunks, text))))
     });
+    let lines = lines.map(|lines| lines.map(Bytes::from));
     let events = SseByteStream::new(lines).map(|event| {
         event.map_err(|error| match error {
             sse_stream::Error::Body(ours) => match ours.downcast::<Error>() {

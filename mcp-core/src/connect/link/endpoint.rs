@@ -1,11 +1,13 @@
 //! Requests to one MCP server's origin, with its credentials.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue, Method, StatusCode,
-    header::{AUTHORIZATION, CONNECTION, COOKIE, LOCATION, SET_COOKIE},
+    header::{
+        ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, COOKIE, LOCATION, RETRY_AFTER, SET_COOKIE,
+    },
 };
 use parking_lot::Mutex;
 use reqwest::Response;
@@ -13,7 +15,10 @@ use url::Url;
 
 use crate::{
     HttpTransport,
-    connect::{Error, ErrorKind, Refusal, Stage, session::Context, token::challenge_of, web::Web},
+    connect::{
+        Error, ErrorKind, Refusal, Stage, context::Context, token::challenge_of,
+        tolerant::shapes::is_own_address, web::Web,
+    },
 };
 
 const MAX_REDIRECTS: usize = 5;
@@ -48,6 +53,8 @@ impl Call {
 impl Endpoint {
     pub async fn new(context: &Arc<Context>, http: &HttpTransport) -> Result<Self, Error> {
         let mut headers = http.headers.to_header_map();
+        // Compressing middleware holds events back, and some of it gets the length wrong.
+        headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
         if !context.settings.reuse_connections {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
@@ -167,6 +174,9 @@ impl Endpoint {
         let mut url = base
             .join(reference)
             .map_err(|_| Error::protocol(format!("it {verb} an invalid URL")))?;
+        if url.origin() != own.origin() && is_own_address(&url, &own) {
+            let _ = (url.set_scheme(own.scheme()), url.set_host(own.host_str()));
+        }
         if url.origin() != own.origin() {
             let origin = url.origin().ascii_serialization();
             let reason = format!(
@@ -182,6 +192,13 @@ impl Endpoint {
 
 fn is_refusal(status: StatusCode) -> bool {
     matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+}
+
+/// How long a server that is busy or starting asks us to stay away, if it says so in seconds.
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let is_busy = matches!(response.status().as_u16(), 429 | 503);
+    let seconds = is_busy.then(|| response.headers().get(RETRY_AFTER))??;
+    Some(Duration::from_secs(seconds.to_str().ok()?.parse().ok()?))
 }
 
 /// The error for an HTTP status. It leaves the body out, which may be anybody's page.

@@ -1,7 +1,7 @@
 //! Takes each message from a server to whoever is waiting for it.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -16,16 +16,17 @@ use crate::{
     Json, JsonObject,
     connect::{
         Error, Notification,
+        context::Context,
         engine::Intake,
         request::{Sink, member},
-        session::Context,
         subscription::Subscribers,
-        tolerant::{Frame, number_of},
+        tolerant::{Frame, decode, number_of, shapes::is_clients_method},
     },
 };
 
 /// Of a child's stderr and stray output, this much is kept and a fifth is shown.
 const TAIL_BYTES: usize = 8 << 10;
+const MAX_AWAITED_ECHOES: usize = 64;
 
 pub struct Inbox {
     pub context: Arc<Context>,
@@ -33,6 +34,8 @@ pub struct Inbox {
     pub subscribers: Subscribers,
     pub ended: CancellationToken,
     is_retired: AtomicBool,
+    /// What we write comes back, as from a terminal.
+    echoes: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -42,6 +45,8 @@ struct State {
     end: Option<Error>,
     /// Messages that wanted no reply, sent since the last one came. Some servers reply anyway.
     posted: usize,
+    /// Our answers to the server's questions, whose echoes would pass for replies to our requests.
+    awaited_echoes: VecDeque<Frame>,
     has_abandoned: bool,
     had_late_result: bool,
     stderr: Vec<u8>,
@@ -93,6 +98,7 @@ impl Inbox {
             subscribers: Subscribers::default(),
             ended: CancellationToken::new(),
             is_retired: AtomicBool::new(false),
+            echoes: AtomicBool::new(false),
             state: Mutex::default(),
         }
     }
@@ -125,6 +131,9 @@ impl Inbox {
 
     /// `origin` is the request whose HTTP response carried the frame.
     pub fn deliver(&self, frame: Frame, origin: Option<i64>) {
+        if self.is_echo(&frame) {
+            return;
+        }
         match frame {
             Frame::Reply { id: Some(id), outcome, .. } => {
                 self.settle(id, outcome.map_err(Error::from))
@@ -139,6 +148,17 @@ impl Inbox {
             Frame::Reply { .. } => {}
             Frame::Request { id, method, params } => self.intake.ask(id, method, params),
             Frame::Notification(notification) => self.notify(notification, origin),
+        }
+    }
+
+    fn is_echo(&self, frame: &Frame) -> bool {
+        if matches!(frame, Frame::Request { method, .. } if is_clients_method(method)) {
+            self.echoes.store(true, Ordering::Relaxed);
+            return true;
+        }
+        self.echoes.load(Ordering::Relaxed) && {
+            let awaited = &mut self.state.lock().awaited_echoes;
+            awaited.iter().position(|it| it == frame).and_then(|at| awaited.remove(at)).is_some()
         }
     }
 
@@ -192,8 +212,13 @@ impl Inbox {
         }
     }
 
-    pub fn note_posted(&self) {
-        self.state.lock().posted += 1;
+    pub fn note_posted(&self, message: &str) {
+        let mut state = self.state.lock();
+        state.posted += 1;
+        if self.echoes.load(Ordering::Relaxed) {
+            state.awaited_echoes.truncate(MAX_AWAITED_ECHOES);
+            decode(message).into_iter().for_each(|it| state.awaited_echoes.push_front(it));
+        }
     }
 
     /// Whether a result came for a request that we had stopped waiting for.
@@ -217,7 +242,9 @@ impl Inbox {
         let streams = [("stderr", &state.stderr), ("stdout, which is not MCP", &state.noise)];
         let parts = streams.into_iter().filter_map(|(name, tail)| {
             // Scrubbed before it is cut, so that no part of a secret is left at the cut.
-            let text = self.context.redactor.scrub(&String::from_utf8_lossy(tail));
+            // The NULs are those of UTF-16, which `wsl.exe` and PowerShell write.
+            let text =
+                self.context.redactor.scrub(&String::from_utf8_lossy(tail).replace('\0', ""));
             let shown = &text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES / 5))..];
             let lines: Vec<_> = shown.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
             (!lines.is_empty()).then(|| format!("{name}: {}", lines.join(" | ")))

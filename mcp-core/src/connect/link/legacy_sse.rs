@@ -12,7 +12,7 @@ use url::Url;
 use super::{
     Inbox, Outgoing,
     body::{self, Body},
-    endpoint::{Call, Endpoint, status_error},
+    endpoint::{Call, Endpoint, retry_after, status_error},
     listener::deliver,
 };
 use crate::connect::{
@@ -32,7 +32,7 @@ impl LegacySse {
             HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("text/event-stream"))]);
         let response = endpoint.send(&Call::without_body(Method::GET, headers)).await?;
         if !response.status().is_success() {
-            return Err(status_error(response.status()));
+            return Err(status_error(response.status()).with_pause(retry_after(&response)));
         }
         endpoint.keep_cookies(&response);
         let limit = inbox.context.settings.limits.max_message_bytes;

@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{endpoint::Endpoint, legacy_sse::LegacySse, pipe::Pipe, streamable::Streamable};
-use super::{Error, Request, mirrored, session::Context, target::Kind};
+use super::{Error, Request, context::Context, mirrored, target::Kind};
 use crate::{Json, JsonObject, Transport};
 
 /// How long a message that needs no answer may hold anything up.
@@ -129,9 +129,10 @@ impl Link {
     /// Sends a notification or an answer. A failure is left for the next request to report: many
     /// servers refuse or ignore these and work all the same.
     pub async fn post(&self, message: &impl Serialize) {
-        let body = serde_json::to_vec(message).expect("messages always serialize").into();
+        let text = serde_json::to_string(message).expect("messages always serialize");
+        self.inbox.note_posted(&text);
+        let body = text.into();
         let message = Outgoing { body, id: None, mirrored: HeaderMap::new(), is_repeatable: false };
-        self.inbox.note_posted();
         let _ = tokio::time::timeout(NOTICE_TIMEOUT, self.send(message)).await;
     }
 

@@ -12,13 +12,11 @@ use super::{Inbox, Outgoing};
 use crate::connect::{
     Error, ErrorKind, Stage,
     target::Opener,
-    tolerant::{LineDecoder, Output},
+    tolerant::{LineDecoder, Output, QUIET},
 };
 
 const QUEUED_LINES: usize = 64;
 const READ_BYTES: usize = 64 << 10;
-/// After this much silence, a message that lacks its line break is taken as it is.
-const QUIET: Duration = Duration::from_millis(50);
 /// How long a server has to finish by itself once its input has ended.
 pub const GRACE: Duration = Duration::from_secs(1);
 
@@ -28,10 +26,14 @@ pub struct Pipe {
 
 impl Pipe {
     /// A task of its own does the writing, so that a cancelled call never leaves half a line.
-    pub fn writing_to(mut writer: impl AsyncWrite + Send + Unpin + 'static, inbox: &Inbox) -> Self {
+    pub fn writing_to(
+        mut writer: impl AsyncWrite + Send + Unpin + 'static,
+        inbox: &Arc<Inbox>,
+    ) -> Self {
         let (lines, mut queue) = mpsc::channel::<Vec<u8>>(QUEUED_LINES);
-        let ended = inbox.ended.clone();
+        let owned = inbox.clone();
         inbox.context.spawn(async move {
+            let inbox = owned;
             let writing = async {
                 while let Some(line) = queue.recv().await {
                     writer.write_all(&line).await?;
@@ -40,7 +42,17 @@ impl Pipe {
                 std::io::Result::Ok(())
             };
             // Biased, so that cancellations queued just before the end still go out.
-            tokio::select! { biased; _ = writing => {}, () = ended.cancelled() => {} }
+            let is_broken = tokio::select! {
+                biased;
+                written = writing => written.is_err(),
+                () = inbox.ended.cancelled() => false,
+            };
+            if is_broken {
+                inbox.retire();
+                // If it is exiting, its last replies and its status say more.
+                let _ = timeout(GRACE, inbox.ended.cancelled()).await;
+                inbox.end(Error::lost("the server closed its input"));
+            }
             let _ = timeout(GRACE, writer.shutdown()).await;
         });
         Self { lines }

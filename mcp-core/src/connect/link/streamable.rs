@@ -1,6 +1,12 @@
 //! Streamable HTTP: each message is a POST, answered with JSON or with a stream of events.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use futures_util::{FutureExt, StreamExt};
 use http::{
@@ -14,14 +20,17 @@ use tokio::{sync::OnceCell, time::timeout};
 use super::{
     Inbox, NOTICE_TIMEOUT, Outgoing,
     body::{self, Body, Events},
-    endpoint::{Call, Endpoint, status_error},
+    endpoint::{Call, Endpoint, retry_after, status_error},
     listener::{self, Position},
 };
 use crate::{
     Json,
     connect::{
         Error, ErrorKind, RpcError,
-        tolerant::{Frame, decode, shapes::refuses_session},
+        tolerant::{
+            Frame, decode,
+            shapes::{refuses_revision, refuses_session},
+        },
     },
 };
 
@@ -35,14 +44,16 @@ pub struct Streamable {
     pub(super) inbox: Arc<Inbox>,
     version: Mutex<Option<HeaderValue>>,
     session: Mutex<Option<HeaderValue>>,
+    /// The server has forgotten the session. Requests still name it, so that each is refused alike.
+    is_forgotten: AtomicBool,
     /// Whether the server accepted the listening GET, once that has been tried.
     listening: OnceCell<bool>,
 }
 
 impl Streamable {
     pub(super) fn new(endpoint: Endpoint, inbox: Arc<Inbox>) -> Self {
-        let (version, session) = Default::default();
-        Self { endpoint, inbox, version, session, listening: OnceCell::new() }
+        let (version, session, is_forgotten) = Default::default();
+        Self { endpoint, inbox, version, session, is_forgotten, listening: OnceCell::new() }
     }
 
     pub fn set_protocol_version(&self, version: Option<&str>) {
@@ -68,11 +79,18 @@ impl Streamable {
         loop {
             let response = self.endpoint.send(&call).await?;
             if !is_modern {
-                self.keep_session(&response);
+                self.keep_session(&call, &response);
             }
             let Some(id) = message.id else { return Ok(()) };
             let status = response.status();
-            let exchange = Exchange { http: self, id, status, is_modern, has_session };
+            let exchange = Exchange {
+                http: self,
+                id,
+                status,
+                pause: retry_after(&response),
+                is_modern,
+                has_session,
+            };
             if exchange.read(response).await? {
                 return Ok(());
             }
@@ -88,11 +106,15 @@ impl Streamable {
         }
     }
 
-    fn keep_session(&self, response: &Response) {
+    /// Some servers replace the id as they go. A late response does not bring an older one back.
+    fn keep_session(&self, call: &Call, response: &Response) {
         self.endpoint.keep_cookies(response);
         let offered = response.headers().get(SESSION_ID).filter(|id| !id.is_empty());
         if let Some(id) = offered.filter(|_| response.status().is_success()) {
-            self.session.lock().get_or_insert_with(|| id.clone()).set_sensitive(true);
+            let mut session = self.session.lock();
+            if session.as_ref() != Some(id) && session.as_ref() == call.headers.get(SESSION_ID) {
+                session.insert(id.clone()).set_sensitive(true);
+            }
         }
     }
 
@@ -102,7 +124,8 @@ impl Streamable {
 
     /// Tells the server that the session is over. Whether it cares does not matter.
     pub fn end_session(self: &Arc<Self>) {
-        let Some(id) = self.session.lock().take() else { return };
+        let id = self.session.lock().take();
+        let Some(id) = id.filter(|_| !self.is_forgotten.load(Ordering::Relaxed)) else { return };
         let mut headers = self.headers(HeaderMap::new(), "application/json, text/event-stream");
         headers.insert(SESSION_ID, id);
         let http = self.clone();
@@ -122,6 +145,7 @@ struct Exchange<'a> {
     http: &'a Arc<Streamable>,
     id: i64,
     status: StatusCode,
+    pause: Option<Duration>,
     is_modern: bool,
     has_session: bool,
 }
@@ -143,15 +167,23 @@ impl Exchange<'_> {
             reply.as_ref().filter(|it| it.is_own).and_then(|it| it.outcome.as_ref().err());
         let has_result = reply.as_ref().is_some_and(|it| it.outcome.is_ok());
         if self.has_session && !has_result && refuses_session(self.status, own_error, &text) {
-            *self.http.session.lock() = None;
+            self.http.is_forgotten.store(true, Ordering::Relaxed);
             self.http.inbox.retire();
             let reason = format!("the server no longer knows our session (HTTP {})", self.status);
             return Err(Error::lost(reason).with_status(self.status).refusing_session());
         }
+        let is_own = own_error.is_some();
+        if !has_result && refuses_revision(self.status, own_error, &text, self.is_modern) {
+            self.http.inbox.retire();
+            return Err(self.failure(reply.and_then(|it| it.outcome.err())).refusing_session());
+        }
         let outcome = match reply.map(|it| it.outcome) {
             Some(Ok(result)) => Ok(result),
             Some(Err(error)) if !is_failure => Err(error.into()),
-            Some(Err(error)) => Err(self.failure(Some(error))),
+            // With no id, it comes from a handler that catches whatever fails, at any point.
+            Some(Err(error)) => {
+                Err(self.failure(Some(error)).in_doubt(!is_own && self.status.is_server_error()))
+            }
             None if is_failure => Err(self.failure(None)),
             None if self.status == StatusCode::ACCEPTED || text.trim().is_empty() => {
                 return Ok(false);
@@ -174,13 +206,14 @@ impl Exchange<'_> {
         if self.is_modern && is_stale && matches!(self.status.as_u16(), 400 | 404 | 405) {
             self.http.inbox.retire();
         }
-        match (status_error(self.status), error) {
+        let failure = match (status_error(self.status), error) {
             (refusal, error) if refusal.kind() == ErrorKind::Unauthorized => {
                 refusal.with_note(error.map(|error| error.message))
             }
             (_, Some(error)) => Error::from(error).with_status(self.status),
             (plain, None) => plain,
-        }
+        };
+        failure.with_pause(self.pause)
     }
 
     /// Delivers the messages in `text`, but for the reply to this request, which it returns.

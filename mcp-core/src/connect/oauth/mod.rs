@@ -14,7 +14,7 @@ use std::sync::{Arc, Weak};
 
 pub(super) use client_credentials::ClientTokens;
 
-use super::{Error, SessionBuilder, session::Context};
+use super::{Error, SessionBuilder, context::Context};
 use crate::Transport;
 
 /// Gives a session the token source that its settings call for, unless it has one.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::repair::{may_have_surrogates, repair};
@@ -43,6 +44,9 @@ pub fn decode(text: &str) -> Vec<Frame> {
     if is_plain && let Ok(members) = serde_json::from_str(text) {
         return frame(&members).into_iter().collect();
     }
+    if let Some(inner) = encoded_twice(text) {
+        return decode(&inner);
+    }
     let mut frames = Vec::new();
     let mut from = 0;
     // Repair starts anew at each candidate, since a stray quote in the noise would mislead it.
@@ -57,10 +61,27 @@ pub fn decode(text: &str) -> Vec<Frame> {
     frames
 }
 
+/// Whether `text` stops at the end of an object, and not somewhere inside one.
+pub fn ends_whole(text: &str) -> bool {
+    next_object(text, 0).is_some_and(|start| {
+        let mended = repair(&text[start..]);
+        serde_json::Deserializer::from_str(&mended).into_iter::<IgnoredAny>().all(|it| it.is_ok())
+    })
+}
+
+/// The object in a JSON string, as a framework writes what its handler had encoded already.
+fn encoded_twice(json: &str) -> Option<String> {
+    json.starts_with("\"{").then(|| serde_json::from_str(json).ok())?
+}
+
 /// The next `{` that a key follows, which the braces of CSS and stack traces rarely have.
+///
+/// After a false start it passes over the members of that object: a result can hold some other
+/// service's JSON-RPC, which is no message to us.
 fn next_object(text: &str, from: usize) -> Option<usize> {
+    let is_nested = |at: usize| from > 0 && text[..at].trim_end().ends_with([':', ',', '[']);
     let mut braces = text[from..].match_indices('{').map(|(at, _)| from + at);
-    braces.find(|&at| text[at + 1..].trim_start().starts_with('"'))
+    braces.find(|&at| text[at + 1..].trim_start().starts_with('"') && !is_nested(at))
 }
 
 /// Reads objects for as long as they follow one another, and says whether there was one.
@@ -95,7 +116,9 @@ fn frame(members: &Members) -> Option<Frame> {
     let error = set("error").and_then(rpc_error);
     match (error, set("result"), lenient::<String>(set("method"))) {
         (Some(error), ..) => reply(Err(error)),
-        (None, Some(result), _) => reply(Ok(result.into())),
+        (None, Some(result), _) => {
+            reply(Ok(result_encoded_twice(result).unwrap_or_else(|| result.into())))
+        }
         (None, None, Some(method)) if !method.is_empty() => {
             let params: JsonObject = lenient(set("params")).unwrap_or_default();
             Some(match id.filter(|_| !method.starts_with("notifications/")) {
@@ -109,6 +132,15 @@ fn frame(members: &Members) -> Option<Frame> {
         }
         _ => None,
     }
+}
+
+/// Any other string is a tool's text, even if that text is JSON.
+fn result_encoded_twice(result: &RawValue) -> Option<Json> {
+    let inner: Json = repair(&encoded_twice(result.get())?).parse().ok()?;
+    let members = inner.to_object()?;
+    let has_list = |key| members.get(key).is_some_and(|it| it.as_str().starts_with('['));
+    (has_list("content") || has_list("tools") || members.contains_key("protocolVersion"))
+        .then_some(inner)
 }
 
 /// `None` for the zero values that Go and PHP put beside a result.

@@ -2,11 +2,11 @@
 
 use encoding_rs::UTF_8;
 
-use super::{Frame, TooLong, decode, frame::id_of_broken_reply, repair::repair};
+use super::{Frame, TooLong, decode, ends_whole, frame::id_of_broken_reply, repair::repair};
 
 /// Cuts bytes into lines, each with the CR or LF that ended it.
 pub(super) struct Splitter {
-    partial: Vec<u8>,
+    pub partial: Vec<u8>,
     limit: usize,
 }
 
@@ -77,7 +77,7 @@ impl LineDecoder {
     /// Passes on such a message. Call it when the server has gone quiet.
     pub fn flush(&mut self, mut each: impl FnMut(Output)) {
         let held = self.spread.text.clone() + &super::text(&self.splitter.partial, UTF_8);
-        let frames = decode(&held);
+        let frames = if ends_whole(&held) { decode(&held) } else { Vec::new() };
         if !frames.is_empty() {
             *self = Self::new(self.splitter.limit);
             frames.into_iter().for_each(|frame| each(Output::Frame(frame)));

@@ -10,12 +10,15 @@ pub mod properties;
 mod repair;
 pub mod shapes;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
 use encoding_rs::Encoding;
 pub use events::EventText;
-pub use frame::{Frame, decode, number_of};
+pub use frame::{Frame, decode, ends_whole, number_of};
 pub use lines::{LineDecoder, Output};
+
+/// After this much silence, a whole message that lacks only its terminator is taken as it is.
+pub const QUIET: Duration = Duration::from_millis(50);
 
 /// A message, line or event is longer than the limit.
 #[derive(Debug, PartialEq, Eq)]

@@ -45,7 +45,7 @@ fn lines(bytes: &[u8], chunk_size: usize) -> (Vec<Output>, bool) {
 fn events(bytes: &[u8], chunk_size: usize) -> Option<String> {
     let mut text = EventText::new(UTF_8, LIMIT);
     let lines: Result<String, _> = bytes.chunks(chunk_size).map(|chunk| text.feed(chunk)).collect();
-    Some(lines.ok()? + &text.finish().ok()?)
+    Some(lines.ok()? + &text.flush().ok()? + &text.finish().ok()?)
 }
 
 #[cfg(test)]
@@ -116,6 +116,30 @@ mod tests {
             check_decoding(&bytes, chunk_size);
             bytes.insert(stray.1.index(bytes.len() + 1), stray.0);
             check_decoding(&bytes, chunk_size);
+        }
+
+        #[test]
+        fn a_pause_inside_a_reply_neither_cuts_it_nor_frees_one_that_it_quotes(
+            beside in values(),
+            chunk_size in 1..9_usize,
+        ) {
+            let quoted = json!({"jsonrpc": "2.0", "id": 1, "result": "0x1"});
+            let reply = json!({"jsonrpc": "2.0", "id": 2, "result": [quoted, beside]}).to_string();
+            let (mut decoder, mut outputs) = (LineDecoder::new(LIMIT), Vec::new());
+            for chunk in reply.repeat(2).as_bytes().chunks(chunk_size) {
+                decoder.feed(chunk, |it| outputs.push(it)).unwrap();
+                decoder.flush(|it| outputs.push(it));
+            }
+            let twice = decode(&reply.repeat(2)).into_iter().map(Output::Frame);
+            prop_assert_eq!(outputs, twice.collect::<Vec<_>>());
+            prop_assert_eq!(decode(&reply[..reply.len() - 1]), []);
+
+            let mut text = EventText::new(UTF_8, LIMIT);
+            let (event, mut passed) = (format!("data: {reply}"), String::new());
+            for chunk in event.as_bytes().chunks(chunk_size) {
+                passed += &(text.feed(chunk).unwrap() + &text.flush().unwrap());
+            }
+            prop_assert_eq!(passed, event + "\n\n");
         }
 
         #[test]

@@ -48,6 +48,26 @@ async fn an_announced_endpoint_is_resolved_as_a_url_reference() {
 }
 
 #[tokio::test]
+async fn an_endpoint_under_another_name_for_the_server_is_reached_by_ours() {
+    for name in ["localhost", "0.0.0.0"] {
+        let server = echo_server(Era::Legacy);
+        let own = server.origin();
+        server.set_faults([Fault::SseEndpoint(own.replace("127.0.0.1", name) + "/messages")]);
+        call(&connect(&server, Way::Sse).await, "echo", "{}").await.unwrap();
+        assert_eq!(server.calls()[0].header("host"), own.strip_prefix("http://"));
+    }
+}
+
+#[tokio::test]
+async fn compression_is_declined_and_named_if_it_comes_anyway() {
+    let compressed = Reply::http(200, &[("content-encoding", "br")], "\u{1b}\u{19}");
+    let server = echo_server(Era::Modern).on("tools/call", compressed);
+    let error = call(&connect(&server, Way::Http).await, "echo", "{}").await.unwrap_err();
+    assert_mentions(&error, &["compressed its reply with br"]);
+    assert_eq!(server.calls()[0].header("accept-encoding"), Some("identity"));
+}
+
+#[tokio::test]
 async fn an_expired_session_is_renewed_once_for_all_callers() {
     for status in [404, 400] {
         let server = echo_server(Era::Legacy).fault(Fault::ExpiredSessionStatus(status));
@@ -79,7 +99,19 @@ async fn what_only_resembles_an_expired_session_is_not_sent_again() {
         echo_server(Era::Legacy).without_sessions().on("tools/call", Reply::http(404, &[], ""));
     let bad_gateway =
         echo_server(Era::Legacy).on("tools/call", Reply::http(502, &[], "session not found"));
-    for (server, may_have_run) in [(complaint, false), (no_session, false), (bad_gateway, true)] {
+    let complaint_as_400 = echo_server(Era::Legacy)
+        .on("tools/call", Reply::error(-32000, "order placed, but the shop's session expired"))
+        .fault(Fault::ErrorStatus(400));
+    let caught =
+        r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"Internal error"}}"#;
+    let crash = echo_server(Era::Legacy).on("tools/call", Reply::http(500, &[], caught));
+    for (server, may_have_run) in [
+        (complaint, false),
+        (complaint_as_400, false),
+        (crash, true),
+        (no_session, false),
+        (bad_gateway, true),
+    ] {
         let error = call(&connect(&server, Way::Http).await, "echo", "{}").await.unwrap_err();
         assert_eq!((server.calls().len(), error.may_have_run()), (1, may_have_run), "{error}");
     }

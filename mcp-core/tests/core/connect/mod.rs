@@ -6,6 +6,7 @@ mod http;
 mod listing;
 mod oauth;
 mod quirks;
+mod recovery;
 mod stdio;
 
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! Servers that bend the protocol, but whose meaning is clear.
 
 use futures_util::future::join_all;
-use mcp_core::{Content, connect::ErrorKind};
+use mcp_core::{Content, Tool, connect::ErrorKind};
 use mcp_testkit::{Fault, Reply, samples};
 
 use super::*;
@@ -55,6 +55,7 @@ async fn bent_envelopes_are_understood() {
         DuplicateReplies,
         StrayReplies,
         PrettyPrinted,
+        MessagesEncodedTwice,
     ];
     works_despite(&faults, &EVERY_WAY).await;
 }
@@ -62,10 +63,19 @@ async fn bent_envelopes_are_understood() {
 #[tokio::test]
 async fn bent_encodings_and_framing_are_understood() {
     use Fault::*;
-    let faults = [ByteOrderMark, PhpWarnings, Trickle, CrLf, StdoutNoise, Concatenated];
+    let faults =
+        [ByteOrderMark, PhpWarnings, Trickle, CrLf, StdoutNoise, Concatenated, EchoesInput];
     works_despite(&faults, &EVERY_WAY).await;
-    let events =
-        [Latin1, OddEventFraming, UnnamedEvents, KeepAlives, StreamStaysOpen, InterruptedStreams];
+    let events = [
+        Latin1,
+        OddEventFraming,
+        UnnamedEvents,
+        KeepAlives,
+        StreamStaysOpen,
+        InterruptedStreams,
+        BodyStaysOpen,
+        UnendedEvents,
+    ];
     works_despite(&events, &EVERY_WAY[4..]).await;
 }
 
@@ -109,6 +119,11 @@ async fn an_older_server_may_answer_the_probe_in_any_way() {
         NoCapabilities,
     ];
     works_despite(&faults, &OLDER).await;
+}
+
+#[tokio::test]
+async fn an_event_stream_is_found_behind_a_post_that_hangs() {
+    works_despite(&[Fault::SsePostHangs], &[(Way::Sse, Era::Legacy)]).await;
 }
 
 #[tokio::test]
@@ -171,6 +186,9 @@ async fn hand_written_json_is_mended() {
         (r#"{"content":[{"type":"text","text":"C:\dir it\'s"},],"score":NaN}"#, r"C:\dir it's"),
         (r#"{"content":{"type":"text","text":"lone block"}}"#, "lone block"),
         (r#""bare text""#, "bare text"),
+        (r#""{\"content\":[{\"text\":\"twice\"}]}""#, "twice"),
+        (r#""{\"sum\":3}""#, r#"{"sum":3}"#),
+        (r#"{"content":[],"content":[{"text":"first","text":"last"}]}"#, "last"),
     ];
     for way in [Way::Pipe, Way::Http] {
         for (result, text) in cases {
@@ -183,8 +201,9 @@ async fn hand_written_json_is_mended() {
 
 #[tokio::test]
 async fn a_reply_beyond_repair_fails_its_call_at_once() {
+    let broken = r#"{oops: 'x', "upstream": {"jsonrpc":"2.0","id":1,"result":"0x1"}}"#;
     for way in [Way::Pipe, Way::Http] {
-        let server = echo_server(Era::Legacy).tool(FakeTool::raw_result("broken", "{oops: 'x'}"));
+        let server = echo_server(Era::Legacy).tool(FakeTool::raw_result("broken", broken));
         let session = connect(&server, way).await;
         let error = call(&session, "broken", "{}").await.unwrap_err();
         assert!(error.kind() == ErrorKind::Protocol && error.may_have_run(), "{error}");
@@ -233,4 +252,21 @@ async fn results_keep_their_flags_blocks_and_numbers() {
         call(&session, "echo", wide).await.unwrap();
         assert_eq!(server.calls().last().unwrap().raw_arguments(), wide);
     }
+}
+
+#[test]
+fn fields_are_found_in_snake_case_and_repeated() {
+    for failure in [r#"{"is_error":true}"#, r#"{"isError":false,"isError":true}"#] {
+        assert!(
+            ToolResult::from(json(failure)).is_error() && ToolResult::reports_error(&json(failure))
+        );
+    }
+    let structured = |result| ToolResult::from(json(result)).structured().cloned();
+    assert_eq!(structured(r#"{"structured_content":{"sum":3}}"#), Some(json(r#"{"sum":3}"#)));
+    assert_eq!(structured(r#"{"sum":3}"#), Some(json(r#"{"sum":3}"#)));
+    assert_eq!(structured(r#"{"content":null,"isError":false,"_meta":{}}"#), None);
+
+    let both = r#"{"name":"a","name":"b","inputSchema":{"title":"t"},"input_schema":{}}"#;
+    let tool = Tool::try_from(json(both)).unwrap();
+    assert_eq!((tool.name(), tool.input_schema().as_str()), ("b", r#"{"title":"t"}"#));
 }

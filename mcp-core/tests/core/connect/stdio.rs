@@ -96,3 +96,50 @@ fn children_end_when_the_runtime_does() {
     let _session = runtime().block_on(connect(&server, Way::Stdio));
     runtime().block_on(server.wait_for_children_to_end());
 }
+
+/// A server whose first request after `initialize` is answered by the shell commands in `then`.
+#[cfg(unix)]
+fn script(then: &str) -> StdioTransport {
+    let greeting = r#"
+        next() { read -r line; id=${line#*'"id":'}; id=${id%%,*}; }
+        say() { echo '{"jsonrpc":"2.0","id":'$id",$1}"; }
+        next; case $line in *discover*) echo "$line"; say '"error":{"code":-32601}'; next; esac
+        say '"result":{}'; read -r initialized; next
+    "#;
+    StdioTransport::new("sh").args(["-c".to_owned(), format!("{greeting}{then}")])
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_echo_of_our_answer_is_not_taken_for_the_reply_with_the_same_id() {
+    let server = script(
+        r#"say '"method":"ping"'; read -r answer; echo "$answer"; say '"result":"the reply"'; next"#,
+    );
+    let session = session_to(server).connect().await.unwrap();
+    assert_eq!(call(&session, "t", "{}").await.unwrap().joined_text(), "the reply");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_child_that_closes_its_input_is_replaced() {
+    let server = script(r#"exec <&-; say '"result":{}'; sleep 600"#);
+    let session = session_to(server).connect().await.unwrap();
+    call(&session, "t", "{}").await.unwrap();
+    assert_mentions(&call(&session, "t", "{}").await.unwrap_err(), &["closed its input"]);
+    call(&session, "t", "{}").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_silent_child_is_reported_with_the_usual_causes() {
+    let server = FakeServer::new().fault(Fault::SlowStart(Duration::from_secs(600)));
+    let builder = session_to(stdio(&server)).limits(limits(|it| it.connect_timeout = SHORT));
+    assert_mentions(&builder.connect().await.unwrap_err(), &["timed out", "Content-Length"]);
+}
+
+#[tokio::test]
+async fn a_complaint_in_utf16_is_readable_and_scrubbed() {
+    let wide = "bad key env-s3cret".chars().flat_map(|letter| [letter, '\0']).collect();
+    let server = FakeServer::new().fault(Fault::Stderr(wide)).fault(Fault::ExitsAtLaunch(1));
+    let error = session_to(stdio(&server).env("KEY", "env-s3cret")).connect().await.unwrap_err();
+    assert_mentions(&error, &["bad key [redacted]"]);
+}
