@@ -3,7 +3,7 @@
 //! Run it with `cargo run -p mcp-registry-client --example journey`.
 
 use mcp_capability::{Agent, Api, BoxError, HttpProvider, Mcp};
-use mcp_registry_client::{Client, NewMcpServer};
+use mcp_registry_client::{CallQuery, Client, NewMcpServer};
 use mcp_registry_server::{Config, Listening, Registry};
 use mcp_testkit::{FakeServer, FakeTool, ScriptedModel, Turn, json};
 
@@ -39,16 +39,18 @@ pub async fn main() -> Result<(), BoxError> {
         println!("It found the tool `{}`.", tool.name);
     }
 
-    // 4. Give the registered server to an agent.
-    let record = servers.get(&id).await?;
-    let url = record.url.ok_or("the server has no URL")?;
-    let capability = Mcp::url(url.expose()).headers(record.headers.unwrap_or_default());
+    // 4. Give the agent the gateway. It gets the registry's key, and never the server's token.
+    let capability = Mcp::from(client.gateway_for("sums")?);
     let provider = HttpProvider::new(Api::OpenAiChat, "scripted").base_url(model.base_url());
     let agent = Agent::builder(provider.api_key("unused")).capability(capability).build()?;
 
     let answer = agent.run("What is 7 plus 5?", ()).await?;
     println!("The agent says: {}", answer.output);
     assert_eq!(answer.output, "It is 12.");
+
+    // 5. Find the call in the log.
+    let call = &client.calls(CallQuery::default()).await?.calls[0];
+    println!("The log has a call of `{}` that ended as `{}`.", call.tool, call.outcome);
 
     listening.stop().await;
     Ok(())

@@ -13,10 +13,11 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 
 use crate::{
-    ApiKey, ApiKeyRef, ApiKeyUpdate, ClientBuilder, CreatedProject, Error, ListQuery, McpServer,
-    McpServerComparison, McpServerConnection, McpServerList, McpServerRef, McpServerSummary,
-    McpServerUpdate, NewApiKey, NewMcpServer, NewProject, Organization, Project, ProjectRef,
-    ProjectUpdate, Result, Secret, ServerEntry,
+    ApiKey, ApiKeyRef, ApiKeyUpdate, CallCountQuery, CallCounts, CallLog, CallQuery, ClientBuilder,
+    CreatedProject, Error, Headers, HistoryQuery, ListQuery, McpServer, McpServerComparison,
+    McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerUpdate, NewApiKey,
+    NewMcpServer, NewProject, Organization, Project, ProjectRef, ProjectUpdate, Result, Secret,
+    ServerEntry, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
 };
 
 /// Declares the blocking twin of each async type, from the signatures of its methods.
@@ -38,6 +39,8 @@ macro_rules! twins {
 twins! {
     Client {
         organization() -> Organization;
+        calls(query: CallQuery) -> CallLog;
+        call_counts(query: CallCountQuery) -> CallCounts;
     }
     McpServers {
         list(query: ListQuery) -> McpServerList;
@@ -49,7 +52,13 @@ twins! {
         compare(id: &str, update: McpServerUpdate) -> McpServerComparison;
         delete(id: &str) -> McpServerRef;
         connect(id: &str) -> McpServerConnection;
+        connect_with(id: &str, user_headers: &Headers) -> McpServerConnection;
         trust(id: &str, revision: Option<u64>) -> McpServer;
+        call_tool(server: &str, call: ToolCall) -> ToolCallReport;
+        call_tool_with(server: &str, call: ToolCall, user_headers: &Headers) -> ToolCallReport;
+        review_tools(id: &str) -> ToolReview;
+        tool_history(id: &str, query: HistoryQuery) -> ToolHistory;
+        approve_tools(id: &str, approval: ToolApproval) -> ToolReview;
     }
     Projects {
         list() -> Vec<Project>;

@@ -18,6 +18,7 @@ pub struct ClientBuilder {
     api_key: Option<Secret>,
     project: Option<String>,
     timeout: Duration,
+    call_timeout: Duration,
     retries: u32,
     max_reply_bytes: usize,
 }
@@ -29,6 +30,8 @@ impl Default for ClientBuilder {
             api_key: None,
             project: None,
             timeout: Duration::from_secs(60),
+            // Longer than a registry takes to connect, list and call, so that its verdict arrives.
+            call_timeout: Duration::from_secs(360),
             retries: 2,
             max_reply_bytes: 256 << 20,
         }
@@ -51,9 +54,9 @@ impl ClientBuilder {
         Self { project: Some(id.into()), ..self }
     }
 
-    /// How long one attempt may take, reply included. Default: 60 s.
+    /// How long one attempt may take, reply included. Default: 60 s, and 360 s for a tool call.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        Self { timeout, call_timeout: timeout, ..self }
     }
 
     /// How often a request that is safe to repeat is sent again after a passing fault. Default: 2.
@@ -89,8 +92,11 @@ impl ClientBuilder {
             }
         }
         let http = http.build().map_err(|error| Error::Setup(error.into()))?;
-        let Self { timeout, retries, max_reply_bytes, .. } = self;
-        Ok(Client(Shared { http, base, key, project, timeout, retries, max_reply_bytes }.into()))
+        let Self { timeout, call_timeout, retries, max_reply_bytes, .. } = self;
+        Ok(Client(
+            Shared { http, base, key, project, timeout, call_timeout, retries, max_reply_bytes }
+                .into(),
+        ))
     }
 
     fn url_and_key(&self) -> Result<(HttpUrl, Secret)> {

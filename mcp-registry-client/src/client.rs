@@ -19,6 +19,7 @@ pub(crate) struct Shared {
     /// The header that names the project, if one was chosen.
     pub project: Headers,
     pub timeout: Duration,
+    pub call_timeout: Duration,
     pub retries: u32,
     pub max_reply_bytes: usize,
 }

@@ -38,6 +38,7 @@ mod client;
 mod error;
 mod request;
 mod servers;
+mod tools;
 
 pub use access::{ApiKeys, Projects};
 pub use builder::ClientBuilder;
@@ -45,13 +46,16 @@ pub use client::Client;
 pub use error::{Error, Result};
 #[doc(no_inline)]
 pub use mcp_core::{
-    ClientCredentials, Secret, ServerEntry, TokenEndpoint,
+    ClientCredentials, Headers, Json, Secret, ServerEntry, TokenEndpoint, ToolResult,
     registry::{
-        ApiKey, ApiKeyRef, ApiKeyUpdate, AuthConfigInput, AuthType, ConnectStage, CreatedProject,
-        ErrorCode, Failure, ListQuery, MaskedAuthConfig, McpServer, McpServerComparison,
-        McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerTool,
-        McpServerUpdate, NewApiKey, NewMcpServer, NewProject, Organization, Patch, Project,
-        ProjectRef, ProjectUpdate, Role, ServerGrant, TransportKind,
+        ApiKey, ApiKeyRef, ApiKeyUpdate, AuthConfigInput, AuthType, CallBucket, CallCountQuery,
+        CallCounts, CallLog, CallOutcome, CallQuery, ConnectStage, CreatedProject, ErrorCode,
+        Failure, FieldChange, HistoryQuery, ListQuery, LoggedCall, MaskedAuthConfig, McpServer,
+        McpServerComparison, McpServerConnection, McpServerList, McpServerRef, McpServerSummary,
+        McpServerTool, McpServerUpdate, NewApiKey, NewMcpServer, NewProject, Organization, Patch,
+        Project, ProjectRef, ProjectUpdate, Role, ServerGrant, ToolApproval, ToolCall,
+        ToolCallReport, ToolChange, ToolChangeKind, ToolEvent, ToolHistory, ToolReview,
+        TransportKind,
     },
 };
 pub use servers::McpServers;
@@ -59,3 +63,7 @@ pub use servers::McpServers;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/client.md")]
 struct ClientPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/gateway.md")]
+struct GatewayPage;

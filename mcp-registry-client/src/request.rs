@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use mcp_core::trace;
 use mcp_core::{
-    HttpUrl,
-    registry::{API_KEY_HEADER, ErrorCode, read_reply},
+    Headers, HttpUrl,
+    registry::{API_KEY_HEADER, ErrorCode, USER_HEADER_PREFIX, read_reply},
 };
 use reqwest::{
     Method, RequestBuilder, Response,
@@ -23,6 +23,7 @@ pub(crate) struct Request<'a> {
     client: &'a Shared,
     builder: RequestBuilder,
     repeatable: bool,
+    timeout: Duration,
 }
 
 impl Client {
@@ -38,7 +39,7 @@ impl Client {
             .header(API_KEY_HEADER, key)
             .bearer_auth(client.key.expose())
             .headers(client.project.to_header_map());
-        Ok(Request { client, builder, repeatable })
+        Ok(Request { client, builder, repeatable, timeout: client.timeout })
     }
 }
 
@@ -49,6 +50,17 @@ impl Request<'_> {
 
     pub fn json(self, body: &impl Serialize) -> Self {
         Self { builder: self.builder.json(body), ..self }
+    }
+
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { builder: self.builder.timeout(timeout), timeout, ..self }
+    }
+
+    pub fn user_headers(mut self, headers: &Headers) -> Self {
+        for (name, value) in &headers.to_header_map() {
+            self.builder = self.builder.header(format!("{USER_HEADER_PREFIX}{name}"), value);
+        }
+        self
     }
 
     /// Marks a `POST` whose repeat is harmless.
@@ -131,7 +143,7 @@ impl Request<'_> {
         let source = causes.last().map(ToString::to_string).unwrap_or_default().into();
         match (is_connect, is_timeout) {
             (true, _) => Error::Unreachable { origin: self.client.base.origin(), source },
-            (false, true) => Error::Timeout(self.client.timeout),
+            (false, true) => Error::Timeout(self.timeout),
             (false, false) => Error::ConnectionLost(source),
         }
     }

@@ -8,11 +8,12 @@ use mcp_core::registry::{McpServerRefs, NewMcpServers, TrustRequest};
 use reqwest::Method;
 
 use crate::{
-    Client, Error, ErrorCode, ListQuery, McpServer, McpServerComparison, McpServerConnection,
-    McpServerList, McpServerRef, McpServerSummary, McpServerUpdate, NewMcpServer, Result,
+    Client, Error, ErrorCode, Headers, ListQuery, McpServer, McpServerComparison,
+    McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerUpdate,
+    NewMcpServer, Result,
 };
 
-const SERVERS: &str = "mcp-servers";
+pub(crate) const SERVERS: &str = "mcp-servers";
 
 /// The MCP servers of one project.
 #[derive(Debug, Clone)]
@@ -100,7 +101,17 @@ impl McpServers {
     ///
     /// A failed attempt is `Ok`, with `connected` false and the reason in `error`.
     pub async fn connect(&self, id: &str) -> Result<McpServerConnection> {
-        self.0.request(Method::POST, &[SERVERS, id, "connect"])?.repeatable().send().await
+        self.connect_with(id, &Headers::new()).await
+    }
+
+    /// Likewise, with your own values for the `userHeaders` that the server requires.
+    pub async fn connect_with(
+        &self,
+        id: &str,
+        user_headers: &Headers,
+    ) -> Result<McpServerConnection> {
+        let request = self.0.request(Method::POST, &[SERVERS, id, "connect"])?;
+        request.user_headers(user_headers).repeatable().send().await
     }
 
     /// Lets the registry launch the server's command or reach its private address. Operators only.

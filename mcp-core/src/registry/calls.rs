@@ -49,6 +49,22 @@ impl CallOutcome {
         Self::Cancelled,
     ];
 
+    /// Its name on the wire.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::ToolError => "tool_error",
+            Self::InputRequired => "input_required",
+            Self::Task => "task",
+            Self::ServerError => "server_error",
+            Self::TransportError => "transport_error",
+            Self::Timeout => "timeout",
+            Self::Refused => "refused",
+            Self::Overloaded => "overloaded",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
     /// Whether it counts as an error.
     pub fn is_failure(self) -> bool {
         !matches!(self, Self::Ok | Self::InputRequired | Self::Task | Self::Cancelled)
@@ -57,7 +73,7 @@ impl CallOutcome {
 
 impl fmt::Display for CallOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
+        f.pad(self.as_str())
     }
 }
 

@@ -121,7 +121,7 @@ async fn insert(
                     .bind(server.map(|server| server.id.as_str()))
                     .bind(server.map(|server| server.settings.name.as_str()))
                     .bind(call.tool.as_str())
-                    .bind(call.outcome.to_string())
+                    .bind(call.outcome.as_str())
                     .bind(call.duration.as_micros() as i64);
             }
             query.execute(&mut *connection).await?;

@@ -18,10 +18,10 @@ pub struct Context {
     /// The project in which an operator key acts, by name or id
     #[arg(long, global = true, env = "MCP_REGISTRY_PROJECT", hide_env_values = true)]
     project: Option<String>,
-    /// How long to wait for each reply
-    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 60)]
+    /// How long to wait for each reply [default: 60, and 360 for `call`]
+    #[arg(long, global = true, value_name = "SECONDS")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    timeout: u32,
+    timeout: Option<u32>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -29,7 +29,8 @@ pub struct Context {
 
 impl Context {
     pub fn builder(&self) -> ClientBuilder {
-        let builder = Client::builder().timeout(Duration::from_secs(self.timeout.into()));
+        let timeout = self.timeout.map(|seconds| Duration::from_secs(seconds.into()));
+        let builder = timeout.into_iter().fold(Client::builder(), ClientBuilder::timeout);
         self.registry.iter().fold(builder, ClientBuilder::base_url)
     }
 

@@ -154,16 +154,7 @@ impl Fields {
 
     /// The registry replaces all headers at once, so the stored ones are sent along.
     fn with_headers(&self, mut update: McpServerUpdate, edit: &Edit) -> Result<McpServerUpdate> {
-        let mut new = Headers::new();
-        for header in &self.header {
-            let (name, value) = header.split_once(':').context("--header takes `NAME: VALUE`")?;
-            new.insert(name.trim(), value.trim())?;
-        }
-        for header in &self.header_env {
-            let (name, source) =
-                header.split_once('=').context("--header-env takes NAME=VARIABLE")?;
-            new.insert(name, variable("--header-env", source)?.trim())?;
-        }
+        let mut new = read_headers(&self.header, &self.header_env)?;
         if let Some(source) = &self.token_env {
             let token = BearerToken::parse(&variable("--token-env", source)?)?;
             new.insert("Authorization", format!("Bearer {}", token.expose()))?;
@@ -253,6 +244,20 @@ impl Fields {
         };
         Ok(Some(secret.into()))
     }
+}
+
+/// The values of `--header` and `--header-env`.
+pub fn read_headers(given: &[String], from_env: &[String]) -> Result<Headers> {
+    let mut new = Headers::new();
+    for header in given {
+        let (name, value) = header.split_once(':').context("--header takes `NAME: VALUE`")?;
+        new.insert(name.trim(), value.trim())?;
+    }
+    for header in from_env {
+        let (name, source) = header.split_once('=').context("--header-env takes NAME=VARIABLE")?;
+        new.insert(name, variable("--header-env", source)?.trim())?;
+    }
+    Ok(new)
 }
 
 fn variable(flag: &str, name: &str) -> Result<String> {

@@ -1,13 +1,16 @@
 //! `mcp-registry`: the command line of the MCP registry.
 
+mod call;
 mod context;
 mod export;
 mod fields;
 mod import;
 mod keys;
+mod log;
 mod output;
 mod paths;
 mod projects;
+mod review;
 mod servers;
 mod show;
 
@@ -54,6 +57,14 @@ enum Command {
     Connect(servers::Connect),
     /// Show the tools that were last discovered
     Tools(servers::Tools),
+    /// Call a tool through the gateway
+    Call(call::Call),
+    /// Show how a server's tools have changed, field by field
+    Diff(review::Diff),
+    /// Let the gateway serve the changed tools of a pinned server
+    Approve(review::Approve),
+    /// Show the latest tool calls
+    Log(log::Log),
     /// Let the registry launch a server's command or reach its private address
     Trust(servers::Trust),
     /// Register the servers of an MCP client's config file, or of a server.json
@@ -79,6 +90,10 @@ impl Command {
             Self::Remove(command) => command.run(context).await,
             Self::Connect(command) => command.run(context).await,
             Self::Tools(command) => command.run(context).await,
+            Self::Call(command) => command.run(context).await,
+            Self::Diff(command) => command.run(context).await,
+            Self::Approve(command) => command.run(context).await,
+            Self::Log(command) => command.run(context).await,
             Self::Trust(command) => command.run(context).await,
             Self::Import(command) => command.run(context).await,
             Self::Export(command) => command.run(context).await,

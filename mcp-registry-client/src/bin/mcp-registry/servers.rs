@@ -162,14 +162,17 @@ impl Remove {
 pub struct Connect {
     /// The server's name or id
     server: String,
+    #[command(flatten)]
+    user_headers: crate::call::UserHeaders,
 }
 
 impl Connect {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (servers, server) = context.server(&self.server).await?;
         let name = quoted(&server.name);
-        let outcome =
-            output::spin(&format!("Connecting to {name}"), servers.connect(&server.id)).await?;
+        let user_headers = self.user_headers.read()?;
+        let connecting = servers.connect_with(&server.id, &user_headers);
+        let outcome = output::spin(&format!("Connecting to {name}"), connecting).await?;
         let tools = &outcome.available_tools;
         context.show(&outcome, || match outcome.connected {
             true => format!(

@@ -1,6 +1,7 @@
 //! The real `mcp-registry` binary against the real registry.
 
 mod access;
+mod gateway;
 mod import;
 mod interop;
 mod servers;

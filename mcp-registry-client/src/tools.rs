@@ -1,0 +1,57 @@
+//! Calling tools through the registry, reviewing their changes, and reading the call log.
+
+use reqwest::Method;
+
+use crate::{
+    CallCountQuery, CallCounts, CallLog, CallQuery, Client, Headers, HistoryQuery, McpServers,
+    Result, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview, servers::SERVERS,
+};
+
+impl McpServers {
+    /// Calls a tool of the server with this id or name, under the gateway's rules. For any role.
+    ///
+    /// A call that is refused or fails is `Ok`, with the reason in the report.
+    pub async fn call_tool(&self, server: &str, call: ToolCall) -> Result<ToolCallReport> {
+        self.call_tool_with(server, call, &Headers::new()).await
+    }
+
+    /// Likewise, with your own values for the server's `userHeaders`.
+    pub async fn call_tool_with(
+        &self,
+        server: &str,
+        call: ToolCall,
+        user_headers: &Headers,
+    ) -> Result<ToolCallReport> {
+        let request = self.0.request(Method::POST, &[SERVERS, server, "call-tool"])?;
+        request.json(&call).user_headers(user_headers).timeout(self.0.0.call_timeout).send().await
+    }
+
+    /// The changes to a pinned server's tools that await approval.
+    pub async fn review_tools(&self, id: &str) -> Result<ToolReview> {
+        self.0.request(Method::GET, &[SERVERS, id, "pending-tools"])?.send().await
+    }
+
+    /// One page of what discoveries have found and editors have approved, newest first.
+    pub async fn tool_history(&self, id: &str, query: HistoryQuery) -> Result<ToolHistory> {
+        self.0.request(Method::GET, &[SERVERS, id, "tool-history"])?.query(&query).send().await
+    }
+
+    /// Accepts pending changes, and returns those that remain.
+    ///
+    /// With the `revision` of the review that was read, it fails if the tools have changed since.
+    pub async fn approve_tools(&self, id: &str, approval: ToolApproval) -> Result<ToolReview> {
+        self.0.request(Method::POST, &[SERVERS, id, "approve-tools"])?.json(&approval).send().await
+    }
+}
+
+impl Client {
+    /// One page of the project's call log, newest first.
+    pub async fn calls(&self, query: CallQuery) -> Result<CallLog> {
+        self.request(Method::GET, &["calls"])?.query(&query).send().await
+    }
+
+    /// The project's calls and errors over time.
+    pub async fn call_counts(&self, query: CallCountQuery) -> Result<CallCounts> {
+        self.request(Method::GET, &["calls", "counts"])?.query(&query).send().await
+    }
+}
