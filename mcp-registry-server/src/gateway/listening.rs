@@ -20,7 +20,6 @@ use crate::{
     service::{Caller, ClientSession, Fault, Listener, LogLevel, Preferences, Scope},
 };
 
-const SUBSCRIPTION_META: &str = "io.modelcontextprotocol/subscriptionId";
 /// How often a stream's key is checked again.
 const KEY_CHECK_INTERVAL: Duration = Duration::from_millis(400);
 
@@ -148,7 +147,7 @@ async fn while_welcome(registry: &Registry, headers: &http::HeaderMap, work: imp
 
 fn tagged(mut params: JsonObject, subscription: &Json) -> JsonObject {
     let mut meta = params.get("_meta").and_then(Json::to_object).unwrap_or_default();
-    meta.insert(SUBSCRIPTION_META.into(), subscription.clone());
+    meta.insert(Listener::SUBSCRIPTION_META.into(), subscription.clone());
     params.insert("_meta".into(), Json::of(&meta));
     params
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Registry,
-    service::{Answer, Ask, Caller, ClientSession, Fault, Scope},
+    service::{Ask, Caller, ClientSession, Fault, Scope, ServedTools},
 };
 
 /// Many clients read only the first page, so a list is split only when it must be.
@@ -180,7 +180,7 @@ async fn list_tools(
     Ok(page(registry.list_tools(caller, scope).await?, first, role))
 }
 
-fn page(Answer { tools, unavailable }: Answer, first: usize, role: Role) -> Json {
+fn page(ServedTools { tools, unavailable }: ServedTools, first: usize, role: Role) -> Json {
     #[derive(serde::Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Page<'a> {

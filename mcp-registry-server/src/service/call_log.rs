@@ -3,13 +3,14 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use mcp_core::registry::{
-    CallBucket, CallCountQuery, CallCounts, CallLog, CallOutcome, CallQuery, Role,
+use mcp_core::{
+    registry::{CallBucket, CallCountQuery, CallCounts, CallLog, CallOutcome, CallQuery, Role},
+    text::error_chain,
 };
 use parking_lot::Mutex;
 
@@ -38,6 +39,7 @@ pub(crate) struct CallRecord {
 pub(super) struct Backlog {
     waiting: Mutex<Vec<CallRecord>>,
     dropped: AtomicU64,
+    is_failing: AtomicBool,
     /// Taken from `waiting`, and kept until the database has them.
     saving: tokio::sync::Mutex<Vec<CallRecord>>,
 }
@@ -152,8 +154,12 @@ impl Registry {
         let kept = self.0.config.gateway.call_log_rows.try_into().unwrap_or(i64::MAX);
         while !calls.is_empty() {
             let batch = calls.len().min(MAX_BATCH);
-            if let Err(error) = self.0.store.add_calls(&calls[..batch], kept).await {
-                error.log_cause();
+            let saved = self.0.store.add_calls(&calls[..batch], kept).await;
+            let was_failing = self.0.backlog.is_failing.swap(saved.is_err(), Relaxed);
+            if let Err(error) = saved {
+                if !was_failing {
+                    tracing::warn!(cause = error_chain(&error), "cannot save the call log for now");
+                }
                 return false;
             }
             calls.drain(..batch);

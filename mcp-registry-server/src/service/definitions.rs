@@ -127,3 +127,41 @@ fn canonical_at(value: &RawValue, depth: usize) -> String {
     };
     rewritten.unwrap_or_else(|| text.to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// From so few keys and values that two are often equal, or differ in one place.
+    fn values() -> impl Strategy<Value = Value> {
+        let leaves = prop::sample::select(vec![json!(null), json!(1), json!("1"), json!("é\n")]);
+        leaves.prop_recursive(3, 8, 2, |inner| {
+            let members = prop::collection::vec(("[a.]", inner.clone()), 0..3);
+            prop_oneof![
+                prop::collection::vec(inner, 0..2).prop_map(Value::from),
+                members.prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_change_is_found_exactly_when_the_values_differ(a in values(), b in values()) {
+            let tool = |text: String| Tool::try_from(text.parse::<Json>().unwrap()).unwrap();
+            let before = tool(format!(r#"{{"name":"t","x":{a}}}"#));
+            for after in [&a, &b] {
+                let differs = *after != a;
+                let after = tool(format!(r#"{{"x": {after:#}, "name": "t"}}"#).replace('é', r"\u00e9"));
+                prop_assert_eq!(fingerprint(&before) != fingerprint(&after), differs);
+                let found = changes([&before], [&after]);
+                prop_assert_eq!(found.len(), usize::from(differs));
+                prop_assert!(found.iter().all(|change| !change.fields.is_empty()));
+            }
+        }
+    }
+}

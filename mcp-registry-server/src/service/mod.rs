@@ -26,8 +26,8 @@ use self::{cache::Cache, changes::Feed, principal::Authenticator, servers::Wrong
 pub(crate) use self::{
     call_log::CallRecord,
     relay::{
-        Admission, Answer, Ask, Caller, ClientSession, Fault, Listener, LogLevel, Preferences,
-        Scope,
+        Admission, Ask, Caller, ClientSession, Fault, Listener, LogLevel, Preferences, Scope,
+        ServedTools,
     },
     review::Review,
     sign_ins::SIGN_IN_SECONDS,

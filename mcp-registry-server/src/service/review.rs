@@ -7,7 +7,9 @@ use std::{
 
 use mcp_core::{
     Tool,
-    registry::{HistoryQuery, InvalidInput, ToolApproval, ToolChange, ToolHistory, ToolReview},
+    registry::{
+        HistoryQuery, InvalidInput, Role, ToolApproval, ToolChange, ToolHistory, ToolReview,
+    },
 };
 
 use super::{Principal, Registry, Server, bounded, definitions};
@@ -115,7 +117,7 @@ impl Registry {
         id: &str,
         approval: ToolApproval,
     ) -> Result<ToolReview, Error> {
-        who.require(mcp_core::registry::Role::Editor)?;
+        who.require(Role::Editor)?;
         let mut write = self.0.store.begin().await?;
         let mut server = self.server(who, id).await?;
         if approval.revision.is_some_and(|shown| shown != server.review.revision) {

@@ -18,7 +18,7 @@ const BINARY: &str = env!("CARGO_BIN_EXE_mcp-registry-server");
 on_both_databases!(no_acknowledged_write_is_lost_to_kill_9, a_lost_operator_key_can_be_replaced);
 
 /// The binary with nothing of the tester's environment, logging to `log` in the test's directory.
-fn command(storage: &Storage) -> Command {
+pub fn command(storage: &Storage) -> Command {
     launcher(storage, BINARY)
 }
 
@@ -41,15 +41,15 @@ fn launcher(storage: &Storage, program: &str) -> Command {
     command
 }
 
-struct Running {
-    child: Child,
+pub struct Running {
+    pub child: Child,
     welcome: String,
     /// With the key from the environment.
-    api: Api,
+    pub api: Api,
 }
 
 impl Running {
-    async fn start(command: &mut Command) -> Self {
+    pub async fn start(command: &mut Command) -> Self {
         let mut child = command.spawn().unwrap();
         let (mut output, mut welcome) =
             (BufReader::new(child.stdout.take().unwrap()), String::new());
@@ -60,7 +60,7 @@ impl Running {
         Self { api: Api::new(url, OPERATOR_KEY), child, welcome }
     }
 
-    fn pid(&self) -> String {
+    pub fn pid(&self) -> String {
         self.child.id().unwrap().to_string()
     }
 
@@ -69,7 +69,7 @@ impl Running {
         assert!(kill.args(["-c", r#"kill "$0""#, &self.pid()]).status().await.unwrap().success());
     }
 
-    async fn stop(mut self) {
+    pub async fn stop(mut self) {
         self.terminate().await;
         assert!(self.child.wait().await.unwrap().success());
     }

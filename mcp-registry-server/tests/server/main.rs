@@ -8,6 +8,7 @@ mod access;
 mod binary;
 mod connect;
 mod console;
+mod gateway;
 mod interop;
 mod keeping_data;
 mod metrics;

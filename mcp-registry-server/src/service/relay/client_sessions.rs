@@ -60,9 +60,10 @@ impl ClientSession {
         }
         let (sender, cancelled) = oneshot::channel();
         // A client that reuses an open request's id can cancel only the first.
-        let is_first = match self.requests.lock().entry(request_id.clone()) {
-            std::collections::hash_map::Entry::Vacant(slot) => Some(slot.insert(sender)).is_some(),
-            std::collections::hash_map::Entry::Occupied(_) => false,
+        let is_first = {
+            let mut requests = self.requests.lock();
+            !requests.contains_key(request_id)
+                && requests.insert(request_id.clone(), sender).is_none()
         };
         let _forget = is_first.then(|| Forget(self, request_id));
         tokio::select! {
@@ -90,7 +91,11 @@ impl ClientSession {
 }
 
 #[derive(Default)]
-pub(super) struct ClientSessions(Mutex<HashMap<String, Arc<ClientSession>>>);
+pub(super) struct ClientSessions {
+    held: Mutex<HashMap<String, Arc<ClientSession>>>,
+    /// Callers' writes queue here, so that no number of them can hold up the revoking of a key.
+    writing: tokio::sync::Mutex<()>,
+}
 
 impl Registry {
     /// The session with this id, which the door has verified. One that `is_new` costs no query,
@@ -111,7 +116,7 @@ impl Registry {
     }
 
     fn hold_client_session(&self, id: &str, is_new: bool) -> Arc<ClientSession> {
-        let mut held = self.relay().client_sessions.0.lock();
+        let mut held = self.relay().client_sessions.held.lock();
         if let Some(session) = held.get(id) {
             return session.clone();
         }
@@ -132,7 +137,7 @@ impl Registry {
     }
 
     pub(super) async fn reload_client_sessions(&self, change: &Change) {
-        let sessions: Vec<_> = match (change, self.relay().client_sessions.0.lock()) {
+        let sessions: Vec<_> = match (change, self.relay().client_sessions.held.lock()) {
             (Change::ClientSession { id }, held) => held.get(id).cloned().into_iter().collect(),
             (Change::Everything, held) => held.values().cloned().collect(),
             _ => return,
@@ -199,6 +204,7 @@ impl Registry {
         session: &ClientSession,
         change: impl FnOnce(&mut Preferences),
     ) -> Result<(), Fault> {
+        let _writing = self.relay().client_sessions.writing.lock().await;
         let _turn = session.is_loaded.lock().await;
         let mut write = self.0.store.begin().await?;
         let stored = self.0.store.preferences(&session.id).await?;

@@ -2,12 +2,12 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
-use mcp_core::{Headers, Tool};
+use futures_util::future::{join_all, select_all};
+use mcp_core::{Headers, Json, Tool};
 use tokio::time::{timeout, timeout_at};
 
 use super::{
-    Answer, Caller, Fault,
+    Caller, Fault, ServedTools,
     access::Access,
     directory::{Directory, Entry, Names, plain_name},
     listing::Listing,
@@ -29,7 +29,7 @@ type Live<'a> = HashMap<&'a str, Arc<Listing>>;
 impl Registry {
     /// Serves stored tools. A server is asked only if it has none from its present settings, if
     /// the caller brings credentials for it, or, in the background, if its turn has come.
-    pub(super) async fn list_merged(&self, caller: &Caller) -> Result<Answer, Fault> {
+    pub(super) async fn list_merged(&self, caller: &Caller) -> Result<ServedTools, Fault> {
         let directory = self.directory(&caller.who).await?;
         let (mut surveys, mut unavailable) = (Vec::new(), Vec::new());
         let is_usable =
@@ -56,7 +56,7 @@ impl Registry {
         if tools.is_empty() && !first_tries.is_empty() {
             let any = first_tries.iter().map(|(survey, ..)| Box::pin(survey.end()));
             let patience = self.0.config.limits.connect_timeout;
-            let _ = timeout(patience, futures_util::future::select_all(any)).await;
+            let _ = timeout(patience, select_all(any)).await;
             tools = self.merge(caller, &surveys).await?;
         }
         for (survey, access, is_needed) in &surveys {
@@ -67,14 +67,14 @@ impl Registry {
             let fault = survey.fault().cloned().or_else(|| is_late.then(late));
             unavailable.extend(fault.map(|fault| (name.clone(), fault)));
         }
-        Ok(Answer { tools, unavailable })
+        Ok(ServedTools { tools, unavailable })
     }
 
     async fn merge(
         &self,
         caller: &Caller,
         surveys: &[(Arc<Survey>, Access, bool)],
-    ) -> Result<Vec<mcp_core::Json>, Fault> {
+    ) -> Result<Vec<Json>, Fault> {
         let directory = self.directory(&caller.who).await?;
         let personal = surveys.iter().map(|(_, access, _)| access).filter(|it| it.is_personal());
         let live: Live = personal

@@ -29,7 +29,7 @@ pub(crate) use self::{
     fault::Fault,
     load::Admission,
     notices::Listener,
-    requests::{Answer, Ask, LogLevel},
+    requests::{Ask, LogLevel, ServedTools},
 };
 use super::{Change, Registry};
 use crate::GatewayConfig;

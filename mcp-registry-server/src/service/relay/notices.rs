@@ -76,6 +76,8 @@ impl Registry {
 }
 
 impl Listener {
+    pub const SUBSCRIPTION_META: &str = "io.modelcontextprotocol/subscriptionId";
+
     pub fn interests(&self) -> &Interests {
         &self.interests
     }
@@ -170,10 +172,15 @@ impl Listener {
 /// The server's next notice, or `None` if some may have been missed.
 async fn hear(attached: &mut Option<(Subscription, Lease)>) -> Option<Notification> {
     let Some((subscription, upstream)) = attached else { return std::future::pending().await };
-    let notice = upstream.slot.retired.run_until_cancelled(subscription.next()).await??;
+    let mut notice = upstream.slot.retired.run_until_cancelled(subscription.next()).await??;
     // A client that acts on this at once must not meet the old listing.
     if notice.method == TOOLS_CHANGED {
         upstream.listings.outdate();
+    }
+    // The id of our own subscription means nothing to the client.
+    if let Some(mut meta) = notice.params.shift_remove("_meta").and_then(|it| it.to_object()) {
+        meta.shift_remove(Listener::SUBSCRIPTION_META);
+        notice.params.extend((!meta.is_empty()).then(|| ("_meta".into(), Json::of(&meta))));
     }
     Some(notice)
 }

@@ -13,7 +13,7 @@ use super::{
     access::Access,
     pool::{Lease, Purpose},
 };
-use crate::Registry;
+use crate::{Registry, Server};
 
 const CAPABILITIES_META: &str = "io.modelcontextprotocol/clientCapabilities";
 const LOG_LEVEL_META: &str = "io.modelcontextprotocol/logLevel";
@@ -59,7 +59,7 @@ pub(crate) struct Ask {
 }
 
 /// The tools that a key may call, and the servers whose tools are missing from them.
-pub(crate) struct Answer {
+pub(crate) struct ServedTools {
     pub tools: Vec<Json>,
     pub unavailable: Vec<(String, Fault)>,
 }
@@ -69,7 +69,7 @@ impl Registry {
     pub(crate) async fn describe(
         &self,
         caller: Caller,
-        server: Arc<crate::Server>,
+        server: Arc<Server>,
         is_modern: bool,
     ) -> Result<(Arc<ServerInfo>, JsonObject), Fault> {
         let access = Access::new(caller, server)?;
@@ -89,14 +89,18 @@ impl Registry {
         Ok((info, capabilities))
     }
 
-    pub(crate) async fn list_tools(&self, caller: Caller, scope: Scope) -> Result<Answer, Fault> {
+    pub(crate) async fn list_tools(
+        &self,
+        caller: Caller,
+        scope: Scope,
+    ) -> Result<ServedTools, Fault> {
         let Scope::Server(server) = scope else { return self.list_merged(&caller).await };
         let access = Access::new(caller, server)?;
         let upstream = self.lease(&access, Purpose::Request).await?;
         let listing = self.listing(&upstream, &access.server, Duration::ZERO).await?;
         let tools = listing.tools.iter().filter(|tool| access.admits(tool));
         let tools = tools.map(|tool| tool.definition().clone()).collect();
-        Ok(Answer { tools, unavailable: Vec::new() })
+        Ok(ServedTools { tools, unavailable: Vec::new() })
     }
 
     /// Any request that is not about tools.

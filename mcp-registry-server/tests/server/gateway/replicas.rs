@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use mcp_testkit::{Era, fixture};
+use serde_json::json;
+
+use crate::support::{Storage, eventually};
+
+on_both_databases!(
+    a_subscription_made_on_one_replica_is_heard_on_another,
+    #[cfg(all(unix, feature = "cli"))]
+    two_replicas_serve_one_client_in_turn,
+);
+
+async fn a_subscription_made_on_one_replica_is_heard_on_another(storage: Storage) {
+    const WATCHED: &str = "test://watched-resource";
+    let (one, two, server) =
+        (storage.start().await, storage.start().await, fixture::server().era(Era::Legacy));
+    one.add("s", &server, json!({})).await;
+    let client = one.legacy("/mcp/s").await;
+    let mut events = client.through(&two).listen(&[]).await;
+    client.send("resources/subscribe", json!({"uri": WATCHED})).await.result();
+    server.wait_until(|server| server.requests("resources/subscribe").len() == 2).await;
+    let updating = eventually("never", async || {
+        server.notify("notifications/resources/updated", json!({"uri": WATCHED}));
+        false
+    });
+    tokio::select! {
+        () = updating => {}
+        _ = events.until("resources/updated") => {}
+    }
+
+    client.send("logging/setLevel", json!({"level": "error"})).await.result();
+    let late = storage.start().await;
+    assert_eq!(client.through(&late).call("test_tool_with_logging").await.messages().len(), 1);
+}
+
+#[cfg(all(unix, feature = "cli"))]
+async fn two_replicas_serve_one_client_in_turn(storage: Storage) {
+    use crate::binary::{Running, command};
+
+    let mut one = Running::start(&mut command(&storage)).await;
+    let two = Running::start(&mut command(&storage)).await;
+    let (server, other) = (super::serving(&["a"]).era(Era::Legacy), super::serving(&["b"]));
+    one.api.add("s", &server, json!({})).await;
+    let (caller, key) = two.api.issue(json!({"name": "k", "role": "caller"})).await;
+    let client = caller.legacy("/mcp").await;
+    let turns = [&one, &two].map(|replica| client.through(&replica.api.with_key(&caller.key)));
+    assert_eq!(turns[0].tools().await, ["s_a"]);
+    for client in turns.iter().rev().cycle().take(10) {
+        assert_eq!(client.call("s_a").await.said(), "a");
+    }
+    eventually("both have saved their calls", async || two.api.logged().await.len() == 10).await;
+
+    two.api.delete(&key).await.data();
+    turns[1].call("s_a").await.error(401);
+    // The promise itself. Load cannot break it: a replica that is behind catches up before it answers.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    turns[0].call("s_a").await.error(401);
+
+    let survivor = one.api.legacy("/mcp").await.through(&two.api);
+    one.api.add("last", &other, json!({})).await;
+    one.child.kill().await.unwrap();
+    eventually("the last record is served", async || survivor.tools().await == ["last_b", "s_a"])
+        .await;
+    assert_eq!(survivor.call("last_b").await.said(), "b");
+    assert_eq!(two.api.logged().await.len(), 11);
+    two.stop().await;
+}
