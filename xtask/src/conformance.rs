@@ -2,38 +2,73 @@
 
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use tempfile::TempDir;
 
-use crate::support::{Node, Report, Run, Server, build, build_binary, target_dir};
+use crate::support::{Node, Report, Run, Server, build, build_binary, root, target_dir};
 
 const REVISIONS: [&str; 2] = ["2025-11-25", "2026-07-28"];
+const SUBJECTS: [&str; 3] = ["client", "fixture", "gateway"];
+const OPERATOR_KEY: &str = "an-operator-key-for-the-conformance-suite";
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Run only this revision's required scenarios
     #[arg(long, value_parser = REVISIONS)]
     revision: Option<String>,
+    /// Run only the scenarios for this subject
+    #[arg(long, value_parser = SUBJECTS)]
+    only: Option<String>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let node = Node::install()?;
     let mut fixture = Server::start(Command::new(build_binary("mcp-testkit")?).arg("fixture"))?;
     let fixture_url = fixture.next_line()?;
-    let client = build("--workspace --all-features --example conformance_client")?;
 
     let mut report = Report::default();
-    let is_chosen = |revision: &&str| options.revision.as_deref().is_none_or(|it| it == *revision);
-    for revision in REVISIONS.into_iter().filter(is_chosen) {
-        report.step(&format!("our client, {revision}"), || {
-            // The suite hands the command to a shell.
-            let command = format!("\"{}\"", client.display());
-            suite(&node, "client", revision, "client").args(["--command", &command]).run()
-        });
-        report.step(&format!("the fixture server, {revision}"), || {
-            suite(&node, "server", revision, "fixture").args(["--url", &fixture_url]).run()
-        });
+    let is_chosen = |choice: &Option<String>, name| choice.as_deref().is_none_or(|it| it == name);
+    for revision in REVISIONS.into_iter().filter(|it| is_chosen(&options.revision, *it)) {
+        if is_chosen(&options.only, "client") {
+            report.step(&format!("our client, {revision}"), || {
+                let client = build("--workspace --all-features --example conformance_client")?;
+                // The suite hands the command to a shell.
+                let command = format!("\"{}\"", client.display());
+                suite(&node, "client", revision, "client").args(["--command", &command]).run()
+            });
+        }
+        if is_chosen(&options.only, "fixture") {
+            report.step(&format!("the fixture server, {revision}"), || {
+                suite(&node, "server", revision, "fixture").args(["--url", &fixture_url]).run()
+            });
+        }
+        if is_chosen(&options.only, "gateway") {
+            report.step(&format!("the gateway, {revision}"), || {
+                through_the_gateway(&node, revision, &fixture_url)
+            });
+        }
     }
     report.finish()
+}
+
+fn through_the_gateway(node: &Node, revision: &str, fixture_url: &str) -> Result<()> {
+    let data = TempDir::new()?;
+    let mut registry = Command::new(build_binary("mcp-registry-server")?);
+    registry.env_clear().env("MCP_REGISTRY_OPERATOR_KEY", OPERATOR_KEY);
+    let mut registry =
+        Server::start(registry.args(["--listen=127.0.0.1:0", "--data-dir"]).arg(data.path()))?;
+    let welcome = registry.next_line()?;
+    let url =
+        welcome.split(' ').find(|word| word.starts_with("http://")).context("it printed no URL")?;
+
+    let mut keyed = node.script("keyed_gateway.js");
+    let mut keyed =
+        Server::start(keyed.env("MCP_REGISTRY_API_KEY", OPERATOR_KEY).args([url, fixture_url]))?;
+    let mut suite = suite(node, "server", revision, "gateway");
+    if revision == "2025-11-25" {
+        suite.arg("--expected-failures").arg(root().join("interop/gateway-expected-failures.yaml"));
+    }
+    suite.args(["--url", &keyed.next_line()?]).run()
 }
 
 /// The suite's required scenarios for one side. Details go to `target/conformance/SUBJECT`.

@@ -62,7 +62,14 @@ impl Node {
         command
     }
 
-    /// The same, with all its listeners held to loopback.
+    /// One of our scripts in `interop/`.
+    pub fn script(&self, name: &str) -> Command {
+        let mut command = Command::new(peers_dir().join("bin/node"));
+        command.arg(root().join("interop").join(name));
+        command
+    }
+
+    /// A package's program, with all its listeners held to loopback.
     pub fn on_loopback(&self, name: &str) -> Command {
         let mut command = self.tool(name);
         let preload = root().join("interop/loopback.cjs");
