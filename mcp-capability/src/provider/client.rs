@@ -1,6 +1,6 @@
 //! The pooled HTTP clients.
 
-use std::{net::IpAddr, sync::OnceLock, time::Duration};
+use std::{sync::OnceLock, time::Duration};
 
 use mcp_core::HttpUrl;
 use reqwest::{Client, redirect::Policy};
@@ -10,8 +10,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// The process's client for this kind of address.
 pub(super) fn shared(url: &HttpUrl) -> reqwest::Result<&'static Client> {
     static CLIENTS: [OnceLock<Client>; 3] = [const { OnceLock::new() }; 3];
-    let host = url.host().trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let is_loopback = url.is_loopback();
     let needs_no_roots = is_loopback && url.expose_url().scheme() == "http";
     let slot = &CLIENTS[usize::from(is_loopback) + usize::from(needs_no_roots)];
     if let Some(client) = slot.get() {

@@ -87,6 +87,12 @@ fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
                 reply.native_calls.push(native_call());
                 reply.native_results.push(native_result(&item));
             }
+            // The model goes on without that server's tools, which a person should hear of.
+            "mcp_list_tools" if item.error.is_some() => {
+                let listing = ToolCall::new(text_of(item.id), "tools/list", "{}");
+                reply.native_calls.push(NativeCall::new(text_of(item.server_label), listing));
+                reply.native_results.push(native_result(&item));
+            }
             _ => {}
         }
     }

@@ -1,5 +1,6 @@
 //! Turns each kind of MCP content into what a model can take.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use mcp_core::{Content, Json, ToolResult};
 
 use super::ResultLimits;
@@ -13,8 +14,17 @@ impl ResultLimits {
     pub fn render(self, call: &ToolCall, result: &ToolResult) -> ToolReturn {
         let mut shown = ToolReturn { is_error: result.is_error(), ..ToolReturn::text(call, "") };
         let mut media_left = self.media_bytes;
+        let mut structured = result.structured();
+        // Servers often repeat their blocks, base64 and all, as structured content.
+        let mut without_media = structured.map(Json::to_string).unwrap_or_default();
         let mut attach = |what: &str, mime_type: String, data: String| {
+            if !data.is_empty() && without_media.contains(&data) {
+                without_media = without_media.replace(&format!("\"{data}\""), "\"[as above]\"");
+            }
             let mime_type = mime_type.to_ascii_lowercase().replace("image/jpg", "image/jpeg");
+            if let Some(text) = decoded_text(&mime_type, &data) {
+                return format!("[{what}]\n{text}");
+            }
             let about =
                 format!("{what}: {mime_type}, {} bytes", data.trim_end_matches('=').len() * 3 / 4);
             if data.is_empty() || !SHOWN_MEDIA.contains(&&*mime_type) {
@@ -28,7 +38,6 @@ impl ResultLimits {
             format!("[{about}]")
         };
         let mut parts = Vec::new();
-        let mut structured = result.structured();
         for block in result.content_for_model() {
             parts.push(match block {
                 Content::Text(text) => {
@@ -53,10 +62,7 @@ impl ResultLimits {
                 _ => "[Content of an unknown type; it cannot be shown]".into(),
             });
         }
-        // Servers often repeat their blocks, base64 and all, as structured content.
-        let repeats_media =
-            |json: &&Json| shown.media.iter().any(|m| json.as_str().contains(&m.data));
-        parts.extend(structured.filter(|json| !repeats_media(json)).map(Json::to_string));
+        parts.extend(structured.map(|_| without_media));
         shown.text = if parts.len() == 1 { parts.remove(0) } else { parts.join("\n") };
         if shown.text.trim().is_empty() {
             let outcome = if shown.is_error { "failed" } else { "succeeded" };
@@ -64,6 +70,11 @@ impl ResultLimits {
         }
         shown
     }
+}
+
+fn decoded_text(mime_type: &str, data: &str) -> Option<String> {
+    let is_text = mime_type.starts_with("text/") || mime_type.ends_with("json");
+    String::from_utf8(BASE64_STANDARD.decode(is_text.then_some(data)?).ok()?).ok()
 }
 
 /// Whether structured content says no more than `text`: it is that text, or an object whose only

@@ -41,6 +41,10 @@ struct Open {
 
 impl State {
     pub async fn close(&self) {
+        // A session gives its open requests time to end, and a subscription never does.
+        if let Some(run) = &self.run {
+            run.notices.lock().await.take();
+        }
         let mut open = self.open.lock().await;
         let Open { session, replaced, listener } = std::mem::take(&mut *open);
         if let Some(listener) = listener {

@@ -250,3 +250,13 @@ async fn no_task_session_or_child_outlives_its_run() {
     assert!(!server.children().iter().any(|child| is_running(child.pid)));
     server.wait_until(|server| server.sessions_closed() == 208).await;
 }
+
+/// The clock is paused, and so moves only if everything waits for a timer.
+#[tokio::test(start_paused = true)]
+async fn a_run_waits_for_no_timer() {
+    let server = calculator();
+    let agent = Agent::builder(Adder).capability(Mcp::local(piped(&server))).build().unwrap();
+    let started = tokio::time::Instant::now();
+    assert_eq!(agent.run("go", ()).await.unwrap().output, "12");
+    assert!(started.elapsed().is_zero(), "{:?}", started.elapsed());
+}

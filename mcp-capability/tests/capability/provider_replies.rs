@@ -185,3 +185,14 @@ async fn reasoning_that_only_the_total_shows_is_counted() {
     let answer = builder(Api::OpenAiChat, &model).build().unwrap().run("go", ()).await.unwrap();
     assert_eq!((answer.usage.input_tokens, answer.usage.output_tokens), (10, 102));
 }
+
+#[tokio::test]
+async fn a_native_listing_that_failed_is_reported_like_a_failed_call() {
+    let listing =
+        json!({"type": "mcp_list_tools", "id": "l", "server_label": "docs", "error": "refused"});
+    let model = ScriptedModel::new([Turn::raw(json!({"output": [listing]}))]);
+    let answer = run(Api::OpenAi, &model, native()).await.unwrap();
+    let Message::Assistant(reply) = &answer.messages[1] else { panic!("{answer:?}") };
+    let (call, result) = (&reply.native_calls[0], &reply.native_results[0]);
+    assert_eq!((&*call.name, result.is_error, &*result.text), ("tools/list", true, "refused"));
+}

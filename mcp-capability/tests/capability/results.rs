@@ -36,7 +36,7 @@ async fn every_kind_of_result_reaches_the_model() {
             "summary",
             json!({"content": [text("1 row")], "structuredContent": {"rows": [7]}}),
         ),
-        returning("image", json!({"content": [image], "structuredContent": {"content": [image]}})),
+        returning("image", json!({"content": [image], "structuredContent": {"png": "aGk=", "width": 3}})),
         returning(
             "audiences",
             json!({"content": [
@@ -49,6 +49,7 @@ async fn every_kind_of_result_reaches_the_model() {
             json!({"content": [
                 {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "hello"}},
                 {"type": "resource", "resource": {"uri": "file:///a.zip", "blob": "aGk="}},
+                {"type": "resource", "resource": {"uri": "file:///a.csv", "blob": "aGk=", "mimeType": "text/csv"}},
             ]}),
         ),
         FakeTool::new("rpc_error", Reply::error(-32602, "bad arguments")),
