@@ -27,7 +27,9 @@ const LONGEST_CONNECT_PAUSE: Duration = Duration::from_secs(5);
 /// A request waits out a pause up to this long, and fails at once in a longer one.
 const BEARABLE_PAUSE: Duration = Duration::from_millis(400);
 /// An upstream that lasts this long has its earlier failures forgotten.
-const STEADY: Duration = Duration::from_secs(30);
+const STEADY: Duration = Duration::from_secs(5);
+/// So has one that nobody asks for during this time.
+const SETBACK_LIFETIME: Duration = Duration::from_secs(60);
 /// How long an upstream that was started only to list its tools waits for a caller.
 const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -274,7 +276,7 @@ impl Pool {
     /// Retires the idle and the dead.
     pub fn sweep(&self, idle_timeout: Duration) {
         let mut state = self.state.lock();
-        state.setbacks.retain(|_, setback| setback.until.elapsed() < STEADY * 2);
+        state.setbacks.retain(|_, setback| setback.until.elapsed() < SETBACK_LIFETIME);
         for slot in Vec::from_iter(state.open.values().cloned()) {
             let patience = match slot.was_used.load(Relaxed) {
                 true => idle_timeout,
