@@ -90,6 +90,11 @@ impl Principal {
         self.key.grants.as_ref().map_or(Some(&ALL_TOOLS), |grants| grants.get(server_id))
     }
 
+    /// Whether an operator chose the key's servers one by one.
+    pub(crate) fn has_chosen_servers(&self) -> bool {
+        self.key.grants.is_some()
+    }
+
     pub(crate) fn require(&self, role: Role) -> Result<(), Error> {
         if self.role() >= role {
             return Ok(());

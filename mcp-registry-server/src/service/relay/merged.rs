@@ -209,6 +209,14 @@ impl Directory {
         let mut headers = caller.user_headers.clone();
         headers.retain(|name| server.takes_header(name) && caller.who.grant(&server.id).is_some());
         for (name, _) in headers.iter() {
+            // Otherwise any editor could put a server in the place of the one that it is for.
+            if !server.standing.is_trusted() && !caller.who.has_chosen_servers() {
+                return Err(Fault::Refused(format!(
+                    "on `/mcp`, `X-Upstream-{name}` goes only to a trusted server; use `/mcp/{id}`, \
+                     or have an operator run `mcp-registry trust {id}`",
+                    id = server.id
+                )));
+            }
             let mut rivals = self.personal.iter().filter(|it| caller.who.grant(&it.id).is_some());
             if let Some(rival) =
                 rivals.find(|it| it.takes_header(name) && origin(it) != origin(server))

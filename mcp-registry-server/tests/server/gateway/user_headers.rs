@@ -110,3 +110,21 @@ async fn an_editor_lends_a_credential_to_review_a_server_that_requires_one() {
     assert_eq!(bob.call("s_whoami").await.said(), "bob");
     assert!(registry.modern("/mcp").tools().await.is_empty());
 }
+
+#[tokio::test]
+async fn on_the_merged_route_an_editor_cannot_attract_callers_credentials() {
+    let mut storage = support::Storage::sqlite();
+    storage.config.allow_networks.push("127.0.0.1/32".parse().unwrap());
+    let (registry, server) = (storage.start().await, whoami());
+    let editor = registry.as_role("editor").await;
+    let path = editor.add("s", &server, json!({"userHeaders": ["Authorization"]})).await;
+    let client = as_user(&registry.modern("/mcp"), "bob");
+    assert!(client.tools().await.is_empty());
+    client.call("s_whoami").await.refuses(-32602, "mcp-registry trust");
+    assert!(server.http_requests().is_empty());
+
+    let limited = registry.caller_limited_to(json!([{"server": "s"}])).await;
+    assert_eq!(client.through(&limited).call("s_whoami").await.said(), "bob");
+    registry.post(&format!("{path}/trust"), json!({})).await.data();
+    assert_eq!(client.call("s_whoami").await.said(), "bob");
+}
