@@ -208,11 +208,11 @@ impl HttpProvider {
                 }
                 Err(error) => (Retry::after_loss(&error), to.lost(error)),
             };
-            if shows_media && refuses_media(&error, request) {
+            let may_have_called = !request.native_servers.is_empty() && error.may_have_run();
+            if shows_media && !may_have_called && refuses_media(&error, request) {
                 tracing::warn!("the model refused a tool's media, so it is only told of them");
                 return Box::pin(self.send(to, request, false)).await;
             }
-            let may_have_called = !request.native_servers.is_empty() && error.may_have_run();
             let delay = advice.delay(attempt, may_have_called);
             let Some(delay) = delay.filter(|_| attempt < self.max_retries) else {
                 return Err(error);
