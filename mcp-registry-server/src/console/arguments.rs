@@ -224,7 +224,7 @@ fn follow(root: &Json, reference: &str) -> Option<Json> {
     let pointer = percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?;
     let mut steps = pointer.split('/');
     steps.next().filter(|anchor| anchor.is_empty())?;
-    if steps.clone().count() > 2 * MAX_HOPS {
+    if steps.clone().count() > MAX_HOPS {
         return None;
     }
     steps.try_fold(root.clone(), |json, step| match json.to_object() {

@@ -78,6 +78,15 @@ impl Changes<'_> {
     }
 }
 
+/// The description leads, since a model obeys it. The name is in the heading already.
+fn fields(change: &ToolChange) -> Vec<&FieldChange> {
+    let mut fields: Vec<_> = change.fields.iter().collect();
+    fields.sort_by_key(|field| field.path != "description");
+    fields.truncate(MAX_FIELDS);
+    fields.retain(|field| field.path != "name" || change.fields.len() == 1);
+    fields
+}
+
 fn tone(change: &ToolChange) -> &'static str {
     match change.kind {
         ToolChangeKind::Added => "good",

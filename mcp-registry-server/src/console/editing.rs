@@ -8,8 +8,9 @@ use super::{
     form::{Fields, Form},
     masking::has_mask,
     page::{Reply, Section},
+    pasted,
     servers::{self, Heading, Tab},
-    settings::{self, Shown},
+    settings::Shown,
     visit::{Visit, Visiting},
 };
 use crate::{Error, Server, api::extract::Path};
@@ -38,7 +39,11 @@ impl Settings<'_> {
     }
 
     fn secret_hint(&self) -> &'static str {
-        if self.heading.is_some() { "Leave it blank to keep a stored one." } else { "" }
+        if self.heading.is_some() {
+            "Leave it blank to keep the stored one, unless the type of authentication changes."
+        } else {
+            ""
+        }
     }
 }
 
@@ -63,13 +68,19 @@ pub(super) async fn create(visit: Visiting) -> Reply {
     visit.who.require(Role::Editor)?;
     let mut fields = visit.posted.clone();
     if !fields.has("transport") {
-        fields = match settings::from_pasted(fields.multiline("pasted").trim()) {
+        fields = match pasted::to_fields(fields.multiline("pasted").trim()) {
             Ok(fields) => fields,
             Err(invalid) => {
-                let form = Form::refused(fields, &invalid.into());
-                return servers::list_with(&visit, &form).await;
+                return servers::list_with(&visit, &Form::refused(fields, &invalid.into())).await;
             }
         };
+    } else if fields.text("transport") == "STDIO" && pasted::is_config(fields.text("command")) {
+        // It may disagree with the other fields, so it is shown before it is stored.
+        let form = match pasted::to_fields(fields.text("command")) {
+            Ok(fields) => Form::new(fields),
+            Err(invalid) => Form::refused(fields, &invalid.into()).showing_at("pasted", "command"),
+        };
+        return Ok(page(&visit, None, form));
     }
     if visit.posted.text("then") == "edit" {
         return Ok(page(&visit, None, Form::new(fields)));
@@ -82,7 +93,7 @@ pub(super) async fn create(visit: Visiting) -> Reply {
 
 async fn add(visit: &Visit, fields: &mut Fields) -> Result<Server, Error> {
     let mut new: McpServerUpdate = Shown::default().update(fields)?;
-    let suggestion = new.name.is_absent().then(|| settings::suggested_name(&new)).flatten();
+    let suggestion = new.name.is_absent().then(|| pasted::suggested_name(&new)).flatten();
     new.name = new.name.or(Patch::from(suggestion.clone()));
     let created = visit.registry.create_server(&visit.who, new.into()).await;
     if let (Err(Error::NameTaken(_)), Some(name)) = (&created, suggestion) {

@@ -82,7 +82,7 @@ impl Form {
         error.log_cause();
         let message = match error {
             Error::Invalid(InvalidInput { field: Some(_), problem, .. }) => {
-                format!("this {problem}")
+                beside_its_field(problem)
             }
             _ => error.to_string(),
         };
@@ -117,5 +117,14 @@ impl Form {
 
     pub(super) fn with_status(&self, page: Response) -> Response {
         (self.status, page).into_response()
+    }
+}
+
+/// The API's messages go on from a field's name, and explain by fields that a form has hidden.
+fn beside_its_field(problem: &str) -> String {
+    match problem {
+        _ if problem.starts_with("is required") => "this is required".into(),
+        _ if problem.starts_with("entry ") => problem.into(),
+        _ => format!("this {problem}"),
     }
 }

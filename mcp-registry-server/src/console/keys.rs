@@ -93,7 +93,7 @@ fn new_key(fields: &Fields) -> Result<NewApiKey, Error> {
         new = new.expires_in_days(days.map_err(invalid)?);
     }
     for line in fields.lines("servers").filter(|_| role == Role::Caller) {
-        new = new.grant(match line.rsplit_once(':') {
+        new = new.grant(match line.rsplit_once(": ").or(line.split_once(':')) {
             Some((server, tools)) => {
                 let tools = tools.split(',').map(str::trim).filter(|tool| !tool.is_empty());
                 ServerGrant::new(server.trim()).tools(tools)

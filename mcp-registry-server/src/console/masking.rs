@@ -58,7 +58,12 @@ impl Masker {
         masked += &self.hide(user);
         let (host, rest) =
             rest.split_at(rest.find(['/', '?', '#', '\\', ';']).unwrap_or(rest.len()));
-        masked += host;
+        masked += &match host.rsplit_once(':') {
+            Some((name, port)) if port.parse::<u16>().is_err() && !port.ends_with(']') => {
+                format!("{name}:{}", self.hide(port))
+            }
+            _ => host.into(),
+        };
         let (path, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
         let segments = path.split('/').map(|segment| {
             let is_harmless = is_short(segment) || ROUTE_WORDS.contains(&segment);
@@ -173,13 +178,13 @@ mod tests {
 
         #[test]
         fn a_key_is_hidden_wherever_it_stands_and_comes_back(
-            before in "(|https://h|pg://u:|--|-x|--flag|/tmp|@a|NAME|[a-z]{1,8})[/=:?#& ]",
+            before in "(|https://h|pg://u:p|--|-x|--flag|/tmp|@a|NAME|[a-z]{1,8})[/=:?#& ]",
             key in "[a-z]{2}[0-9][A-Z][a-zA-Z0-9]{12,30}",
             after in "(|@host/db|/mcp|=|==|&a=b|\\.js)",
         ) {
-            // What stands after `pg://u:` with no `@` to follow is a port.
+            // These would put the key in the host or port of a URL with no password.
             prop_assume!(!before.starts_with("pg") || after.starts_with('@'));
-            prop_assume!(!["https://h=", "https://h:", "https://h&"].contains(&&*before));
+            prop_assume!(!["https://h=", "https://h&"].contains(&&*before));
             let argument = format!("{before}{key}{after}");
             let mut masker = Masker::for_editing();
             let masked = masker.arguments(&[Secret::from(&argument)]).concat();

@@ -16,12 +16,14 @@ mod masking;
 mod outcome;
 mod page;
 mod pager;
+mod pasted;
 mod projects;
 mod servers;
 mod settings;
 mod snippets;
 mod text;
 mod tools;
+mod trust;
 mod visit;
 
 use axum::{
@@ -39,7 +41,7 @@ pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
         .route("/servers/{id}", get(tools::list))
         .route("/servers/{id}/tool", get(tools::show).post(tools::call))
         .route("/servers/{id}/connect", get(tools::list).post(servers::connect))
-        .route("/servers/{id}/trust", get(servers::review_trust).post(servers::trust))
+        .route("/servers/{id}/trust", get(trust::show).post(trust::grant))
         .route("/servers/{id}/use", get(snippets::for_server))
         .route("/servers/{id}/settings", get(editing::show).post(editing::save))
         .route("/servers/{id}/delete", get(servers::confirm_deletion).post(servers::delete))

@@ -15,6 +15,7 @@ pub(super) struct Outcome {
     failure: Option<String>,
     took: String,
     blocks: Vec<Block>,
+    structured: Option<String>,
     left_out: usize,
     raw: String,
 }
@@ -40,12 +41,10 @@ impl Outcome {
             return Self { failure, took, ..Self::default() };
         };
         let mut content = result.content();
-        let mut blocks: Vec<_> = content.by_ref().take(MAX_BLOCKS).map(Block::from).collect();
-        if let Some(json) = result.structured() {
-            blocks.push(Block::new("Structured content", Body::Text(indented(json))));
-        }
+        let blocks = content.by_ref().take(MAX_BLOCKS).map(Block::from).collect();
+        let structured = result.structured().map(indented);
         let (left_out, raw) = (content.count(), indented(result.json()));
-        Self { is_error: result.is_error(), failure: None, took, blocks, left_out, raw }
+        Self { is_error: result.is_error(), failure: None, took, blocks, structured, left_out, raw }
     }
 }
 

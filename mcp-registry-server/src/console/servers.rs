@@ -1,16 +1,13 @@
-//! The list of servers, the heading of a server's pages, and connecting, trusting and deleting.
+//! The list of servers, the heading of a server's pages, and connecting and deleting.
 
 use askama::Template;
 use mcp_core::{
-    Secret, Transport,
-    registry::{
-        ConnectStage, ListQuery, McpServer, McpServerConnection, McpServerSummary, Role,
-        TransportKind,
-    },
+    Transport,
+    registry::{ConnectStage, ListQuery, McpServerConnection, McpServerSummary, TransportKind},
 };
 
 use super::{
-    command_line, editing,
+    command_line,
     form::Form,
     masking::Masker,
     page::{Confirmation, Reply, Section},
@@ -49,7 +46,7 @@ struct Row {
     tool_count: Option<u64>,
     /// For editors.
     summary: Option<McpServerSummary>,
-    held_count: usize,
+    held_count: Option<String>,
 }
 
 fn address(server: &McpServerSummary) -> String {
@@ -96,14 +93,19 @@ async fn registered(visit: &Visit) -> Result<(Vec<Row>, Pager), Error> {
             name: server.name.clone(),
             tool_count: server.tool_count,
             summary: Some(server.clone()),
-            held_count: pinned.as_deref().map_or(0, held_count),
+            held_count: pinned.as_deref().and_then(held_count),
         });
     }
     Ok((rows, pager))
 }
 
-fn held_count(server: &Server) -> usize {
-    server.stored_tools().iter().filter(|tool| server.holds(tool)).count()
+/// How many tools are held for review, if any are. Comparing changed ones is slow, so it stops early.
+fn held_count(server: &Server) -> Option<String> {
+    match server.stored_tools().iter().filter(|tool| server.holds(tool)).take(10).count() {
+        0 => None,
+        10 => Some("10+".into()),
+        count => Some(count.to_string()),
+    }
 }
 
 async fn usable(visit: &Visit) -> Result<(Vec<Row>, Pager), Error> {
@@ -120,7 +122,7 @@ async fn usable(visit: &Visit) -> Result<(Vec<Row>, Pager), Error> {
         name: server.settings.name.clone(),
         tool_count: server.tools.as_ref().map(|_| tools::shown(visit, server).count() as u64),
         summary: None,
-        held_count: 0,
+        held_count: None,
     });
     Ok((rows.collect(), pager))
 }
@@ -197,43 +199,6 @@ pub(super) fn explain(verdict: &McpServerConnection) -> (&'static str, &'static 
         }
         _ => ("listing", "The server answered, but did not list its tools."),
     }
-}
-
-#[derive(Template)]
-#[template(path = "trust.html")]
-struct Trust<'a> {
-    visit: &'a Visit,
-    server: McpServer,
-}
-
-impl Trust<'_> {
-    /// Nothing is masked here: an argument can be a program, and the operator answers for it.
-    fn command_line(&self, command: &str) -> String {
-        let args = self.server.args.iter().map(Secret::expose);
-        text::visible(&command_line::join([command].into_iter().chain(args)))
-    }
-
-    fn urls(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let token_url = self.server.auth_config.as_ref().and_then(|auth| auth.token_url.as_ref());
-        let urls = [("URL", self.server.url.as_ref()), ("Token URL", token_url)].into_iter();
-        urls.filter_map(|(label, url)| {
-            Some((label, text::visible(&Masker::default().url(url?.expose()))))
-        })
-    }
-}
-
-pub(super) async fn review_trust(visit: Visiting, Path(id): Path<String>) -> Reply {
-    visit.who.require(Role::Operator)?;
-    let server = visit.registry.server(&visit.who, &id).await?.to_record();
-    if server.command.is_some() && server.trusted == Some(true) {
-        return Ok(visit.redirect(&format!("/servers/{id}")));
-    }
-    Ok(visit.page(Section::Servers, "Trust a server", &Trust { visit: &visit, server }))
-}
-
-pub(super) async fn trust(visit: Visiting, Path(id): Path<String>) -> Reply {
-    visit.registry.trust_server(&visit.who, &id, Some(visit.posted.revision()?)).await?;
-    Ok(editing::connect_next(&visit, &id))
 }
 
 pub(super) async fn confirm_deletion(visit: Visiting, Path(id): Path<String>) -> Reply {

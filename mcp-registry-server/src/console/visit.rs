@@ -54,7 +54,8 @@ impl Visit {
 
     /// A server that this key may look at. A caller's pages show its name and tools alone.
     pub(super) async fn server(&self, id: &str) -> Result<Arc<Server>, Error> {
-        if self.is_editor() {
+        // Memory may not have heard yet of what was just done through another replica.
+        if self.is_editor() && self.query.has("done") {
             return self.registry.server(&self.who, id).await.map(Arc::new);
         }
         self.registry.usable_server(&self.who, id).await

@@ -36,6 +36,22 @@ for (const time of document.querySelectorAll("time")) {
   time.textContent = localTime.format(new Date(time.dateTime));
 }
 
+// A command line or a config that is pasted for a new server's URL moves to the command's field.
+const url = document.getElementById("url");
+const command = document.getElementById("command");
+const launch = document.querySelector('[value="STDIO"]');
+url?.addEventListener("paste", (event) => {
+  const text = event.clipboardData?.getData("text").trim() ?? "";
+  const isEmpty = url instanceof HTMLInputElement && url.value === "";
+  if (!isEmpty || !/\s|^\{/.test(text) || /^https?:/i.test(text)) return;
+  if (command instanceof HTMLTextAreaElement && launch instanceof HTMLInputElement) {
+    event.preventDefault();
+    launch.checked = true;
+    command.value = text;
+    command.focus();
+  }
+});
+
 // A second press would call a tool, or issue a key, twice.
 document.addEventListener("submit", (event) => {
   const form = event.target;

@@ -228,7 +228,7 @@ async fn a_key_is_shown_once_and_stops_when_revoked() {
     let typed =
         [("name", "agent"), ("servers", "docs: read, list\nmissing"), ("expiresInDays", "30")];
     let refused = visitor.fill("/keys/new", "Issue key", &typed).await;
-    assert_eq!(refused.error_at("servers"), "This entry 2 names no server of this project.");
+    assert_eq!(refused.error_at("servers"), "Entry 2 names no server of this project.");
 
     let issued = visitor.press(&refused, "Issue key", &[("servers", "docs: read, list")]).await;
     assert_eq!(issued.headers["cache-control"], "no-store");

@@ -98,6 +98,11 @@ async fn what_is_pasted_becomes_a_named_server() {
         assert!(page.error_at(field).contains(problem), "{pasted}: {}", page.error_at(field));
         assert!(page.form("Add and connect").fields.values().any(|kept| kept == pasted));
     }
+    let config = r#""wiki": {"url": "https://a.example/mcp", "headers": {"X-Key": "k"}}"#;
+    let typed = [("transport", "STDIO"), ("command", config)];
+    let read = visitor.fill("/servers/new", "Add only", &typed).await.form("Add only").fields;
+    let read = ["name", "transport", "url", "headers"].map(|name| read[name].clone());
+    assert_eq!(read, ["wiki", "HTTP", "https://a.example/mcp", "X-Key: k"]);
     assert_eq!(registry.get(SERVERS).await.data()["totalMcpServers"], 6);
 }
 
@@ -298,10 +303,13 @@ async fn an_operator_trusts_only_the_target_that_was_shown() {
         operator.fill(&format!("{page}/settings"), "Save and connect", &[("name", "new")]).await;
     renamed.shows(200, "stopped at the trust stage");
     let review = operator.get(&renamed.link("Review and trust")).await;
+    review.shows(200, "sh -c ••••••••").lacks("Trust and connect");
+    let review = operator.press(&review, "Show the whole command", &[]).await;
     review.shows(200, r"sh -c 'echo \u{202e}unseen'");
 
     editor.put(&path, stdio_server("local", &fake)).await.data();
     operator.press(&review, "Trust and connect", &[]).await.shows(409, "has changed since");
     assert_eq!(registry.get(&path).await.data()["trusted"], false);
-    operator.fill(&review.path, "Trust and connect", &[]).await.shows(200, "1 tool");
+    let review = operator.fill(&review.path, "Show the whole command", &[]).await;
+    operator.press(&review, "Trust and connect", &[]).await.shows(200, "1 tool");
 }

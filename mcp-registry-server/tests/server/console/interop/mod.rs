@@ -95,6 +95,17 @@ async fn from_signing_in_to_revoking_a_key() {
         journey(browser, &registry.url).await;
         browser.click("Copy").await;
         browser.shows("Copied").await;
+
+        browser.click("Servers").await;
+        browser.click("Add server").await;
+        browser.shows("Add and connect").await;
+        let paste = "const clipboardData = new DataTransfer();
+            clipboardData.setData('text', 'npx notes-mcp');
+            document.getElementById('url').dispatchEvent(new ClipboardEvent('paste', {clipboardData}))";
+        browser.run_script(paste).await;
+        browser.click("Add only").await;
+        browser.shows("Saved").await;
+        assert_eq!(browser.text_of("//h1").await, "notes");
         assert_eq!(browser.take_log().await, Vec::<String>::new());
 
         // The policy is in force, and a violation would have reached the log.

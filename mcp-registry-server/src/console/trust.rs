@@ -1,0 +1,64 @@
+//! An operator reads a server's target, and trusts it.
+
+use askama::Template;
+use mcp_core::{
+    HttpUrl,
+    registry::{McpServer, Role},
+};
+
+use super::{
+    command_line, editing,
+    masking::{Masker, has_mask},
+    page::{Reply, Section},
+    text,
+    visit::{Visit, Visiting},
+};
+use crate::api::extract::Path;
+
+#[derive(Template)]
+#[template(path = "trust.html")]
+struct Trust<'a> {
+    visit: &'a Visit,
+    server: McpServer,
+}
+
+impl Trust<'_> {
+    /// The one place where masks come off, and only when the operator asks.
+    fn is_masked(&self) -> bool {
+        !self.visit.posted.has("reveal")
+            && Masker::default().arguments(&self.server.args).iter().any(|arg| has_mask(arg))
+    }
+
+    fn command_line(&self, command: &str) -> String {
+        let args = match self.is_masked() {
+            true => Masker::default().arguments(&self.server.args),
+            false => self.server.args.iter().map(|arg| arg.expose().to_owned()).collect(),
+        };
+        text::visible(&command_line::join([command.to_owned()].into_iter().chain(args)))
+    }
+
+    /// Trust is about where a URL leads, so its masks can stay.
+    fn urls(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let token_url = self.server.auth_config.as_ref().and_then(|auth| auth.token_url.as_ref());
+        let urls = [("URL", self.server.url.as_ref()), ("Token URL", token_url)].into_iter();
+        urls.filter_map(|(label, url)| {
+            // As it is requested, so that no odd spelling disguises the host.
+            let url: HttpUrl = url?.expose().parse().ok()?;
+            Some((label, Masker::default().url(url.expose_url().as_str())))
+        })
+    }
+}
+
+pub(super) async fn show(visit: Visiting, Path(id): Path<String>) -> Reply {
+    visit.who.require(Role::Operator)?;
+    let server = visit.registry.server(&visit.who, &id).await?.to_record();
+    Ok(visit.page(Section::Servers, "Trust a server", &Trust { visit: &visit, server }))
+}
+
+pub(super) async fn grant(visit: Visiting, Path(id): Path<String>) -> Reply {
+    if visit.posted.has("reveal") {
+        return show(visit, Path(id)).await;
+    }
+    visit.registry.trust_server(&visit.who, &id, Some(visit.posted.revision()?)).await?;
+    Ok(editing::connect_next(&visit, &id))
+}
