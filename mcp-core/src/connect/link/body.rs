@@ -6,7 +6,7 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::CONTENT_TYPE;
 use reqwest::Response;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
@@ -47,13 +47,6 @@ fn charset(response: &Response) -> &'static Encoding {
 }
 
 pub async fn read(mut response: Response, limit: usize) -> Result<Body, Error> {
-    // The client takes this header off a body that it can decompress.
-    let coding = response.headers().get(CONTENT_ENCODING).and_then(|it| it.to_str().ok());
-    if let Some(coding @ ("br" | "zstd" | "deflate")) = coding {
-        let reason =
-            format!("the server compressed its reply with {coding}, which we did not ask for");
-        return Err(Error::protocol(reason).in_doubt(true));
-    }
     let is_declared = declares_events(&response);
     let mut bytes = Vec::new();
     let mut is_events = None;

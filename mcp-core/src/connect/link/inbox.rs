@@ -9,6 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use sse_stream::Sse;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -20,7 +21,7 @@ use crate::{
         engine::Intake,
         request::{Sink, member},
         subscription::Subscribers,
-        tolerant::{Frame, decode, number_of, shapes::is_clients_method},
+        tolerant::{Frame, decode, id_of_broken_reply, number_of, shapes::is_clients_method},
     },
 };
 
@@ -127,6 +128,22 @@ impl Inbox {
             }
             None => state.had_late_result |= outcome.is_ok(),
         }
+    }
+
+    pub fn settle_as_broken(&self, id: i64) {
+        self.settle(id, Err(Error::protocol("the reply is not valid JSON").in_doubt(true)));
+    }
+
+    /// The messages in an event's data. A reply that is beyond repair fails its request instead.
+    pub fn read_event(&self, event: &Sse) -> Vec<Frame> {
+        let data = event.data.as_deref().unwrap_or_default();
+        let frames = decode(data);
+        if frames.is_empty()
+            && let Some(id) = id_of_broken_reply(data)
+        {
+            self.settle_as_broken(id);
+        }
+        frames
     }
 
     /// `origin` is the request whose HTTP response carried the frame.

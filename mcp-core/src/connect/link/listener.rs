@@ -17,7 +17,6 @@ use super::{
     endpoint::Call,
     streamable::Streamable,
 };
-use crate::connect::tolerant::decode;
 
 const DEFAULT_RETRY: Duration = Duration::from_millis(250);
 const MIN_RETRY: Duration = Duration::from_millis(10);
@@ -54,7 +53,7 @@ impl Position {
 }
 
 pub fn deliver(event: &Sse, inbox: &Inbox) {
-    for frame in decode(event.data.as_deref().unwrap_or_default()) {
+    for frame in inbox.read_event(event) {
         inbox.deliver(frame, None);
     }
 }

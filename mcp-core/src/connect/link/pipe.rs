@@ -102,9 +102,7 @@ pub async fn read(mut reader: impl AsyncRead + Unpin, inbox: &Inbox) {
     let mut decoder = LineDecoder::new(limit);
     let deliver = |output| match output {
         Output::Frame(frame) => inbox.deliver(frame, None),
-        Output::Broken(id) => {
-            inbox.settle(id, Err(Error::protocol("the reply is not valid JSON").in_doubt(true)));
-        }
+        Output::Broken(id) => inbox.settle_as_broken(id),
         Output::Noise(line) => inbox.keep_noise(&line),
     };
     let mut buffer = Vec::with_capacity(READ_BYTES);

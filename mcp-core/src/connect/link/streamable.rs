@@ -1,6 +1,7 @@
 //! Streamable HTTP: each message is a POST, answered with JSON or with a stream of events.
 
 use std::{
+    future::pending,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -159,7 +160,7 @@ impl Exchange<'_> {
         let is_failure = !self.status.is_success();
         let (reply, text) = match body::read(response, self.http.limit()).await {
             Ok(Body::Events(events)) => (Some(Box::pin(self.follow(events)).await?), String::new()),
-            Ok(Body::Text(text)) => (self.take_reply(&text), text),
+            Ok(Body::Text(text)) => (self.take_reply(decode(&text)), text),
             Err(_) if is_failure => (None, String::new()),
             Err(error) => return Err(error),
         };
@@ -216,11 +217,11 @@ impl Exchange<'_> {
         failure.with_pause(self.pause)
     }
 
-    /// Delivers the messages in `text`, but for the reply to this request, which it returns.
-    fn take_reply(&self, text: &str) -> Option<Reply> {
+    /// Delivers the messages, but for the reply to this request, which it returns.
+    fn take_reply(&self, frames: Vec<Frame>) -> Option<Reply> {
         let inbox = &self.http.inbox;
         let mut reply = None::<Reply>;
-        for frame in decode(text) {
+        for frame in frames {
             match frame {
                 Frame::Reply { is_marked: false, id, .. }
                     if !self.status.is_success() && id != Some(self.id) => {}
@@ -251,13 +252,15 @@ impl Exchange<'_> {
                 }
                 Some(Ok(event)) => {
                     position.advance(&event);
-                    match self.take_reply(event.data.as_deref().unwrap_or_default()) {
+                    match self.take_reply(self.http.inbox.read_event(&event)) {
                         // The right one may still come.
                         Some(reply) if reply.is_foreign => foreign = Some(reply),
                         Some(reply) => {
                             self.drain(events);
                             return Ok(reply);
                         }
+                        // The request has been settled, and the caller is about to drop us.
+                        None if !self.http.inbox.is_waiting(self.id) => return pending().await,
                         None => {}
                     }
                     continue;

@@ -165,7 +165,7 @@ pub fn number_of(json: &str) -> Option<i64> {
 }
 
 /// The id of a reply that is beyond repair, so that its call fails at once instead of waiting.
-pub(super) fn id_of_broken_reply(text: &str) -> Option<i64> {
+pub fn id_of_broken_reply(text: &str) -> Option<i64> {
     let (head, _) = text.split_once("\"result\"").or_else(|| text.split_once("\"error\""))?;
     let after = match head.split_once("\"id\"") {
         Some((_, after)) => after,

@@ -14,7 +14,7 @@ use std::{borrow::Cow, time::Duration};
 
 use encoding_rs::Encoding;
 pub use events::EventText;
-pub use frame::{Frame, decode, ends_whole, number_of};
+pub use frame::{Frame, decode, ends_whole, id_of_broken_reply, number_of};
 pub use lines::{LineDecoder, Output};
 
 /// After this much silence, a whole message that lacks only its terminator is taken as it is.

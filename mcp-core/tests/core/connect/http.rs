@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::future::{join_all, try_join_all};
 use mcp_core::{
     BearerToken,
@@ -59,12 +60,33 @@ async fn an_endpoint_under_another_name_for_the_server_is_reached_by_ours() {
 }
 
 #[tokio::test]
-async fn compression_is_declined_and_named_if_it_comes_anyway() {
-    let compressed = Reply::http(200, &[("content-encoding", "br")], "\u{1b}\u{19}");
-    let server = echo_server(Era::Modern).on("tools/call", compressed);
-    let error = call(&connect(&server, Way::Http).await, "echo", "{}").await.unwrap_err();
-    assert_mentions(&error, &["compressed its reply with br"]);
-    assert_eq!(server.calls()[0].header("accept-encoding"), Some("identity"));
+async fn compression_is_declined_and_read_if_it_comes_anyway() {
+    // Each is the same reply, with no id.
+    let bodies = [
+        (
+            "gzip",
+            "H4sIAAAAAAAAA6tWyirOzysqSFayUjLSM1DSUSpKLS7NKQFyE9MTM/MUEvNSFIhgKdUCADyscYFKAAAA",
+        ),
+        ("deflate", "eJyrVsoqzs8rKkhWslIy0jNQ0lEqSi0uzSkBchPTEzPzFBLzUhSIYCnVAgCHGRij"),
+        ("br", "G0kAIBwJNo50G2EzH6HSW8QFZm+zyOj0aZExODkwkQPmFljoZ3sJPkm5nLpa9yQ2yOBVuCIG"),
+        ("zstd", "KLUv/SBKfQEAdAJ7Impzb25ycGMiOiIyLjAiLCJyZXN1bHQiOiJhZ2FpbiBhbmQgIn0BAFWyPAE="),
+    ];
+    for (coding, body) in bodies {
+        let serve = move |headers: axum::http::HeaderMap, request: String| async move {
+            assert_eq!(headers["accept-encoding"], "identity");
+            let is_call = request.contains("tools/call");
+            let greeting = r#"{"jsonrpc":"2.0","result":{"supportedVersions":["2026-07-28"]}}"#;
+            let body =
+                if is_call { BASE64_STANDARD.decode(body).unwrap() } else { greeting.into() };
+            (is_call.then_some([("content-encoding", coding)]), body)
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(serve)).into_future());
+        let session = session_to(http(&url)).connect().await.unwrap();
+        let text = call(&session, "t", "{}").await.unwrap().joined_text();
+        assert_eq!(text, ["again"; 5].join(" and "), "{coding}");
+    }
 }
 
 #[tokio::test]

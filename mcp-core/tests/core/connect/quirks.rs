@@ -202,8 +202,10 @@ async fn hand_written_json_is_mended() {
 #[tokio::test]
 async fn a_reply_beyond_repair_fails_its_call_at_once() {
     let broken = r#"{oops: 'x', "upstream": {"jsonrpc":"2.0","id":1,"result":"0x1"}}"#;
-    for way in [Way::Pipe, Way::Http] {
+    let ways = [(Way::Pipe, false), (Way::Http, false), (Way::Http, true), (Way::Sse, true)];
+    for (way, streams) in ways {
         let server = echo_server(Era::Legacy).tool(FakeTool::raw_result("broken", broken));
+        let server = if streams { server.sse_replies() } else { server };
         let session = connect(&server, way).await;
         let error = call(&session, "broken", "{}").await.unwrap_err();
         assert!(error.kind() == ErrorKind::Protocol && error.may_have_run(), "{error}");
