@@ -66,6 +66,13 @@ impl Connector {
         dialects.insert(server, (dialect, Instant::now()));
     }
 
+    /// Has later sessions listen from the start, so that the reply to a first call is not lost.
+    pub(super) fn remember_to_listen(&self, server: u64) {
+        if let Some((dialect, _)) = self.0.dialects.lock().get_mut(&server) {
+            dialect.replies_on_get = true;
+        }
+    }
+
     pub(super) fn forget(&self, server: u64) {
         self.0.dialects.lock().remove(&server);
     }

@@ -25,6 +25,7 @@ const LEGACY: [ProtocolVersion; 4] = [
 pub(super) struct Dialect {
     version: ProtocolVersion,
     legacy_sse: bool,
+    pub replies_on_get: bool,
 }
 
 /// Connects within the deadline: as last time if that still works, and otherwise by trying.
@@ -69,7 +70,9 @@ impl Handshake<'_> {
     async fn run(&mut self) -> Result<Connection, Error> {
         let settings = &self.context.settings;
         let key = settings.target.server_key();
-        let remembered = match settings.connector.recall(key) {
+        let known = settings.connector.recall(key);
+        let replies_on_get = known.as_ref().is_some_and(|dialect| dialect.replies_on_get);
+        let remembered = match known {
             Some(dialect) => match self.attempt(&dialect).await {
                 Err(error) if is_final(&error) => return Err(error),
                 outcome => outcome.ok(),
@@ -88,7 +91,8 @@ impl Handshake<'_> {
             }
         };
         if !connection.server.is_modern() {
-            if !settings.answers.is_empty() || settings.on_notification.is_some() {
+            if replies_on_get || !settings.answers.is_empty() || settings.on_notification.is_some()
+            {
                 connection.link.listen().await;
             }
             if let Some(level) =
@@ -104,7 +108,7 @@ impl Handshake<'_> {
 
     async fn negotiate(&mut self) -> Result<(Connection, Dialect), Error> {
         let context = self.context;
-        let modern = Dialect { version: MODERN, legacy_sse: false };
+        let modern = Dialect { version: MODERN, legacy_sse: false, replies_on_get: false };
         let patience = PROBE_TIMEOUT.min(context.settings.limits.connect_timeout / 3);
         let probe = match context.within(patience, self.attempt(&modern)).await {
             Ok(connection) => return Ok((connection, modern)),
@@ -157,7 +161,7 @@ impl Handshake<'_> {
         let mut versions = LEGACY.into_iter().peekable();
         loop {
             let version = versions.next().expect("the loop ends with the last revision");
-            let dialect = Dialect { version, legacy_sse };
+            let dialect = Dialect { version, legacy_sse, replies_on_get: false };
             match self.attempt(&dialect).await {
                 Err(error)
                     if error.rpc().is_some_and(objects_to_version) && versions.peek().is_some() => {

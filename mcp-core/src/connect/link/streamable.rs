@@ -101,6 +101,8 @@ impl Streamable {
                 let reason = format!("the server answered HTTP {status} with no reply");
                 return Err(Error::protocol(reason).in_doubt(true));
             }
+            let settings = &self.inbox.context.settings;
+            settings.connector.remember_to_listen(settings.target.server_key());
             if was_listening || !is_repeatable || !has_session {
                 return Ok(());
             }
@@ -176,7 +178,9 @@ impl Exchange<'_> {
         let is_own = own_error.is_some();
         if !has_result && refuses_revision(self.status, own_error, &text, self.is_modern) {
             self.http.inbox.retire();
-            return Err(self.failure(reply.and_then(|it| it.outcome.err())).refusing_session());
+            let note = reply.is_none().then(|| "it refuses the protocol revision".to_owned());
+            let failure = self.failure(reply.and_then(|it| it.outcome.err()));
+            return Err(failure.with_note(note).refusing_session());
         }
         let outcome = match reply.map(|it| it.outcome) {
             Some(Ok(result)) => Ok(result),

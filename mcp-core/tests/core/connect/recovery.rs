@@ -80,3 +80,27 @@ async fn a_server_that_stays_busy_is_reported_with_its_pause() {
         assert_eq!(server.http_requests().len(), requests);
     }
 }
+
+#[tokio::test]
+async fn a_server_that_refuses_the_revision_it_agreed_to_is_asked_twice() {
+    let refusal = Reply::http(400, &[], "Unsupported protocol version");
+    let server = echo_server(Era::Legacy).on("tools/call", refusal);
+    let error = call(&connect(&server, Way::Http).await, "echo", "{}").await.unwrap_err();
+    assert_mentions(&error, &["400", "refuses the protocol revision"]);
+    assert_eq!((server.calls().len(), error.may_have_run()), (2, false));
+}
+
+#[tokio::test]
+async fn a_server_that_replies_on_the_listening_stream_is_listened_to_from_the_start() {
+    let server = echo_server(Era::Legacy).on("tools/list", Reply::http(202, &[], ""));
+    let template = session_to(http(&server.url()));
+    let first = template.clone().connect().await.unwrap();
+    tokio::select! {
+        listed = first.list_tools() => panic!("the listing should wait for its reply: {listed:?}"),
+        _ = server.wait_until(|server| server.requests("tools/list").len() == 2) => {}
+    }
+    let _second = template.connect().await.unwrap();
+    let gets =
+        |server: &FakeServer| server.http_requests().iter().filter(|it| it.method == "GET").count();
+    server.wait_until(|server| gets(server) == 2).await;
+}
