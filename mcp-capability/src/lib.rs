@@ -81,6 +81,7 @@ pub use tool::ToolDefinition;
 pub use toolset::{LogMessage, McpToolset, Progress};
 
 #[cfg(all(doctest, feature = "config"))]
+#[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/capability.md")]
 #[doc = include_str!("../../docs/agent.md")]
 #[doc = include_str!("../../docs/toolset.md")]
