@@ -14,5 +14,6 @@ mod keeping_data;
 mod metrics;
 mod replicas;
 mod servers;
+mod stored_formats;
 mod trust;
 mod wire;

@@ -1,0 +1,53 @@
+//! Databases that earlier versions wrote, which every later one must open whole.
+//!
+//! A folder of `fixtures` has a database, its test key, and `contents.json`: the replies, keys and
+//! write-only values of the version that wrote it. Add a folder for a new format, and change none.
+
+use std::{fs, path::Path, time::Duration};
+
+use serde_json::{Value, json};
+
+use crate::support::{SERVERS, Storage};
+
+#[tokio::test]
+async fn a_database_of_the_first_format_opens_whole() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/server/fixtures/v1");
+    let contents: Value =
+        serde_json::from_slice(&fs::read(fixture.join("contents.json")).unwrap()).unwrap();
+    let mut storage = Storage::sqlite();
+    storage.config.gateway.call_log_age = Duration::from_secs(200 * 365 * 24 * 3600);
+    fs::create_dir(&storage.config.data_dir).unwrap();
+    for file in ["registry.db", "encryption.key"] {
+        fs::copy(fixture.join(file), storage.config.data_dir.join(file)).unwrap();
+    }
+    let registry = storage.start().await;
+    let each = |section: &str| contents[section].as_object().filter(|it| !it.is_empty()).unwrap();
+
+    for (path, then) in each("replies") {
+        assert_kept(then, &registry.get(path).await.data(), path);
+    }
+    for (path, secrets) in each("writeOnly") {
+        let compared = registry.post(&format!("{path}/compare"), secrets.clone()).await.data();
+        assert_eq!(compared["changedFields"], json!([]), "{path}");
+    }
+    for (key, status) in each("statusByKey") {
+        assert_eq!(registry.with_key(key).get(SERVERS).await.status, *status, "{key}");
+    }
+}
+
+/// A later version may add keys, but not lose or change any.
+#[track_caller]
+fn assert_kept(then: &Value, now: &Value, place: &str) {
+    match (then, now) {
+        (Value::Object(then), Value::Object(now)) => {
+            for (key, value) in then {
+                let kept = now.get(key).unwrap_or_else(|| panic!("{place}.{key} is gone"));
+                assert_kept(value, kept, &format!("{place}.{key}"));
+            }
+        }
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, place));
+        }
+        _ => assert_eq!(then, now, "{place}"),
+    }
+}
