@@ -4,7 +4,7 @@ use std::{
     str::FromStr,
 };
 
-use tracing::Level;
+use tracing::{Level, Metadata};
 use tracing_subscriber::{
     Layer, Registry,
     field::MakeExt,
@@ -12,7 +12,7 @@ use tracing_subscriber::{
     fmt::format::debug_fn,
 };
 
-use super::{is_ours, variable};
+use super::variable;
 use crate::text::printable_line;
 
 /// How log lines are written.
@@ -38,6 +38,7 @@ impl FromStr for LogFormat {
 }
 
 pub(super) fn layer(
+    is_ours: impl Fn(&Metadata<'_>) -> bool + Send + Sync + 'static,
     level: Level,
     format: Option<LogFormat>,
     problems: &mut Vec<String>,
@@ -45,7 +46,7 @@ pub(super) fn layer(
     let wanted =
         setting("RUST_LOG", problems).unwrap_or_else(|| Targets::new().with_default(level));
     // Spans are left to the exporter, so that without one they cost nothing.
-    let is_safe = filter_fn(|it| {
+    let is_safe = filter_fn(move |it| {
         let foreign =
             if it.target().starts_with("opentelemetry") { Level::WARN } else { Level::ERROR };
         it.is_event() && (is_ours(it) || *it.level() <= foreign)

@@ -7,7 +7,7 @@
 //! let _telemetry = telemetry::start("my-agent", Level::WARN, None);
 //! ```
 //!
-//! Only this project's own spans are exported, and other libraries log nothing below an error:
+//! It covers this project's crates and the one named like the service. Others log only errors:
 //! their lower levels show URLs, headers and messages. An application that wants more installs its
 //! own subscriber instead.
 
@@ -34,16 +34,22 @@ pub struct Telemetry(Option<SdkTracerProvider>);
 /// `format`, `MCP_LOG_FORMAT` decides. A setting that cannot be used is logged, and stops nothing.
 pub fn start(service: &'static str, level: Level, format: Option<LogFormat>) -> Telemetry {
     let mut problems = Vec::new();
-    let logs = log::layer(level, format, &mut problems);
+    let logs = log::layer(is_ours(service), level, format, &mut problems);
     // The SDK logs its complaints about settings as it reads them.
-    let meanwhile = tracing_subscriber::registry().with(log::layer(level, format, &mut Vec::new()));
+    let meanwhile = tracing_subscriber::registry().with(log::layer(
+        is_ours(service),
+        level,
+        format,
+        &mut Vec::new(),
+    ));
     let provider = tracing::subscriber::with_default(meanwhile, || export::provider(service));
     let provider = provider.unwrap_or_else(|problem| {
         problems.push(format!("no traces are exported: {problem}"));
         None
     });
     let spans = provider.as_ref().map(|provider| {
-        let is_exported = filter_fn(|it| it.is_span() && is_ours(it));
+        let is_ours = is_ours(service);
+        let is_exported = filter_fn(move |it| it.is_span() && is_ours(it));
         tracing_opentelemetry::layer()
             .with_tracer(provider.tracer(service))
             .with_location(false)
@@ -77,8 +83,13 @@ impl Drop for Telemetry {
     }
 }
 
-fn is_ours(metadata: &Metadata<'_>) -> bool {
-    metadata.target().starts_with("mcp_")
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/telemetry.md")]
+struct Guide;
+
+fn is_ours(service: &str) -> impl Fn(&Metadata<'_>) -> bool + Send + Sync + use<> {
+    let own_crate = service.replace('-', "_");
+    move |it| it.target().starts_with("mcp_") || it.target().starts_with(&own_crate)
 }
 
 /// A variable in lower case. An empty one counts as unset.
