@@ -55,6 +55,8 @@ struct Config {
     filter: ToolFilter,
     cache_for: Duration,
     handlers: Handlers,
+    /// The last that any run was sent. Another gets it only if the server sends it the same text.
+    last_list: Arc<parking_lot::Mutex<Arc<ToolList>>>,
 }
 
 impl McpToolset {
@@ -81,6 +83,7 @@ impl McpToolset {
             filter: ToolFilter::default(),
             cache_for: Duration::from_secs(300),
             handlers: Handlers::default(),
+            last_list: Arc::default(),
         };
         Self { config: Arc::new(config), state: Arc::default() }
     }
@@ -189,7 +192,12 @@ impl McpToolset {
 
     pub(crate) async fn tool_list(&self) -> Result<Arc<ToolList>, Error> {
         let session = self.listening_session().await?;
-        let fetch = async { session.list_tools().await.map(Arc::new) };
+        let fetch = async {
+            let earlier = self.config.last_list.lock().clone();
+            let list = Arc::new(session.list_tools_again(&earlier).await?);
+            *self.config.last_list.lock() = list.clone();
+            Ok(list)
+        };
         let list = self.state.lists.tools.get(self.max_age(), fetch).await;
         list.map_err(|error| self.failed(error))
     }

@@ -14,13 +14,28 @@ use crate::{Json, Tool, UnusableTool};
 const MESSAGES_PER_LISTING: usize = 4;
 
 /// A server's tools.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, Eq)]
 #[non_exhaustive]
 pub struct ToolList {
     /// The usable ones, each name once, in the server's order.
     pub tools: Vec<Tool>,
     /// The others, with the reason.
     pub skipped: Vec<UnusableTool>,
+    /// The one page that it was read from, and whether headers were to mirror arguments.
+    source: Option<(Json, bool)>,
+}
+
+impl PartialEq for ToolList {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.tools, &self.skipped) == (&other.tools, &other.skipped)
+    }
+}
+
+/// What a listing held.
+struct Pages {
+    /// Empty if the only page was one that the caller knows.
+    items: IndexSet<Json>,
+    only_page: Option<Json>,
 }
 
 /// Something beside tools that a server lists.
@@ -37,7 +52,21 @@ pub enum Catalog {
 impl Session {
     /// Asks the server for all of its tools. Nothing is cached.
     pub async fn list_tools(&self) -> Result<ToolList, Error> {
-        let definitions = self.list_all("tools/list", "tools").await?;
+        self.list_tools_again(&ToolList::default()).await
+    }
+
+    /// Asks as [`list_tools`](Self::list_tools) does. If the server sends the very text that
+    /// `earlier` was read from, the result is a copy of `earlier`, which saves reading it again.
+    pub async fn list_tools_again(&self, earlier: &ToolList) -> Result<ToolList, Error> {
+        let fits =
+            earlier.tools.len() + earlier.skipped.len() <= self.context().settings.limits.max_tools;
+        let known = earlier.source.as_ref().filter(|(_, did)| fits && *did != self.is_stateful());
+        let known = known.map(|(page, _)| page);
+        let Pages { items: definitions, only_page } =
+            self.list_all("tools/list", "tools", known).await?;
+        if known.is_some() && known == only_page.as_ref() {
+            return Ok(earlier.clone());
+        }
         let mirrors_arguments = !self.is_stateful();
         let mut tools = IndexMap::<String, Tool>::with_capacity(definitions.len());
         let mut skipped = Vec::new();
@@ -61,7 +90,8 @@ impl Session {
             };
             skipped.push(UnusableTool::new(Some(tool.name()), reason));
         }
-        Ok(ToolList { tools: tools.into_values().collect(), skipped })
+        let source = only_page.map(|page| (page, mirrors_arguments));
+        Ok(ToolList { tools: tools.into_values().collect(), skipped, source })
     }
 
     /// Asks the server for a whole catalog, with each item as it came. Nothing is cached.
@@ -71,14 +101,24 @@ impl Session {
             Catalog::ResourceTemplates => ("resources/templates/list", "resourceTemplates"),
             Catalog::Prompts => ("prompts/list", "prompts"),
         };
-        Ok(self.list_all(method, key).await?.into_iter().collect())
+        Ok(self.list_all(method, key, None).await?.items.into_iter().collect())
     }
 
-    async fn list_all(&self, method: &str, key: &str) -> Result<IndexSet<Json>, Error> {
-        self.operation(method, Stage::Listing, Box::pin(self.read_pages(method, key))).await
+    async fn list_all(
+        &self,
+        method: &str,
+        key: &str,
+        known: Option<&Json>,
+    ) -> Result<Pages, Error> {
+        self.operation(method, Stage::Listing, Box::pin(self.read_pages(method, key, known))).await
     }
 
-    async fn read_pages(&self, method: &str, key: &str) -> Result<IndexSet<Json>, Error> {
+    async fn read_pages(
+        &self,
+        method: &str,
+        key: &str,
+        known: Option<&Json>,
+    ) -> Result<Pages, Error> {
         let limits = self.context().settings.limits;
         let max_bytes = limits.max_message_bytes.saturating_mul(MESSAGES_PER_LISTING);
         let beyond = |limit: usize, unit: &str| {
@@ -98,13 +138,17 @@ impl Session {
                 match self.send(Request::with_params(method, params.collect()), false).await {
                     Ok(result) => result,
                     Err(error) if self.means_no_more(&error, method, cursor.as_ref()) => {
-                        return Ok(items);
+                        return Ok(Pages { items, only_page: None });
                     }
                     Err(error) => {
                         patience.wait_out(error).await?;
                         continue;
                     }
                 };
+            let is_first = cursor.is_none();
+            if is_first && known == Some(&result) {
+                return Ok(Pages { items, only_page: Some(result) });
+            }
             let malformed = || Error::protocol(format!("the result has no list of {key}"));
             let (listed, next) = page(&result, key).ok_or_else(malformed)?;
             items.extend(listed);
@@ -117,7 +161,7 @@ impl Session {
             }
             cursor = next.filter(|next| cursors.insert(next.clone()));
             if cursor.is_none() {
-                return Ok(items);
+                return Ok(Pages { items, only_page: is_first.then_some(result) });
             }
         }
         beyond(limits.max_pages, "pages")

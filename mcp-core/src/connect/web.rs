@@ -33,14 +33,15 @@ pub(super) struct Pools {
 
 struct Pool {
     guard: Guard,
-    client: OnceLock<Result<reqwest::Client, Error>>,
+    /// For plain HTTP, and for TLS, whose root certificates take milliseconds to load.
+    clients: [OnceLock<Result<reqwest::Client, Error>>; 2],
 }
 
 impl Pools {
     pub fn new(allowed: Arc<[IpNet]>, resolver: Arc<dyn Resolver>, proxy: Option<bool>) -> Self {
         let pool = |reach| Pool {
             guard: Guard { reach, allowed: allowed.clone(), resolver: resolver.clone() },
-            client: OnceLock::new(),
+            clients: Default::default(),
         };
         Self {
             anywhere: pool(Reach::Anywhere),
@@ -114,7 +115,12 @@ impl Web {
             direct.guard.lookup(url.host_str().unwrap_or_default()).await?;
         }
         let pool = if by_proxy { &pools.proxied } else { direct };
-        pool.client.get_or_init(|| build(&pool.guard, by_proxy)).as_ref().map_err(Clone::clone)
+        let may_use_tls = by_proxy || url.scheme() != "http";
+        let client = &pool.clients[usize::from(may_use_tls)];
+        client
+            .get_or_init(|| build(&pool.guard, by_proxy, may_use_tls))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     /// More trust would not help a server that already has it.
@@ -135,12 +141,18 @@ fn literal(url: &Url) -> Option<IpAddr> {
     }
 }
 
-fn build(guard: &Guard, by_proxy: bool) -> Result<reqwest::Client, Error> {
+fn build(guard: &Guard, by_proxy: bool, may_use_tls: bool) -> Result<reqwest::Client, Error> {
     let builder = reqwest::Client::builder()
         .user_agent(concat!("mcp-core/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .pool_idle_timeout(IDLE_TIMEOUT)
         .dns_resolver(guard.clone());
+    // reqwest copies each request in case HTTP/2 refuses it, which it speaks only over TLS.
+    let builder = if may_use_tls {
+        builder
+    } else {
+        builder.tls_certs_only([]).retry(reqwest::retry::never())
+    };
     if by_proxy { builder } else { builder.no_proxy() }
         .build()
         .map_err(|error| Error::new(ErrorKind::Unreachable, error_chain(&error)).at(Stage::Tls))

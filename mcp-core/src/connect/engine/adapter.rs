@@ -75,7 +75,7 @@ impl Adapter {
             tokio::select! {
                 biased;
                 () = outcome.closed() => {}
-                result = send(&link, request, meta, is_modern).instrument(span) => drop(outcome.send(result)),
+                result = send(&link, request, Some(meta), is_modern).instrument(span) => drop(outcome.send(result)),
             }
             link.inbox.intake.push(JsonRpcMessage::response(ServerResult::empty(()), id));
         })

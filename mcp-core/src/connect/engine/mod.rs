@@ -16,6 +16,7 @@ use rmcp::{
     model::{ClientRequest, CustomRequest, ProtocolVersion},
     service::RunningService,
 };
+use serde::{Deserialize, de::IgnoredAny};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Span;
@@ -31,7 +32,6 @@ use super::{
 use crate::{Json, JsonObject, trace};
 
 const PROTOCOL_META: &str = "io.modelcontextprotocol/";
-const VERSION_META: &str = "io.modelcontextprotocol/protocolVersion";
 const LOG_LEVEL_META: &str = "io.modelcontextprotocol/logLevel";
 
 /// A link on which the handshake has succeeded.
@@ -103,9 +103,17 @@ impl Connection {
     /// Like [`exchange`](Self::exchange). Where the caller and the server both speak stateless
     /// HTTP, rmcp has nothing to add, and the request goes straight to the link.
     pub async fn relay(&self, request: Request) -> Result<Json, Error> {
-        let meta: JsonObject = member(&request.params, "_meta").unwrap_or_default();
+        #[derive(Default, Deserialize)]
+        struct Marks {
+            #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
+            version: Option<IgnoredAny>,
+            #[serde(rename = "progressToken")]
+            progress_token: Option<IgnoredAny>,
+        }
+        let marks: Marks = member(&request.params, "_meta").unwrap_or_default();
         let is_stateless = self.server.is_modern() && self.link.is_streamable_http();
-        if is_stateless && meta.contains_key(VERSION_META) {
+        if is_stateless && marks.version.is_some() {
+            let meta = marks.progress_token.and_then(|_| member(&request.params, "_meta"));
             Box::pin(send(&self.link, request, meta, true)).await
         } else {
             self.exchange(request).await
@@ -113,39 +121,45 @@ impl Connection {
     }
 }
 
-/// Completes a request's `_meta` for the server's revision, and sends it.
+/// Completes a request's `_meta` for the server's revision, and sends it. With no `meta`, that of
+/// the request has no progress token, and is taken apart only if something in it must change.
 async fn send(
     link: &Arc<Link>,
     mut request: Request,
-    mut meta: JsonObject,
+    mut meta: Option<JsonObject>,
     is_modern: bool,
 ) -> Result<Json, Error> {
     let settings = &link.inbox.context.settings;
     let id = link.inbox.intake.next_id();
+    let own = || member(&request.params, "_meta").unwrap_or_default();
     if !is_modern {
+        let meta = meta.get_or_insert_with(own);
         meta.retain(|key, _| !key.starts_with(PROTOCOL_META) || key.ends_with("/related-task"));
     } else if let Some(level) = &settings.log_level {
+        let meta = meta.get_or_insert_with(own);
         meta.entry(LOG_LEVEL_META.into()).or_insert_with(|| Json::of(level));
     }
     // Asking for progress makes many servers stream their reply, so we ask only if someone listens.
-    let wants_progress = meta.contains_key("progressToken")
+    let wants_progress = meta.as_ref().is_some_and(|meta| meta.contains_key("progressToken"))
         || request.method == "tools/call"
             && request.sink.is_none()
             && settings.on_notification.is_some();
     let route = Route {
         sink: request.sink.take(),
         progress_token: wants_progress
-            .then(|| meta.insert("progressToken".into(), Json::of(&id)))
+            .then(|| meta.get_or_insert_with(own).insert("progressToken".into(), Json::of(&id)))
             .flatten(),
         is_subscription: request.method == "subscriptions/listen",
     };
     let span = Span::current();
-    span.record("jsonrpc.request.id", tracing::field::display(id));
-    trace::write_meta(&span, &mut meta);
-    if meta.is_empty() {
-        request.params.shift_remove("_meta");
-    } else {
-        request.params.insert("_meta".into(), Json::of(&meta));
+    if !span.is_disabled() {
+        span.record("jsonrpc.request.id", tracing::field::display(id));
+        trace::write_meta(&span, meta.get_or_insert_with(own));
+    }
+    match meta {
+        Some(meta) if meta.is_empty() => drop(request.params.shift_remove("_meta")),
+        Some(meta) => drop(request.params.insert("_meta".into(), Json::of(&meta))),
+        None => {}
     }
     link.round_trip(id, &request, route, is_modern).await
 }

@@ -113,3 +113,23 @@ async fn marked_arguments_are_repeated_in_headers_and_bad_marks_skip_the_tool() 
         assert_eq!(server.calls().last().unwrap().header("mcp-param-region"), Some(header));
     }
 }
+
+#[tokio::test]
+async fn listing_again_always_asks_and_shows_what_the_server_has_now() {
+    for page_size in [100, 1] {
+        let server = FakeServer::new().tools(["a", "b"].map(FakeTool::echo)).page_size(page_size);
+        let session = connect(&server, Way::Pipe).await;
+        let first = session.list_tools().await.unwrap();
+        let asked = server.requests("tools/list").len();
+        assert_eq!(session.list_tools_again(&first).await.unwrap(), first);
+        assert_eq!(server.requests("tools/list").len(), asked * 2);
+
+        server.set_tool(FakeTool::echo("b").description("changed"));
+        let second = session.list_tools_again(&first).await.unwrap();
+        assert_eq!(second.tools[1].description(), Some("changed"));
+
+        let strict = session_to(target(&server, Way::Pipe)).limits(limits(|it| it.max_tools = 1));
+        let refused = strict.connect().await.unwrap().list_tools_again(&second).await;
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::TooLarge);
+    }
+}

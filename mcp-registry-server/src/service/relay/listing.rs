@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use mcp_core::Tool;
+use mcp_core::{Tool, connect::ToolList};
 use parking_lot::Mutex;
 
 use super::{Fault, upstream::Upstream};
@@ -38,6 +38,7 @@ struct State {
     latest: Option<(Instant, Arc<Listing>)>,
     failure: Option<(Instant, Fault)>,
     outdated: Option<Instant>,
+    last_read: Arc<ToolList>,
 }
 
 impl Listings {
@@ -107,10 +108,14 @@ impl Registry {
             return outcome;
         }
         let asked = Instant::now();
-        let listed = upstream.session.list_tools().await.map_err(|error| Fault::of(server, error));
+        let last_read = listings.state.lock().last_read.clone();
+        let listed = upstream.session.list_tools_again(&last_read).await;
+        let listed = listed.map_err(|error| Fault::of(server, error));
         let listed = listed
             .inspect_err(|fault| listings.state.lock().failure = Some((asked, fault.clone())));
-        let tools = listed?.tools;
+        let listed = Arc::new(listed?);
+        let tools = listed.tools.clone();
+        listings.state.lock().last_read = listed;
         let earlier = listings.latest();
         let is_news = earlier.as_ref().is_none_or(|earlier| earlier.tools != tools);
         if upstream.person.is_none()
