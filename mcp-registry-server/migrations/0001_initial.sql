@@ -1,4 +1,4 @@
--- Written for PostgreSQL; the store swaps BYTEA for BLOB on SQLite.
+-- The store swaps BYTEA for BLOB on SQLite, and drops what only SQLite knows on PostgreSQL.
 -- Times are milliseconds since 1970, and flags are 0 or 1.
 
 -- One row. Every write locks it first, so writes are ordered across replicas.
@@ -61,8 +61,11 @@ CREATE TABLE servers (
     connected BIGINT NOT NULL,
     tool_count BIGINT,
     sealed BYTEA NOT NULL,
+    -- How the merged names of its tools begin.
+    stem TEXT NOT NULL,
     UNIQUE (project_id, sort_key)
 );
+CREATE INDEX servers_by_stem ON servers (stem, project_id);
 
 -- The former names of servers that took callers' own headers.
 CREATE TABLE vacated_names (
@@ -109,7 +112,7 @@ CREATE TABLE calls (
     outcome TEXT NOT NULL,
     microseconds BIGINT NOT NULL,
     PRIMARY KEY (project_id, number)
-);
+) WITHOUT ROWID;
 
 -- Only those of the gateway's older clients that set a log level or subscribed to a resource.
 CREATE TABLE client_sessions (

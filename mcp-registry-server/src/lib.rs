@@ -63,13 +63,13 @@ pub use service::{Change, ConnectFailure, Principal, Registry, Server};
 /// Call [`Registry::shut_down`] once the application has stopped serving.
 pub fn router(registry: &Registry) -> Router {
     let on_panic = |_| Error::Internal("a handler panicked".into()).into_response();
+    let observe = middleware::from_fn_with_state(registry.clone(), observe::request);
     api::routes()
         .merge(gateway::routes())
         .merge(console::routes(registry))
         .fallback(async || Error::NotFound("route"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)
-        .layer(CatchPanicLayer::custom(on_panic))
-        .layer(middleware::from_fn_with_state(registry.clone(), observe::request))
+        .layer((observe, CatchPanicLayer::custom(on_panic)))
         .with_state(registry.clone())
 }
 

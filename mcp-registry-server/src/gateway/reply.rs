@@ -146,7 +146,11 @@ impl Needs {
             ttl_ms: Option<IgnoredAny>,
             cache_scope: Option<IgnoredAny>,
         }
-        let is_checked = self != Self::Nothing && result.is_object();
+        // Servers mostly write it first or last, which spares a large result a second reading.
+        let is_marked = result.as_str().starts_with(r#"{"resultType":""#)
+            || result.as_str().ends_with(r#","resultType":"complete"}"#);
+        let is_checked = result.is_object()
+            && (self == Self::CacheHints || self == Self::ResultType && !is_marked);
         let present = is_checked.then(|| result.parse::<Present>().ok()).flatten();
         let members = present.map(|it| {
             let has_hints =

@@ -1,32 +1,28 @@
 //! The call log. No replica holds it in memory, so its writes take no turn with the others'.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
 use mcp_core::registry::{CallQuery, LoggedCall};
-use sqlx::{AnyConnection, Row, any::AnyRow};
+use sqlx::{AnyConnection, AssertSqlSafe, Row, any::AnyRow};
 
-use super::{Store, below, damaged};
+use super::{Database, Store, below, damaged};
 use crate::{
     Error,
     service::{CallRecord, rfc3339},
 };
 
-const COLUMNS: usize = 8;
+/// The rows of each statement. A few sizes keep them prepared.
+const BATCHES: [usize; 4] = [128, 24, 5, 1];
 
-/// Statements by their number of rows. A few sizes keep them prepared, and SQLite looks parameters
-/// up in time that grows with their number.
-static INSERTS: LazyLock<[(usize, String); 3]> = LazyLock::new(|| {
-    [32, 6, 1].map(|rows| {
-        let row = |index: usize| {
-            let values = (0..COLUMNS).map(|column| format!(", ${}", 3 + index * COLUMNS + column));
-            format!("($1, $2 + {index}{})", values.collect::<String>())
-        };
-        let values = (0..rows).map(row).collect::<Vec<_>>().join(", ");
-        let columns = "project_id, number, started_at, key_id, key_name, server_id, server_name, \
-            tool, outcome, microseconds";
-        (rows, format!("INSERT INTO calls ({columns}) VALUES {values}"))
-    })
-});
+fn insert_statement(rows: usize) -> String {
+    let rows = Vec::from_iter((0..rows).map(|row| format!("({row}, ?, ?, ?, ?, ?, ?, ?, ?)")));
+    format!(
+        "INSERT INTO calls (project_id, number, started_at, key_id, key_name, server_id, \
+         server_name, tool, outcome, microseconds) SELECT ?, ? + column1, column2, column3, \
+         column4, column5, column6, column7, column8, column9 FROM (VALUES {}) AS batch",
+        rows.join(", ")
+    )
+}
 
 impl Store {
     /// Appends all or none, and keeps the last `kept` calls of each project.
@@ -49,7 +45,7 @@ impl Store {
             let Some::<i64>(last) = count.fetch_optional(&mut *transaction).await? else {
                 continue;
             };
-            insert(&mut transaction, project_id, last, &calls).await?;
+            insert(&self.database, &mut transaction, project_id, last, &calls).await?;
             let trim = sqlx::query("DELETE FROM calls WHERE project_id = $1 AND number <= $2");
             trim.bind(project_id).bind(last - kept).execute(&mut *transaction).await?;
         }
@@ -104,15 +100,19 @@ impl Store {
 }
 
 async fn insert(
+    database: &Database,
     connection: &mut AnyConnection,
     project_id: &str,
     last: i64,
     mut calls: &[&CallRecord],
 ) -> Result<(), Error> {
-    for (rows, statement) in &*INSERTS {
-        while let Some((batch, rest)) = calls.split_at_checked(*rows) {
+    for rows in BATCHES {
+        let statement =
+            LazyCell::new(|| Arc::<str>::from(database.with_parameters(insert_statement(rows))));
+        while let Some((batch, rest)) = calls.split_at_checked(rows) {
             let first = last + 1 - calls.len() as i64;
-            let mut query = sqlx::query(statement.as_str()).bind(project_id).bind(first);
+            let mut query =
+                sqlx::query(AssertSqlSafe(Arc::clone(&statement))).bind(project_id).bind(first);
             for call in batch {
                 let server = call.server.as_deref();
                 query = (query.bind(call.started_at))

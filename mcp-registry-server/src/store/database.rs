@@ -139,8 +139,22 @@ impl Database {
     }
 
     pub(super) fn in_dialect(&self, migration: &'static str) -> AssertSqlSafe<String> {
-        let bytes = if self.file.is_some() { "BLOB" } else { "BYTEA" };
-        AssertSqlSafe(migration.replace("BYTEA", bytes))
+        AssertSqlSafe(match self.file {
+            Some(_) => migration.replace("BYTEA", "BLOB"),
+            None => migration.replace(" WITHOUT ROWID", ""),
+        })
+    }
+
+    /// Numbers each `?` for PostgreSQL. SQLite takes numbers too, but binds them in quadratic time.
+    pub(super) fn with_parameters(&self, statement: String) -> String {
+        if self.file.is_some() {
+            return statement;
+        }
+        let number = |(index, part): (usize, &str)| match index {
+            0 => part.to_owned(),
+            _ => format!("${index}{part}"),
+        };
+        statement.split('?').enumerate().map(number).collect()
     }
 
     pub(crate) async fn back_up(self, to: &Path) -> Result<(), OpenError> {

@@ -67,6 +67,23 @@ impl Store {
         Ok(sqlx::query_scalar(query).bind(project_id).fetch_all(&self.database.readers).await?)
     }
 
+    /// Those whose merged names begin with one of `stems`, in a steady order.
+    pub(crate) async fn server_ids_with_stems(
+        &self,
+        project_id: &str,
+        stems: &[&str],
+    ) -> Result<Vec<String>, Error> {
+        // With no stem the list is `NULL` alone, which matches nothing.
+        let list: String = (0..stems.len()).map(|index| format!(", ${}", index + 2)).collect();
+        let query =
+            format!("SELECT id FROM servers WHERE project_id = $1 AND stem IN (NULL{list})");
+        let query = sqlx::query_scalar(sqlx::AssertSqlSafe(query)).bind(project_id);
+        let query = stems.iter().fold(query, |query, stem| query.bind(*stem));
+        let mut ids: Vec<String> = query.fetch_all(&self.database.readers).await?;
+        ids.sort();
+        Ok(ids)
+    }
+
     /// Some rows of the selection, ordered by name, and the number of all of its rows.
     pub(crate) async fn server_page(
         &self,
@@ -160,14 +177,14 @@ impl Write<'_> {
     pub(crate) async fn insert_server(&mut self, server: &Server) -> Result<(), Error> {
         self.add_to_server_count(&server.project_id, 1).await?;
         let query = "INSERT INTO servers (id, project_id, sort_key, search_text, revision, \
-            connected, sealed) VALUES ($1, $2, $3, $4, $5, $6, $7)";
+            connected, sealed, stem) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
         self.put_server(query, server).await
     }
 
     /// Writes all but the tools.
     pub(crate) async fn update_server(&mut self, server: &Server) -> Result<(), Error> {
         let query = "UPDATE servers SET sort_key = $3, search_text = $4, revision = $5, \
-            connected = $6, sealed = $7 WHERE id = $1 AND project_id = $2";
+            connected = $6, sealed = $7, stem = $8 WHERE id = $1 AND project_id = $2";
         self.put_server(query, server).await
     }
 
@@ -181,6 +198,7 @@ impl Write<'_> {
             .bind(server.revision.cast_signed())
             .bind(i64::from(server.connected))
             .bind(self.store.seal(server))
+            .bind(server.stem())
             .execute(&mut *self.transaction)
             .await
             .map_err(name_taken("MCP server in this project"))?;

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::{Change, Error, Principal, Registry, Server};
 
 /// How much of a long name is left before its hash.
-const STEM_CHARS: usize = 55;
+pub(super) const STEM_CHARS: usize = 55;
 
 /// A tool under its merged name.
 pub(super) struct Entry {
@@ -75,7 +75,15 @@ pub(super) fn plain_name(server: &Server, tool: &Tool) -> String {
     names::portable(&format!("{}_{}", names::prefix_from(&server.settings.name), tool.name()))
 }
 
-/// A project's servers, and the stored tools of theirs that the gateway serves.
+impl Server {
+    /// How the merged names of its tools begin.
+    pub(crate) fn stem(&self) -> String {
+        let prefix = names::prefix_from(&self.settings.name) + "_";
+        format!("{prefix:.STEM_CHARS$}")
+    }
+}
+
+/// A project's servers, or some of them, and the stored tools of theirs that the gateway serves.
 pub(super) struct Directory {
     pub servers: Arc<[Arc<Server>]>,
     pub names: Names,
@@ -86,17 +94,13 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    fn new(servers: Arc<[Arc<Server>]>) -> Self {
+    pub fn new(servers: Arc<[Arc<Server>]>) -> Self {
         let tools = servers.iter().flat_map(|it| it.shared_tools().map(move |tool| (it, tool)));
-        let stem = |server: &Arc<Server>| {
-            let prefix = names::prefix_from(&server.settings.name) + "_";
-            format!("{prefix:.STEM_CHARS$}")
-        };
         let is_personal =
             |it: &&Arc<Server>| !it.settings.user_headers.is_empty() && !it.settings.disabled;
         Self {
             names: Names::of(tools),
-            stems: servers.iter().map(stem).collect(),
+            stems: servers.iter().map(|server| server.stem()).collect(),
             personal: servers.iter().filter(is_personal).cloned().collect(),
             servers,
         }

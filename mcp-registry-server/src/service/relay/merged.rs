@@ -95,7 +95,11 @@ impl Registry {
     }
 
     pub(super) async fn route(&self, caller: &Caller, name: &str) -> Result<Route, Fault> {
-        let directory = self.directory(&caller.who).await?;
+        // Any server of the project could have a claim to a caller's own header.
+        let directory = match caller.user_headers.is_empty() {
+            true => self.vicinity(&caller.who, name).await?,
+            false => Box::pin(self.directory(&caller.who)).await?,
+        };
         match directory.names.entries.get(name).filter(|_| caller.user_headers.is_empty()) {
             Some(Entry { server, tool, .. }) => Ok(Route {
                 server: server.clone(),

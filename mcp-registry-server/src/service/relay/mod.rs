@@ -17,6 +17,7 @@ mod pool;
 mod requests;
 mod surveys;
 mod upstream;
+mod vicinity;
 
 use std::{sync::Arc, time::Duration};
 
@@ -41,6 +42,7 @@ pub(super) struct Relay {
     load: Arc<load::Load>,
     pool: Arc<pool::Pool>,
     directories: directory::Directories,
+    vicinities: vicinity::Vicinities,
     surveys: surveys::Surveys,
     client_sessions: client_sessions::ClientSessions,
     /// Cancelled once requests have had their time to finish. It ends every upstream.
@@ -55,6 +57,7 @@ impl Relay {
             load: Arc::default(),
             pool: Arc::default(),
             directories: Default::default(),
+            vicinities: Default::default(),
             surveys: surveys::Surveys::new(config),
             client_sessions: Default::default(),
             _halt_on_drop: halted.clone().drop_guard(),

@@ -119,3 +119,22 @@ async fn a_very_long_list_comes_in_pages() {
     let last = client.send("tools/list", json!({"cursor": cursor})).await.result();
     assert_eq!((&last["tools"][0]["name"], last.get("nextCursor")), (&json!("s_c"), None));
 }
+
+#[tokio::test]
+async fn a_call_finds_its_server_under_any_name_and_after_a_rename() {
+    let (_storage, registry) = start(|_| {}).await;
+    let (server, client) = (serving(&["read_file"]), registry.modern("/mcp"));
+    let path = registry.add("first", &server, json!({})).await;
+    let mut earlier = "first_read_file".to_owned();
+    assert_eq!(client.call(&earlier).await.said(), "read_file");
+    let long = [53, 54, 55, 200].map(|length| "n".repeat(length));
+    for name in ["a_b_", "7 up", "日本語"].map(String::from).into_iter().chain(long) {
+        registry.put(&path, json!({"name": name})).await.data();
+        client.call(&earlier).await.refuses(-32602, "unknown tool");
+        earlier = client.tools().await.remove(0);
+        assert_eq!(client.call(&earlier).await.said(), "read_file", "{name}");
+    }
+    for name in ["", "_", "no\0such_tool", "é_tool"] {
+        registry.legacy("/mcp").await.call(name).await.refuses(-32602, "unknown tool");
+    }
+}
