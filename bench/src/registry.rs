@@ -85,6 +85,16 @@ impl Registry {
         text(&self.post(&format!("projects/{project}/api-keys"), &key)?["value"])
     }
 
+    /// The cookie of a browser that is signed in to the console.
+    pub fn sign_in(&self) -> Result<String> {
+        let request = load::client()?.post(format!("{}/sign-in", self.url));
+        let request =
+            request.header("sec-fetch-site", "same-origin").form(&[("key", OPERATOR_KEY)]);
+        let response = load::block_on(async { request.send().await })?;
+        let cookie = response.headers().get("set-cookie").context("cannot sign in")?.to_str()?;
+        Ok(cookie.split(';').next().unwrap_or_default().into())
+    }
+
     /// Asks for one full page again and again.
     pub fn list(&self, page: usize, connections: usize, length: Duration) -> Result<Vec<Duration>> {
         #[derive(Deserialize)]

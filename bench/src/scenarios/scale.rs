@@ -1,6 +1,11 @@
 //! One registry that grows by imports, timed at each size. PostgreSQL's own CPU is not counted.
 
-use std::{io::Write, ops::Range, time::Duration};
+use std::{
+    io::Write,
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use reqwest::Method;
@@ -20,12 +25,14 @@ use crate::{
     upstream::Shape,
 };
 
-const SECONDS: f64 = 0.2;
+const SECONDS: f64 = 0.15;
+const CONSOLE_PAGE_SIZE: usize = 50;
 
 pub fn grow(bench: &Bench, database: Option<&str>) -> Result<()> {
     let registry = Registry::new(database)?;
     registry.add("echo", &[&bench.upstream.stateless(20)])?;
     let key = registry.caller_key(Value::Null)?;
+    let cookie = registry.sign_in()?;
     for added in [1..100, 100..10_000, 10_000..100_000] {
         let count = added.end;
         import(bench, &registry, added)?;
@@ -52,6 +59,21 @@ pub fn grow(bench: &Bench, database: Option<&str>) -> Result<()> {
             calling(OURS, &registry.process, client, MERGED_TOOL, Shape::default()),
         )?;
 
+        // A write empties what the registry holds in memory. These two include that write.
+        let client = McpClient::new(&format!("{}/mcp", registry.url), &key, 1)?;
+        let call = || client.call(MERGED_TOOL, Shape::default(), Duration::ZERO);
+        let list = || registry.list(last_page, 1, Duration::ZERO);
+        let reads: [(_, &dyn Fn() -> _); 2] = [("gateway call", &call), ("last page", &list)];
+        for (what, read) in reads {
+            let both = || update(&registry, &path, Duration::ZERO).and_then(|_| read()).map(drop);
+            case(&format!("update, then {what}"), Contender::repeating(meter, both))?;
+        }
+
+        let last = format!("?page={}", count / CONSOLE_PAGE_SIZE);
+        for (what, query) in [("first page", ""), ("last page", &last), ("search", "?q=server99")] {
+            let show = |length| console_list(&registry, &cookie, query, length);
+            case(&format!("console, {what}"), Contender::new(OURS, meter, show))?;
+        }
         let mut command = registry.command(&["get", &name])?;
         let run = || run_expecting(&mut command, &id).map(drop);
         case("`mcp-registry get`", Contender::repeating(Meter::Commands, run))?;
@@ -95,11 +117,27 @@ fn get(registry: &Registry, path: &str, name: &str, length: Duration) -> Result<
 }
 
 fn update(registry: &Registry, path: &str, length: Duration) -> Result<Vec<Duration>> {
-    load::run(1, length, async |client, _, serial| {
-        let change = json!({"description": format!("change {serial}")});
+    static CHANGES: AtomicU64 = AtomicU64::new(0);
+    load::run(1, length, async |client, _, _| {
+        let change = json!({"description": format!("change {}", CHANGES.fetch_add(1, Relaxed))});
         let request = registry.request(client, Method::PUT, path).json(&change);
         let reply: Value = load::send(request).await?.json().await?;
         ensure!(reply["data"]["description"] == change["description"], "not changed: {reply}");
+        Ok(())
+    })
+}
+
+fn console_list(
+    registry: &Registry,
+    cookie: &str,
+    query: &str,
+    length: Duration,
+) -> Result<Vec<Duration>> {
+    load::run(1, length, async |client, _, _| {
+        let request =
+            client.get(format!("{}/servers{query}", registry.url)).header("cookie", cookie);
+        let page = load::send(request).await?.text().await?;
+        ensure!(page.contains("server99") || page.contains("server10"), "no server is on the page");
         Ok(())
     })
 }
