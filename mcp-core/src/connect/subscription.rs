@@ -141,7 +141,9 @@ async fn listen(connection: Arc<Connection>, interests: Interests) -> Result<Sub
     let owned = connection.clone();
     let listening = async move {
         let ended = owned.link.ended();
-        match ended.run_until_cancelled(owned.exchange(request)).await {
+        // Closing waits for open requests, so this one must end before the link can.
+        let exchange = owned.link.inbox.context.closed.run_until_cancelled(owned.exchange(request));
+        match ended.run_until_cancelled(exchange).await.flatten() {
             // A server with nothing to report need not know the method.
             Some(Err(error))
                 if error.rpc().is_some_and(|it| it.code == RpcError::METHOD_NOT_FOUND) =>

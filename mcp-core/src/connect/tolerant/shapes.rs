@@ -3,7 +3,7 @@
 use http::StatusCode;
 use url::{Host, Url};
 
-use crate::{Json, JsonObject, connect::RpcError, http_url::is_loopback};
+use crate::{Json, JsonObject, connect::RpcError};
 
 /// The items under `key` of one page of a listing, and the cursor of the next page.
 ///
@@ -123,17 +123,12 @@ pub fn is_clients_method(method: &str) -> bool {
 }
 
 /// Whether `named` is how the server that we reach at `own` sees itself: without the TLS that its
-/// proxy adds, at the address that it listens on, or by the other name of loopback.
+/// proxy adds, or at the wildcard address that it listens on.
 pub fn is_own_address(named: &Url, own: &Url) -> bool {
-    let is_localhost = |url: &Url| url.host_str() == Some("localhost");
     let is_same_host = match named.host() {
         Some(Host::Ipv4(address)) if address.is_unspecified() => true,
         Some(Host::Ipv6(address)) if address.is_unspecified() => true,
-        host => {
-            host == own.host()
-                || is_localhost(named) && is_loopback(own)
-                || is_localhost(own) && is_loopback(named)
-        }
+        host => host == own.host(),
     };
     is_same_host && named.port() == own.port() && [own.scheme(), "http"].contains(&named.scheme())
 }
@@ -152,7 +147,7 @@ mod tests {
         for (named, own, is_own) in [
             ("http://mcp.test/mcp/", "https://mcp.test/mcp", true),
             ("http://0.0.0.0:3001/m", "http://mcp.test:3001/sse", true),
-            ("http://127.0.0.1:80/m", "http://localhost/sse", true),
+            ("http://127.0.0.1:80/m", "http://localhost/sse", false),
             ("https://mcp.test/mcp", "http://mcp.test/mcp", false),
             ("http://mcp.test:81/mcp", "https://mcp.test/mcp", false),
             ("http://localhost/m", "http://mcp.test/sse", false),

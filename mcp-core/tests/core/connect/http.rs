@@ -49,14 +49,19 @@ async fn an_announced_endpoint_is_resolved_as_a_url_reference() {
 }
 
 #[tokio::test]
-async fn an_endpoint_under_another_name_for_the_server_is_reached_by_ours() {
-    for name in ["localhost", "0.0.0.0"] {
-        let server = echo_server(Era::Legacy);
-        let own = server.origin();
-        server.set_faults([Fault::SseEndpoint(own.replace("127.0.0.1", name) + "/messages")]);
-        call(&connect(&server, Way::Sse).await, "echo", "{}").await.unwrap();
-        assert_eq!(server.calls()[0].header("host"), own.strip_prefix("http://"));
-    }
+async fn an_endpoint_at_the_wildcard_address_is_ours_but_another_host_name_is_not() {
+    let server = echo_server(Era::Legacy);
+    let own = server.origin();
+    let announce = |name| {
+        server.set_faults([Fault::SseEndpoint(own.replace("127.0.0.1", name) + "/messages")])
+    };
+    announce("0.0.0.0");
+    call(&connect(&server, Way::Sse).await, "echo", "{}").await.unwrap();
+    assert_eq!(server.calls()[0].header("host"), own.strip_prefix("http://"));
+
+    announce("localhost");
+    let error = session_to(target(&server, Way::Sse)).connect().await.unwrap_err();
+    assert_mentions(&error, &["another origin", "localhost"]);
 }
 
 #[tokio::test]
