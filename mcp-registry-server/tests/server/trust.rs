@@ -145,7 +145,12 @@ async fn callers_headers_follow_a_name_to_another_server_only_once_it_is_trusted
     editor.put(&moved_aside, json!({"name": "aside"})).await.data();
     editor.put(&renamed, json!({"name": "chat"})).await.data();
 
-    for path in [&recreated, &renamed] {
+    let exported = operator.create(personal("wiki", &old.url())).await;
+    let named_by_id =
+        editor.create(personal(exported.rsplit('/').next().unwrap(), &new.url())).await;
+    editor.delete(&exported).await.data();
+
+    for path in [&recreated, &renamed, &named_by_id] {
         check(&editor, path, Some("trust")).await;
     }
     assert_eq!(new.connections(), 0);
