@@ -95,7 +95,7 @@ async fn the_first_start_shows_a_key_once_and_saves_it_as_the_login() {
     }
     first.stop().await;
 
-    let second = Running::start(&mut command(&storage)).await;
+    let second = Running::start(command(&storage).env("MCP_REGISTRY_ALLOW_NETWORK", "")).await;
     assert!(!second.welcome.contains("mcpr_"));
     let login = saved_login(&storage).unwrap();
     assert_eq!((&login.url, &login.api_key), (&second.api.url, &key));
@@ -112,6 +112,10 @@ async fn another_registry_never_destroys_a_saved_key() {
     let second = Running::start(&mut command(&storage)).await;
     let moved = second.welcome.lines().find_map(|l| l.strip_prefix("The earlier login is now "));
     assert_eq!(Login::load(moved.unwrap().as_ref()).unwrap(), Some(login));
+
+    storage.config.data_dir = storage.directory().join("data");
+    let first_again = Running::start(&mut command(&storage)).await;
+    assert!(first_again.welcome.contains("No login is saved for it"));
 }
 
 async fn a_lost_operator_key_can_be_replaced(mut storage: Storage) {

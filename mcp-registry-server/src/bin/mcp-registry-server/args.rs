@@ -1,7 +1,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
-use clap::{Parser, Subcommand, builder::RangedU64ValueParser};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, builder::RangedU64ValueParser};
 use ipnet::IpNet;
 use mcp_core::{HttpUrl, Secret, registry::DEFAULT_ADDRESS};
 use mcp_registry_server::{Config, EncryptionKey};
@@ -151,6 +151,17 @@ struct Limits {
 }
 
 impl Args {
+    /// Container files pass an unset variable on as an empty one. One that says where the data is
+    /// stays an error, since the default would put the data somewhere else.
+    pub fn read() -> Self {
+        let command = Self::command().mut_args(|arg| {
+            let is_empty = arg.get_env().and_then(std::env::var_os).is_some_and(|it| it.is_empty());
+            let places_data = matches!(arg.get_id().as_str(), "data_dir" | "database_url");
+            if is_empty && !places_data { arg.env(None) } else { arg }
+        });
+        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    }
+
     pub fn config(&self) -> anyhow::Result<Config> {
         let platform = || Some(directories::BaseDirs::new()?.data_local_dir().join("mcp-registry"));
         let data_dir = self.data_dir.clone().or_else(platform);

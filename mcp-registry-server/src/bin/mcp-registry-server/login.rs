@@ -39,16 +39,29 @@ pub async fn saved_for(registry: &Registry) -> Option<Login> {
     registry.authenticate(login.api_key.expose(), None).await.ok().map(|_| login)
 }
 
-/// Keeps a saved login working when its registry starts on another port.
-pub async fn follow(registry: &Registry, url: String) {
-    let (Some(path), Some(login)) = (Login::path(), saved_for(registry).await) else { return };
+/// Keeps a saved login working when its registry starts on another port. The result says what
+/// `mcp-registry` needs or will now do, unless that is as before.
+pub async fn follow(registry: &Registry, url: String) -> String {
+    let (Some(path), Some(login)) = (Login::path(), saved_for(registry).await) else {
+        let if_lost = match registry.config().operator_key {
+            Some(_) => "",
+            None => {
+                "If the operator key is lost, `mcp-registry-server replace-operator-key` makes another.\n"
+            }
+        };
+        return format!(
+            "No login is saved for it, so `mcp-registry` needs MCP_REGISTRY_URL={url} and a key \
+             in MCP_REGISTRY_API_KEY.\n{if_lost}\n"
+        );
+    };
     // Any other URL was put there by hand, and may lead through a proxy.
     let is_ours =
         login.url.strip_prefix("http://").is_some_and(|a| a.parse::<SocketAddr>().is_ok());
-    if login.url != url
-        && is_ours
-        && let Err(error) = (Login { url, ..login }).save(&path)
-    {
-        tracing::warn!(%error, "cannot put the new address in the saved login");
+    if login.url == url || !is_ours {
+        return String::new();
+    }
+    match (Login { url, api_key: login.api_key }).save(&path) {
+        Ok(()) => format!("`mcp-registry` now uses this address in place of {}\n\n", login.url),
+        Err(error) => format!("The saved login cannot be given this address ({error}).\n\n"),
     }
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::Context;
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use mcp_core::telemetry::{self, Level, Telemetry};
 use mcp_registry_server::{Listening, Registry, maintenance};
 
@@ -21,7 +21,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::read();
     let telemetry = telemetry::start("mcp-registry-server", Level::INFO, args.log_format);
     match run(&args, &telemetry).await {
         Ok(()) => ExitCode::SUCCESS,
@@ -93,16 +93,15 @@ async fn serve(args: &Args, telemetry: &Telemetry) -> anyhow::Result<()> {
     config.gateway.records_content = telemetry.records_content();
     let registry = Registry::open(config).await?;
     let listening = Listening::start(registry.clone(), &args.listen).await.with_context(|| {
-        format!("cannot listen on {}; choose another address with --listen", args.listen)
+        format!("cannot listen on {}; choose another address with --listen HOST:PORT", args.listen)
     })?;
     let url = listening.url();
 
     // Only now, so that a key is never made by a start that then fails.
-    let mut key_report = String::new();
-    match registry.first_operator_key().await? {
-        Some(key) => key_report = login::hand_over(key, url.clone()) + "\n",
+    let key_report = match registry.first_operator_key().await? {
+        Some(key) => login::hand_over(key, url.clone()) + "\n",
         None => login::follow(&registry, url.clone()).await,
-    }
+    };
     let welcome = format!(
         "MCP registry is ready at {url}\n\n{key_report}\
          Open that address for the console, or register a server from the command line:\n\n    \
