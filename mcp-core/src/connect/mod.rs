@@ -64,6 +64,7 @@ pub use oauth::sign_in::{
 pub use questions::Question;
 pub use request::{Notification, Request};
 pub use rmcp;
+pub use rounds::Interim;
 pub use server_info::ServerInfo;
 pub use session::Session;
 pub use subscription::{Interests, Subscription};

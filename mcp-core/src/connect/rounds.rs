@@ -23,8 +23,9 @@ impl Session {
         }
         for round in 1..=MAX_ROUNDS {
             let result = self.send(request.clone(), false).await?;
-            let Some(mut interim) = interim(&result) else { return Ok(result) };
-            if member(&interim, "resultType") == Some("task") {
+            let Some(kind) = Interim::of(&result) else { return Ok(result) };
+            let mut interim = result.to_object().unwrap_or_default();
+            if kind == Interim::Task {
                 return Box::pin(self.await_task(interim)).await;
             }
             let questions: JsonObject = member(&interim, "inputRequests").unwrap_or_default();
@@ -106,14 +107,30 @@ impl Session {
     }
 }
 
-/// The members of a result that is not the final one.
-fn interim(result: &Json) -> Option<JsonObject> {
-    // Spares nearly every result a parse.
-    let has =
-        |word: &str| memchr::memmem::find(result.as_str().as_bytes(), word.as_bytes()).is_some();
-    let members =
-        (has("\"input_required\"") || has("\"taskId\"")).then(|| result.to_object())??;
-    matches!(member(&members, "resultType"), Some("input_required" | "task")).then_some(members)
+/// The kinds of result that are not a request's final one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Interim {
+    /// The server asks the client something, or wants the request again.
+    InputRequired,
+    /// The server has started a task.
+    Task,
+}
+
+impl Interim {
+    /// The kind of `result`, or `None` if it is final.
+    pub fn of(result: &Json) -> Option<Self> {
+        // Spares nearly every result a parse.
+        let has = |word: &str| {
+            memchr::memmem::find(result.as_str().as_bytes(), word.as_bytes()).is_some()
+        };
+        let members =
+            (has("\"input_required\"") || has("\"taskId\"")).then(|| result.to_object())??;
+        match member(&members, "resultType")? {
+            "input_required" => Some(Self::InputRequired),
+            "task" => Some(Self::Task),
+            _ => None,
+        }
+    }
 }
 
 fn requires_task(tool: &Tool) -> bool {

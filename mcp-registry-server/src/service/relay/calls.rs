@@ -4,11 +4,10 @@ use std::{sync::Arc, time::Instant};
 
 use mcp_core::{
     Headers, Json, JsonObject, Tool, ToolResult,
-    connect::{RpcError, mirrored},
+    connect::{Interim, RpcError, mirrored},
     registry::{CallOutcome, InvalidInput, ToolCall, ToolCallReport},
     trace,
 };
-use serde::Deserialize;
 
 use super::{
     Ask, Caller, Fault, Scope,
@@ -187,20 +186,10 @@ impl Registry {
 }
 
 fn outcome_of(result: &Json) -> CallOutcome {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Marks<'a> {
-        result_type: Option<&'a str>,
-    }
-    // Searching spares nearly every result a parse.
-    let mentions = |word: &str| memchr::memmem::find(result.as_str().as_bytes(), word.as_bytes());
-    let is_interim = mentions("\"input_required\"").or_else(|| mentions("\"taskId\"")).is_some();
-    match is_interim.then(|| result.parse::<Marks>().ok()?.result_type).flatten() {
-        Some("input_required") => CallOutcome::InputRequired,
-        Some("task") => CallOutcome::Task,
-        _ if mentions("\"isError\"").is_some() && ToolResult::reports_error(result) => {
-            CallOutcome::ToolError
-        }
-        _ => CallOutcome::Ok,
+    match Interim::of(result) {
+        Some(Interim::InputRequired) => CallOutcome::InputRequired,
+        Some(Interim::Task) => CallOutcome::Task,
+        None if ToolResult::reports_error(result) => CallOutcome::ToolError,
+        None => CallOutcome::Ok,
     }
 }

@@ -107,3 +107,13 @@ async fn the_log_is_paged_and_bounded(mut storage: Storage) {
     storage.execute("UPDATE calls SET started_at = 0 WHERE number < 141").await;
     assert_eq!(registry.logged().await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_failure_in_pythons_spelling_is_logged_as_one() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let server = serving(&[]).tool(FakeTool::raw_result("t", r#"{"content":[],"is_error":true}"#));
+    registry.add("s", &server, json!({})).await;
+    registry.post("/v2/mcp-servers/s/call-tool", json!({"name": "t"})).await.data();
+    assert_eq!(registry.get("/v2/calls").await.data()["calls"][0]["outcome"], "tool_error");
+}
