@@ -53,6 +53,8 @@ pub struct Config {
     pub entries: Vec<Entry>,
     /// What the reader assumed about the file as a whole.
     pub notes: Vec<String>,
+    /// The directory in which clients start its commands, if the file is a project's own.
+    pub project: Option<PathBuf>,
 }
 
 /// One entry of a file.
@@ -175,7 +177,8 @@ impl Reader {
             }
             settle_names(&mut entries, start, &mut names);
         }
-        Ok(Config { entries, notes: expander.finish()? })
+        let project = path.and_then(|path| self.variables.project_of(path)).map(Path::to_owned);
+        Ok(Config { entries, notes: expander.finish()?, project })
     }
 }
 

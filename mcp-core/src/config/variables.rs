@@ -25,8 +25,8 @@ impl Variables {
         Self::default()
     }
 
-    /// This process's environment and home directory. The workspace folder is the one that holds
-    /// the file's `.vscode` or `.cursor` folder, or else the current directory.
+    /// This process's environment and home directory. The workspace folder is the project that
+    /// holds the file, as with `.mcp.json` or `.cursor/mcp.json`, or else the current directory.
     pub fn from_process() -> Self {
         let env = std::env::vars_os()
             .filter_map(|(name, value)| Some((env_key(name.to_str()?), value.to_str()?.into())));
@@ -63,13 +63,19 @@ impl Variables {
     }
 
     fn workspace_of<'a>(&'a self, file: Option<&'a Path>) -> Option<&'a Path> {
-        let folder = file.and_then(Path::parent);
-        let beside = folder
-            .filter(|folder| folder.ends_with(".vscode") || folder.ends_with(".cursor"))
-            .and_then(Path::parent)
-            // `~/.cursor/mcp.json` serves every workspace.
-            .filter(|&directory| Some(directory) != self.home.as_deref());
-        self.workspace.as_deref().or(beside).or(self.current_directory.as_deref())
+        let project = file.and_then(|file| self.project_of(file));
+        self.workspace.as_deref().or(project).or(self.current_directory.as_deref())
+    }
+
+    /// The project that a file belongs to, as its place shows.
+    pub(super) fn project_of<'a>(&self, file: &'a Path) -> Option<&'a Path> {
+        let folder = file.parent()?;
+        let project = match folder.file_name().and_then(|name| name.to_str()) {
+            Some(".vscode" | ".cursor" | ".gemini" | ".codex" | ".zed") => folder.parent(),
+            _ => file.ends_with(".mcp.json").then_some(folder),
+        };
+        // `~/.cursor/mcp.json` serves every workspace.
+        project.filter(|&directory| Some(directory) != self.home.as_deref())
     }
 }
 

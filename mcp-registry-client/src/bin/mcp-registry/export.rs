@@ -59,7 +59,7 @@ impl Export {
     }
 }
 
-fn url_of(gateway: ServerEntry) -> HttpUrl {
+pub fn url_of(gateway: ServerEntry) -> HttpUrl {
     match gateway.transport {
         Transport::Http(http) => http.url,
         Transport::Stdio(_) => unreachable!("a gateway has a URL"),

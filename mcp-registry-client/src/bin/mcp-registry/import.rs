@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcp_core::{
-    Transport,
+    HttpUrl, Transport,
     config::{self, Config, Entry, HeldBack, Missing, Reader, Variables},
     registry::{InputLimits, NewMcpServers, ServerSettings},
     text::error_chain,
@@ -12,7 +12,11 @@ use mcp_core::{
 use mcp_registry_client::{Error, ErrorCode, McpServers, NewMcpServer};
 use serde::Serialize;
 
-use crate::{context::Context, export::client_parser, output, paths};
+use crate::{
+    context::Context,
+    export::{client_parser, url_of},
+    output, paths,
+};
 
 const REQUESTS_AT_ONCE: usize = 8;
 
@@ -32,9 +36,12 @@ pub struct Import {
     /// Answer an input that the file asks for. An id alone takes the variable of that name. Repeatable
     #[arg(long, value_name = "ID[=VALUE]")]
     input: Vec<String>,
-    /// The folder that ${workspaceFolder} and relative paths stand for
+    /// The folder that ${workspaceFolder} and relative paths stand for [default: the project that holds the file]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
+    /// The limit on the file's size
+    #[arg(long, value_name = "N", default_value_t = Reader::MAX_BYTES)]
+    max_file_bytes: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -69,10 +76,13 @@ struct Report {
 impl Import {
     pub async fn run(mut self, context: &Context) -> Result<()> {
         self.workspace = self.workspace.map(std::path::absolute).transpose()?;
-        let Config { entries, notes, .. } = self.read()?;
-        let servers = context.client().await?.mcp_servers();
+        let Config { entries, notes, project, .. } = self.read()?;
+        let client = context.client().await?;
+        self.workspace = self.workspace.or(project.filter(|_| client.is_local()));
+        let servers = client.mcp_servers();
         let ids = servers.all().map_ok(|server| (server.name, server.id)).try_collect().await?;
-        let importer = Importer { options: &self, servers, ids, outage: OnceCell::new() };
+        let gateway = url_of(client.gateway());
+        let importer = Importer { options: &self, gateway, servers, ids, outage: OnceCell::new() };
         let batches = stream::iter(entries).chunks(NewMcpServers::MAX);
         let entries =
             output::spin("Importing", batches.then(|batch| importer.rows(batch)).concat()).await;
@@ -102,6 +112,7 @@ impl Import {
             };
         }
         let reader = self.client.into_iter().fold(Reader::new(variables), Reader::client);
+        let reader = reader.max_bytes(self.max_file_bytes);
         match self.file.to_str() {
             Some("-") => reader.read_from(std::io::stdin()).context("cannot import standard input"),
             _ => reader
@@ -113,6 +124,7 @@ impl Import {
 
 struct Importer<'a> {
     options: &'a Import,
+    gateway: HttpUrl,
     servers: McpServers,
     /// The registered servers' ids, by name.
     ids: HashMap<String, String>,
@@ -141,6 +153,11 @@ impl Importer<'_> {
             Ok(server) => server,
             Err(reason) => return (row.held_back(&reason), None),
         };
+        // It holds a key of the registry, perhaps an operator's, which every editor could then read.
+        if leads_to(&self.gateway, &server.transport) {
+            row.reason = Some("it is this registry's own gateway".into());
+            return (row, None);
+        }
         if let Transport::Stdio(stdio) = &mut server.transport {
             let note = paths::anchor_imported(stdio, self.options.workspace.as_deref());
             row.notes.extend(note.map(str::to_owned));
@@ -226,6 +243,23 @@ impl Importer<'_> {
             (row.failed, row.reason) = (true, Some(reason));
         }
         Ok(())
+    }
+}
+
+/// Whether an entry is one that `export` writes: the gateway's URL, or a command that bridges to it.
+fn leads_to(gateway: &HttpUrl, transport: &Transport) -> bool {
+    let is_gateway = |url: &HttpUrl| {
+        let is_local = url.is_loopback() && gateway.is_loopback();
+        let (url, own) = (url.expose_url(), gateway.expose_url());
+        let rest = url.path().strip_prefix(own.path());
+        (url.origin() == own.origin() || is_local && url.port() == own.port())
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    match transport {
+        Transport::Http(http) => is_gateway(&http.url),
+        Transport::Stdio(stdio) => {
+            stdio.args.iter().any(|arg| arg.expose().parse().is_ok_and(|url| is_gateway(&url)))
+        }
     }
 }
 

@@ -104,6 +104,20 @@ fn a_workspace_anchors_relative_paths() {
 }
 
 #[test]
+fn a_projects_own_file_has_its_servers_run_in_that_project() {
+    let registry = Registry::start();
+    let project = registry.directory().join("project");
+    fs::create_dir_all(project.join(".cursor")).unwrap();
+    for file in [".mcp.json", ".cursor/mcp.json"] {
+        let servers = json!({"mcpServers": {file: {"command": "files", "args": ["."]}}});
+        fs::write(project.join(file), servers.to_string()).unwrap();
+        registry.cli("import --max-file-bytes 9").arg(project.join(file)).fails("limit of 9 bytes");
+        registry.cli("import").arg(project.join(file)).succeeds();
+        assert_eq!(registry.cli(&format!("get {file} --json")).json()["cwd"], json!(project));
+    }
+}
+
+#[test]
 fn a_broken_file_is_named_with_its_line() {
     let registry = Registry::start();
     let path = registry.directory().join("mcp.json");
@@ -148,4 +162,16 @@ fn an_export_refers_to_the_key_and_never_holds_it() {
     let mut keyless = bare_command(registry.directory());
     let config = keyless.args(["export", "--for", "codex", "--registry", &registry.url]).succeeds();
     assert!(config.contains(&format!("url = \"{}/mcp\"", registry.url)), "{config}");
+}
+
+#[test]
+fn an_exported_config_never_brings_the_registrys_key_into_it() {
+    let registry = Registry::start();
+    for client in ["cursor", "claude-desktop"] {
+        let config = registry.cli(&format!("export --for {client}")).json();
+        let flags = format!("--client {client}");
+        let rows = import(&registry, config["mcpServers"].clone(), &flags).succeeds();
+        assert!(rows.contains("this registry's own gateway"), "{rows}");
+    }
+    assert_eq!(registry.cli("list --json").json(), json!([]));
 }
