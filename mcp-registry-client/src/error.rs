@@ -13,7 +13,7 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// There is no key for this registry. Nothing was sent.
-    #[error("no API key for {origin}{}; set MCP_REGISTRY_API_KEY", saved_note(saved_for.as_deref()))]
+    #[error("no API key for {origin}{}; set MCP_REGISTRY_API_KEY", saved_note(origin, saved_for.as_deref()))]
     NoKey {
         /// The registry's origin.
         origin: String,
@@ -58,8 +58,12 @@ pub enum Error {
     },
 }
 
-fn saved_note(origin: Option<&str>) -> String {
-    origin.map(|at| format!(" (the saved login is for another URL, at {at})")).unwrap_or_default()
+fn saved_note(origin: &str, saved_for: Option<&str>) -> String {
+    match saved_for {
+        None => String::new(),
+        Some(at) if at == origin => " at this path (the saved login is for another one)".into(),
+        Some(at) => format!(" (the saved login is for another URL, at {at})"),
+    }
 }
 
 impl Error {

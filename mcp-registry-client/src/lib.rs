@@ -67,3 +67,11 @@ struct ClientPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/gateway.md")]
 struct GatewayPage;
+
+#[cfg(doctest)]
+#[doc = concat!(
+    "```no_run\nasync fn snippet() -> Result<(), mcp_capability::BoxError> {\n",
+    include_str!("../../mcp-registry-server/templates/agent.txt"),
+    "Ok(()) }\n```",
+)]
+struct ConsoleSnippet;

@@ -56,7 +56,7 @@ pub use cipher::EncryptionKey;
 pub use config::{Config, GatewayConfig};
 pub use error::{Error, OpenError};
 pub use listening::Listening;
-pub use service::{Change, ConnectFailure, Principal, Registry, Server};
+pub use service::{Change, Principal, Registry, Server};
 
 /// Every route of a registry. Use [`Router::nest`] to serve it under a prefix.
 ///

@@ -19,6 +19,7 @@
 //! ```
 
 mod access;
+mod auth_input;
 mod batch;
 mod calls;
 mod envelope;
@@ -27,6 +28,7 @@ mod input;
 mod invalid;
 #[cfg(feature = "login")]
 mod login;
+pub mod masking;
 mod patch;
 mod review;
 mod server;
@@ -37,13 +39,14 @@ pub use access::{
     ApiKey, ApiKeyList, ApiKeyRef, ApiKeyUpdate, CreatedProject, NewApiKey, NewProject,
     Organization, Project, ProjectList, ProjectRef, ProjectUpdate, Role, ServerGrant,
 };
+pub use auth_input::AuthConfigInput;
 pub use batch::{McpServerRefs, NewMcpServers};
 pub use calls::{
     CallBucket, CallCountQuery, CallCounts, CallLog, CallOutcome, CallQuery, LoggedCall, ToolCall,
     ToolCallReport,
 };
 pub use envelope::{ErrorCode, Failure, Success, read_reply};
-pub use input::{AuthConfigInput, McpServerUpdate, NewMcpServer};
+pub use input::{McpServerUpdate, NewMcpServer};
 pub use invalid::{InputLimits, InvalidInput, read_input};
 #[cfg(feature = "login")]
 pub use login::{Login, LoginError, write_private_file};

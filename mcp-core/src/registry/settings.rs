@@ -5,13 +5,13 @@ use indexmap::IndexMap;
 use super::{
     AuthConfigInput, AuthType, InputLimits, InvalidInput, MaskedAuthConfig, McpServer,
     McpServerSummary, McpServerUpdate, NewMcpServer, Patch, TransportKind, invalid::check_no_nul,
+    masking::MASK,
 };
 use crate::{
     AzureTenant, ClientCredentials, Headers, HttpTransport, HttpUrl, InvalidValue, Secret,
     StdioTransport, TokenEndpoint, ToolFilter, Transport,
 };
 
-const MASK: &str = "••••••••";
 const PREVIEW_CHARS: usize = 6;
 
 /// The valid configuration of a registered server.
@@ -223,13 +223,6 @@ impl ServerSettings {
 
     fn auth_type(&self) -> AuthType {
         AuthType::of(self.http().and_then(|http| http.client_credentials.as_ref()))
-    }
-}
-
-impl AuthConfigInput {
-    /// The client secret, if one is sent. A masked preview that comes back is none.
-    pub fn new_secret(&self) -> Option<&Secret> {
-        self.client_secret.value().filter(|secret| !secret.expose().starts_with(MASK))
     }
 }
 

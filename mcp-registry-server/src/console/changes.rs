@@ -97,13 +97,13 @@ fn tone(change: &ToolChange) -> &'static str {
 
 async fn page(visit: &Visit, id: &str, is_stale: bool) -> Reply {
     let server = &visit.registry.server(&visit.who, id).await?;
-    let review = server.to_review();
-    let (pending, pager) = Pager::cut(&visit.query, review.pending);
+    let (pending, pager) = Pager::cut(&visit.query, server.pending());
+    let pending = pending.iter().map(|difference| difference.describe()).collect();
     let query = HistoryQuery { before: visit.query.text("before").parse().ok(), limit: None };
     let changes = Changes {
         heading: Heading::new(visit, server, Tab::Changes),
         history: visit.registry.tool_history(&visit.who, id, query).await?,
-        revision: review.revision,
+        revision: server.review.revision,
         deadline: Instant::now() + DIFF_TIME,
         visit,
         server,

@@ -59,12 +59,6 @@ pub(super) fn join(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     words.into_iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
-/// The name and value of a word such as `API_KEY=abc`.
-pub(super) fn assignment(word: &str) -> Option<(&str, &str)> {
-    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    word.split_once('=').filter(|(name, _)| !name.is_empty() && is_name(name))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};

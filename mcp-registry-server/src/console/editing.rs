@@ -2,11 +2,10 @@
 
 use askama::Template;
 use axum::response::{IntoResponse, Redirect, Response};
-use mcp_core::registry::{McpServerUpdate, Patch, Role};
+use mcp_core::registry::{McpServerUpdate, Patch, Role, masking::has_mask};
 
 use super::{
     form::{Fields, Form},
-    masking::has_mask,
     page::{Reply, Section},
     pasted,
     servers::{self, Heading, Tab},

@@ -12,7 +12,6 @@ mod command_line;
 mod editing;
 mod form;
 mod keys;
-mod masking;
 mod outcome;
 mod page;
 mod pager;

@@ -4,13 +4,15 @@ use indexmap::IndexMap;
 use mcp_core::{
     HttpUrl, Secret,
     config::{Reader, Variables},
-    registry::{InputLimits, InvalidInput, McpServerUpdate, Patch, ServerSettings, TransportKind},
+    registry::{
+        InputLimits, InvalidInput, McpServerUpdate, Patch, ServerSettings, TransportKind,
+        masking::is_path_or_package,
+    },
 };
 
 use super::{
     command_line,
     form::Fields,
-    masking::is_path_or_package,
     settings::{Shown, one_a_line},
 };
 

@@ -3,13 +3,15 @@
 use askama::Template;
 use mcp_core::{
     Transport,
-    registry::{ConnectStage, ListQuery, McpServerConnection, McpServerSummary, TransportKind},
+    registry::{
+        ConnectStage, ListQuery, McpServerConnection, McpServerSummary, TransportKind,
+        masking::Masker,
+    },
 };
 
 use super::{
     command_line,
     form::Form,
-    masking::Masker,
     page::{Confirmation, Reply, Section},
     pager::{PAGE_SIZE, Pager},
     text, tools,

@@ -5,14 +5,11 @@ use mcp_core::{
     HttpUrl, Secret,
     registry::{
         AuthConfigInput, AuthType, InvalidInput, McpServer, McpServerUpdate, Patch, TransportKind,
+        masking::{MASK, Masker, assignment, has_mask},
     },
 };
 
-use super::{
-    command_line::{self, assignment},
-    form::Fields,
-    masking::{MASK, Masker, has_mask},
-};
+use super::{command_line, form::Fields};
 
 const LOST_MASK: &str = "has a mask that stands for no stored value; type the value instead";
 

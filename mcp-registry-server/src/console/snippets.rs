@@ -66,14 +66,10 @@ impl<'a> Snippets<'a> {
 
 fn rust(registry: &str, server: Option<&Server>) -> String {
     let gateway = server.map_or("gateway()".into(), |s| format!("gateway_for({:?})?", s.id));
-    format!(
-        "let key = std::env::var({KEY_VARIABLE:?})?;\n\
-         let registry = mcp_registry_client::Client::new({registry:?}, key)?;\n\n\
-         let agent = mcp_capability::Agent::builder(\"openai:gpt-6.1-sol\")\n    \
-         .capability(registry.{gateway})\n    \
-         .build()?;\n\
-         let answer = agent.run(\"Which tools do you have?\", ()).await?;\n"
-    )
+    // The client crate's tests compile this file.
+    include_str!("../../templates/agent.txt")
+        .replace("gateway()", &gateway)
+        .replace("\"REGISTRY_URL\"", &format!("{registry:?}"))
 }
 
 pub(super) async fn for_project(visit: Visiting) -> Reply {

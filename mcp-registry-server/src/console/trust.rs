@@ -3,12 +3,14 @@
 use askama::Template;
 use mcp_core::{
     HttpUrl,
-    registry::{McpServer, Role},
+    registry::{
+        McpServer, Role,
+        masking::{Masker, has_mask},
+    },
 };
 
 use super::{
     command_line, editing,
-    masking::{Masker, has_mask},
     page::{Reply, Section},
     text,
     visit::{Visit, Visiting},

@@ -13,8 +13,7 @@ use crate::{Error, request_id, store::Write};
 /// Why a registered server was not reached. The message holds no secret.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
-#[non_exhaustive]
-pub struct ConnectFailure {
+pub(crate) struct ConnectFailure {
     /// Where it failed.
     pub stage: ConnectStage,
     /// The cause, and the fix if there is one.

@@ -18,16 +18,30 @@ pub(super) fn same(a: &Tool, b: &Tool) -> bool {
     a.definition() == b.definition() || canonical(raw(a)) == canonical(raw(b))
 }
 
+/// A tool that was added, removed or changed. Finding it is much cheaper than describing it.
+pub(crate) struct Difference<'a> {
+    name: &'a str,
+    before: Option<&'a Tool>,
+    after: Option<&'a Tool>,
+}
+
 /// Ordered by tool.
-pub(super) fn changes<'a>(
+pub(super) fn differences<'a>(
     before: impl IntoIterator<Item = &'a Tool>,
     after: impl IntoIterator<Item = &'a Tool>,
-) -> Vec<ToolChange> {
+) -> Vec<Difference<'a>> {
     let named = |tool: &'a Tool| (tool.name(), tool);
-    let pairs = paired(before.into_iter().map(named), after.into_iter().map(named));
-    let changed = pairs.into_iter().filter_map(|(name, (before, after))| {
-        let kind = match (before, after) {
-            (Some(before), Some(after)) if same(before, after) => return None,
+    paired(before.into_iter().map(named), after.into_iter().map(named))
+        .into_iter()
+        .filter(|(_, (before, after))| before.zip(*after).is_none_or(|(a, b)| !same(a, b)))
+        .map(|(name, (before, after))| Difference { name, before, after })
+        .collect()
+}
+
+impl<'a> Difference<'a> {
+    /// The change, field by field.
+    pub(crate) fn describe(&self) -> ToolChange {
+        let kind = match (self.before, self.after) {
             (Some(_), Some(_)) => ToolChangeKind::Changed,
             (None, _) => ToolChangeKind::Added,
             (_, None) => ToolChangeKind::Removed,
@@ -35,15 +49,10 @@ pub(super) fn changes<'a>(
         let empty = Json::empty_object();
         let side = |tool: Option<&'a Tool>| tool.map_or(&empty, Tool::definition).parse().ok();
         let mut fields = Vec::new();
-        compare("", side(before), side(after), 0, &mut fields);
-        Some(ToolChange {
-            tool: name.to_owned(),
-            kind,
-            fingerprint: after.map(fingerprint),
-            fields,
-        })
-    });
-    changed.collect()
+        compare("", side(self.before), side(self.after), 0, &mut fields);
+        let fingerprint = self.after.map(fingerprint);
+        ToolChange { tool: self.name.to_owned(), kind, fingerprint, fields }
+    }
 }
 
 fn fingerprint(tool: &Tool) -> String {
@@ -158,9 +167,9 @@ mod tests {
                 let differs = *after != a;
                 let after = tool(format!(r#"{{"x": {after:#}, "name": "t"}}"#).replace('é', r"\u00e9"));
                 prop_assert_eq!(fingerprint(&before) != fingerprint(&after), differs);
-                let found = changes([&before], [&after]);
+                let found = differences([&before], [&after]);
                 prop_assert_eq!(found.len(), usize::from(differs));
-                prop_assert!(found.iter().all(|change| !change.fields.is_empty()));
+                prop_assert!(found.iter().all(|change| !change.describe().fields.is_empty()));
             }
         }
     }

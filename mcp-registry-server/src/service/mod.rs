@@ -4,9 +4,11 @@ mod batch;
 mod cache;
 mod call_log;
 mod changes;
+mod compare;
 mod connect;
 mod definitions;
 mod keys;
+mod lookup;
 mod principal;
 mod projects;
 mod relay;
@@ -22,9 +24,10 @@ use mcp_core::{connect::Connector, registry::InvalidInput};
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{cache::Cache, changes::Feed, principal::Authenticator, servers::WrongGuesses};
+use self::{cache::Cache, changes::Feed, compare::WrongGuesses, principal::Authenticator};
 pub(crate) use self::{
     call_log::CallRecord,
+    connect::ConnectFailure,
     relay::{
         Admission, Ask, Caller, ClientSession, Fault, Listener, LogLevel, Preferences, Scope,
         ServedTools,
@@ -33,7 +36,7 @@ pub(crate) use self::{
     sign_ins::SIGN_IN_SECONDS,
     standing::Standing,
 };
-pub use self::{changes::Change, connect::ConnectFailure, principal::Principal, servers::Server};
+pub use self::{changes::Change, principal::Principal, servers::Server};
 use crate::{
     Config, EncryptionKey, OpenError,
     metrics::Metrics,
@@ -111,12 +114,12 @@ impl Registry {
     }
 
     /// A signing key for one purpose. Every replica derives the same one.
-    pub fn signing_key(&self, purpose: &str) -> [u8; 32] {
+    pub(crate) fn signing_key(&self, purpose: &str) -> [u8; 32] {
         self.0.encryption_key.derive(&format!("signing {purpose}"))
     }
 
     /// This replica's metrics, in the text format that Prometheus reads. For operators.
-    pub fn read_metrics(&self, who: &Principal) -> Result<String, crate::Error> {
+    pub(crate) fn read_metrics(&self, who: &Principal) -> Result<String, crate::Error> {
         who.require(mcp_core::registry::Role::Operator)?;
         self.0.metrics.active_requests.set(self.active_requests() as i64);
         self.0.metrics.upstreams.set(self.upstream_count() as i64);

@@ -12,7 +12,10 @@ use mcp_core::{
     },
 };
 
-use super::{Principal, Registry, Server, bounded, definitions};
+use super::{
+    Principal, Registry, Server, bounded,
+    definitions::{self, Difference},
+};
 use crate::{Error, store::Write};
 
 /// What is known of a server's stored tools beside their definitions.
@@ -36,17 +39,22 @@ impl Review {
 
 impl Server {
     /// Whether the gateway holds this definition back until it is approved.
-    pub fn holds(&self, tool: &Tool) -> bool {
+    pub(crate) fn holds(&self, tool: &Tool) -> bool {
         let approved = || self.review.approved.get(tool.name());
         self.settings.pinned && !approved().is_some_and(|it| definitions::same(it, tool))
     }
 
     /// The changes that await approval.
-    pub fn to_review(&self) -> ToolReview {
-        let pinned = self.settings.pinned;
-        let pending = || definitions::changes(self.review.approved.values(), self.stored_tools());
-        let pending = if pinned { pending() } else { Vec::new() };
-        ToolReview { pinned, revision: self.review.revision, pending }
+    pub(crate) fn pending(&self) -> Vec<Difference<'_>> {
+        match self.settings.pinned {
+            true => definitions::differences(self.review.approved.values(), self.stored_tools()),
+            false => Vec::new(),
+        }
+    }
+
+    fn to_review(&self) -> ToolReview {
+        let pending = self.pending().iter().map(Difference::describe).collect();
+        ToolReview { pinned: self.settings.pinned, revision: self.review.revision, pending }
     }
 
     pub(crate) fn stored_tools(&self) -> &[Tool] {
@@ -58,8 +66,8 @@ impl Server {
         self.review.discovered_at == self.revision
     }
 
-    pub(super) fn changes_to(&self, tools: &[Tool]) -> Vec<ToolChange> {
-        definitions::changes(self.stored_tools(), tools)
+    pub(super) fn changes_to<'a>(&'a self, tools: &'a [Tool]) -> Vec<Difference<'a>> {
+        definitions::differences(self.stored_tools(), tools)
     }
 
     /// Adds a discovery to `write`, which read `self`. The result is whether it changed anything.
@@ -71,7 +79,7 @@ impl Server {
         if self.is_discovered() && self.stored_tools() == tools {
             return Ok(false);
         }
-        let changes = self.changes_to(tools);
+        let changes = Vec::from_iter(self.changes_to(tools).iter().map(Difference::describe));
         let review = Review {
             revision: self.review.revision + u64::from(!changes.is_empty()),
             discovered_at: self.revision,

@@ -1,17 +1,12 @@
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 use mcp_core::{
     Tool,
     registry::{
-        InvalidInput, ListQuery, McpServer, McpServerComparison, McpServerList, McpServerTool,
-        McpServerUpdate, NewMcpServer, Role, ServerSettings,
+        InvalidInput, ListQuery, McpServer, McpServerList, McpServerTool, McpServerUpdate,
+        NewMcpServer, Role, ServerSettings,
     },
 };
-use parking_lot::Mutex;
 
 use super::{
     Change, Principal, Registry, Standing,
@@ -20,10 +15,8 @@ use super::{
 };
 use crate::{Error, request_id, store::Selection};
 
-const NO_SUCH_SERVER: Error = Error::NotFound("MCP server in this project");
+pub(super) const NO_SUCH_SERVER: Error = Error::NotFound("MCP server in this project");
 const MAX_SEARCH_BYTES: usize = 2000;
-/// With more servers than this to read, one query for the whole project is quicker.
-const MAX_SINGLE_READS: usize = 32;
 
 /// A registered server at one moment, secrets included.
 #[derive(Debug, Clone)]
@@ -124,7 +117,7 @@ impl Registry {
     }
 
     /// Like [`Self::update_server`], but fails if the record has changed since `revision`.
-    pub async fn update_server_at(
+    pub(crate) async fn update_server_at(
         &self,
         who: &Principal,
         id: &str,
@@ -148,24 +141,6 @@ impl Registry {
         self.commit(write, server.change()).await?;
         request_id::info!(server = id, revision, by_key = who.key_id(), "server updated");
         Ok(server)
-    }
-
-    /// What an update would change, write-only values included. It stores nothing. For editors.
-    pub async fn compare_server(
-        &self,
-        who: &Principal,
-        id: &str,
-        update: McpServerUpdate,
-    ) -> Result<McpServerComparison, Error> {
-        let old = self.server(who, id).await?;
-        let sent = Sent::new(who.role(), &update);
-        let settings = old.settings.merge(update, &self.0.config.input_limits)?;
-        let changed_fields = old.settings.changed_fields(&settings);
-        if sent.has_secret() {
-            let wrong = changed_fields.iter().any(|field| field == "env" || field == "authConfig");
-            self.0.wrong_guesses.admit(id, wrong)?;
-        }
-        Ok(McpServerComparison { changed_fields })
     }
 
     /// Deletes a server with its secrets and tools. For editors.
@@ -219,83 +194,6 @@ impl Registry {
         );
         Ok(server)
     }
-
-    /// The server with this id or else this name, from memory, if the key is granted it. For any role,
-    /// so its settings are for connecting and never for showing.
-    pub async fn usable_server(
-        &self,
-        who: &Principal,
-        id_or_name: &str,
-    ) -> Result<Arc<Server>, Error> {
-        let server = self.held_server(who.project_id(), id_or_name).await?;
-        server.filter(|server| who.grant(&server.id).is_some()).ok_or(NO_SUCH_SERVER)
-    }
-
-    /// Every server of a project, ordered by name, from memory. Apply [`Principal::grant`] to each.
-    ///
-    /// The slice stays the same allocation until one of them changes, and so does each server
-    /// until it changes, so what is derived from them can be kept by pointer.
-    pub async fn project_servers(&self, who: &Principal) -> Result<Arc<[Arc<Server>]>, Error> {
-        let (cache, project_id) = (&self.0.cache, who.project_id());
-        if let Some(all) = cache.in_project(project_id, |project| project.all.clone()) {
-            return Ok(all);
-        }
-        let generation = cache.generation();
-        let all = Box::pin(self.read_project_servers(project_id)).await?;
-        cache.keep_in_project(project_id, generation, |project| project.add_all(&all));
-        Ok(all)
-    }
-
-    async fn read_project_servers(&self, project_id: &str) -> Result<Arc<[Arc<Server>]>, Error> {
-        let store = &self.0.store;
-        let held = |id: &str| self.0.cache.in_project(project_id, |p| p.by_id.get(id).cloned());
-        let ids = store.server_ids(project_id).await?;
-        if ids.iter().filter(|id| held(id).is_none()).count() > MAX_SINGLE_READS {
-            let servers = store.servers(project_id).await?.into_iter();
-            return Ok(servers
-                .map(|server| held(&server.id).unwrap_or_else(|| server.into()))
-                .collect());
-        }
-        let mut all = Vec::with_capacity(ids.len());
-        for id in &ids {
-            all.extend(self.held_server(project_id, id).await?);
-        }
-        Ok(all.into())
-    }
-
-    pub(crate) async fn held_server(
-        &self,
-        project_id: &str,
-        id_or_name: &str,
-    ) -> Result<Option<Arc<Server>>, Error> {
-        let cache = &self.0.cache;
-        let held = cache.in_project(project_id, |project| {
-            // A server that is named like another's id must not take that one's calls.
-            let by_name =
-                || project.by_name.get(id_or_name).filter(|_| !crate::store::is_id(id_or_name));
-            project.by_id.get(id_or_name).or_else(by_name).cloned()
-        });
-        if held.is_some() {
-            return Ok(held);
-        }
-        let generation = cache.generation();
-        let server = Box::pin(self.read_server(project_id, id_or_name)).await?.map(Arc::new);
-        if let Some(server) = &server {
-            cache.keep_in_project(project_id, generation, |project| project.add_server(server));
-        }
-        Ok(server)
-    }
-
-    pub(super) async fn read_server(
-        &self,
-        project_id: &str,
-        id_or_name: &str,
-    ) -> Result<Option<Server>, Error> {
-        match self.0.store.server(project_id, id_or_name).await? {
-            None => self.0.store.server_named(project_id, id_or_name).await,
-            found => Ok(found),
-        }
-    }
 }
 
 fn paging(query: &ListQuery) -> Result<(u64, u64), InvalidInput> {
@@ -323,29 +221,5 @@ fn selection(query: &ListQuery) -> Result<Selection<'_>, InvalidInput> {
             Err(InvalidInput::new("search", problem))
         }
         (None, Some(text)) => Ok(Selection::Containing(text)),
-    }
-}
-
-/// Keeps comparisons from becoming a way to guess a write-only secret.
-#[derive(Default)]
-pub(super) struct WrongGuesses(Mutex<Option<(Instant, HashMap<String, u32>)>>);
-
-impl WrongGuesses {
-    const PER_MINUTE: u32 = 10;
-
-    fn admit(&self, server_id: &str, is_wrong: bool) -> Result<(), Error> {
-        let mut minute = self.0.lock();
-        minute.take_if(|(began, _)| began.elapsed() >= Duration::from_secs(60));
-        let (_, counts) = minute.get_or_insert_with(|| (Instant::now(), HashMap::new()));
-        if counts.get(server_id).is_some_and(|count| *count >= Self::PER_MINUTE) {
-            let limit = Self::PER_MINUTE;
-            return Err(Error::Busy(format!(
-                "over the limit of {limit} differing secrets a minute for this server; wait a minute"
-            )));
-        }
-        if is_wrong {
-            *counts.entry(server_id.into()).or_default() += 1;
-        }
-        Ok(())
     }
 }

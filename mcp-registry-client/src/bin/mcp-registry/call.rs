@@ -5,7 +5,11 @@ use clap::Args;
 use mcp_core::{Content, Headers, Json, ToolResult};
 use mcp_registry_client::ToolCall;
 
-use crate::{context::Context, fields::read_headers, output};
+use crate::{
+    context::{Context, find_server},
+    fields::read_headers,
+    output,
+};
 
 /// More than a registry takes unless it is told otherwise.
 const MAX_INPUT_BYTES: u64 = 256 << 20;
@@ -44,8 +48,18 @@ impl Call {
         let (call, headers) =
             (ToolCall::new(&self.tool, self.arguments()?), self.user_headers.read()?);
         let servers = context.client().await?.mcp_servers();
-        let calling = servers.call_tool_with(&self.server, call, &headers);
-        let report = output::spin(&format!("Calling {}", self.tool), calling).await?;
+        let server = match &*self.server {
+            // No URL can hold these. Others are not looked up, which a caller's key may not do.
+            "." | ".." => find_server(&servers, &self.server).await?.id,
+            name => name.to_owned(),
+        };
+        let calling = servers.call_tool_with(&server, call, &headers);
+        let report = match output::spin(&format!("Calling {}", self.tool), calling).await {
+            Err(error) if error.is_not_found() => {
+                Err(error).with_context(|| format!("cannot call a tool of {server:?}"))
+            }
+            report => Ok(report?),
+        }?;
         let Some(result) = report.result else { bail!("{}", report.error.unwrap_or_default()) };
         context.show(&result, || text(&result))?;
         ensure!(!result.is_error(), "the tool reported a failure");

@@ -8,6 +8,7 @@ use mcp_registry_client::{ApiKey, ApiKeyUpdate, ApiKeys, NewApiKey, Role, Server
 use crate::{
     context::Context,
     output::{Confirm, details, table},
+    servers::note_unknown_tools,
 };
 
 #[derive(Args)]
@@ -82,7 +83,12 @@ impl Keys {
                 })
             }
             Action::Create(create) => {
-                let key = keys.create(create.into_input()?).await?;
+                let new = create.into_input()?;
+                for grant in new.servers.iter().flatten() {
+                    let (_, server) = context.server(&grant.server).await?;
+                    note_unknown_tools(&server, grant.tools.as_deref().unwrap_or_default());
+                }
+                let key = keys.create(new).await?;
                 context.show(&key, || key.value.expose().to_owned())?;
                 context.hint(format!(
                     "This is {} key {}. Copy it now: it cannot be shown again.",

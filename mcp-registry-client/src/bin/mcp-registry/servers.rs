@@ -4,7 +4,9 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
 use futures_util::TryStreamExt;
 use mcp_core::HttpUrl;
-use mcp_registry_client::{ListQuery, McpServer, McpServerUpdate, TransportKind};
+use mcp_registry_client::{
+    ListQuery, McpServer, McpServerUpdate, McpServers, Patch, TransportKind,
+};
 
 use crate::{
     context::{Context, find_server},
@@ -77,7 +79,7 @@ impl List {
 pub struct Get {
     /// The server's name or id
     server: String,
-    /// Show the values of its headers, as --json does
+    /// Show its headers, URL and arguments whole, as --json does
     #[arg(long)]
     show_secrets: bool,
 }
@@ -85,7 +87,13 @@ pub struct Get {
 impl Get {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (_, server) = context.server(&self.server).await?;
-        context.show(&server, || show::server(&server, self.show_secrets))
+        let text = show::server(&server, self.show_secrets);
+        let is_masked = text != show::server(&server, true);
+        context.show(&server, || text)?;
+        if is_masked {
+            context.hint("What could be a secret is masked; --show-secrets shows it.");
+        }
+        Ok(())
     }
 }
 
@@ -127,7 +135,10 @@ impl Update {
         );
         paths::anchor_typed(&mut update, stored.cwd.as_deref(), client.is_local())?;
         let keeps_env = update.env.is_absent();
+        let lists = [&update.allowed_tools, &update.denied_tools];
+        let named: Vec<_> = lists.into_iter().filter_map(Patch::value).flatten().cloned().collect();
         let server = servers.update(&stored.id, update).await?;
+        note_unknown_tools(&server, &named);
         context.show(&server, || show::server(&server, false))?;
         let moved = (&server.command, &server.args, &server.cwd)
             != (&stored.command, &stored.args, &stored.cwd);
@@ -186,7 +197,34 @@ impl Connect {
             context.hint(format!("Skipped: {reason}"));
         }
         ensure!(outcome.connected, "{}", outcome.error.as_deref().unwrap_or("cannot connect"));
-        Ok(())
+        hint_at_held_tools(context, &servers, &server).await
+    }
+}
+
+/// A pinned server's tools are shown whole, though the gateway may be holding some back.
+async fn hint_at_held_tools(
+    context: &Context,
+    servers: &McpServers,
+    server: &McpServer,
+) -> Result<()> {
+    if server.pinned && !servers.review_tools(&server.id).await?.pending.is_empty() {
+        context.hint(format!(
+            "\nIt is pinned, and new or changed tools are held until `mcp-registry approve {}`.",
+            quoted(&server.name)
+        ));
+    }
+    Ok(())
+}
+
+/// A mistyped name would leave a tool served that was to be denied. It is no error, since the
+/// server may get such a tool later.
+pub fn note_unknown_tools(server: &McpServer, names: &[String]) {
+    let Some(tools) = &server.available_tools else { return };
+    for name in names.iter().filter(|name| tools.iter().all(|tool| tool.name != **name)) {
+        let server = quoted(&server.name);
+        output::note(format!(
+            "warning: {server} has no tool named {name:?}; `mcp-registry tools {server}` shows them"
+        ));
     }
 }
 
@@ -200,26 +238,24 @@ pub struct Tools {
 
 impl Tools {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (_, McpServer { name, connected, available_tools, .. }) =
-            context.server(&self.server).await?;
-        let connect = format!("`mcp-registry connect {}`", quoted(&name));
-        let tools = available_tools.with_context(|| {
-            format!("{} has never been connected; run {connect}", quoted(&name))
-        })?;
+        let (servers, server) = context.server(&self.server).await?;
+        let McpServer { name, connected, available_tools, .. } = &server;
+        let connect = format!("`mcp-registry connect {}`", quoted(name));
+        let tools = available_tools
+            .as_ref()
+            .with_context(|| format!("{} has never been connected; run {connect}", quoted(name)))?;
         if !connected {
             context.hint(format!("These may be out of date; {connect} refreshes them."));
         }
         let Some(wanted) = &self.tool else {
-            return context.show(&tools, || match tools.is_empty() {
+            context.show(tools, || match tools.is_empty() {
                 true => "The server has no tools.".into(),
-                false => show::tools(&tools),
-            });
+                false => show::tools(tools),
+            })?;
+            return hint_at_held_tools(context, &servers, &server).await;
         };
         let tool = tools.iter().find(|tool| tool.name == *wanted).with_context(|| {
-            format!(
-                "no tool is named {wanted:?}; `mcp-registry tools {}` shows them",
-                quoted(&name)
-            )
+            format!("no tool is named {wanted:?}; `mcp-registry tools {}` shows them", quoted(name))
         })?;
         context.show(tool, || show::tool(tool))
     }
@@ -238,7 +274,11 @@ impl Trust {
         let (servers, server) = context.server(&self.server).await?;
         let name = quoted(&server.name);
         // On standard error, so that the question never comes without it.
-        output::note(format!("{}\n{}", output::details(show::target(&server)), grant(&server)));
+        output::note(format!(
+            "{}\n{}",
+            output::details(show::target(&server, true)),
+            grant(&server)
+        ));
         self.confirm.ask(&format!("Trust {name}?"))?;
         let trusted = servers.trust(&server.id, server.revision).await?;
         context.show(&trusted, || format!("Trusted {name}."))?;

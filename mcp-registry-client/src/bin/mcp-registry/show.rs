@@ -1,6 +1,6 @@
 //! Servers and tools as text.
 
-use mcp_core::HttpUrl;
+use mcp_core::registry::masking::{MASK, Masker};
 use mcp_registry_client::{McpServer, McpServerSummary, McpServerTool, Secret, TransportKind};
 
 use crate::output::{self, details, quoted, summary, table};
@@ -13,16 +13,11 @@ pub fn servers(servers: &[McpServerSummary]) -> String {
             server.transport.to_string(),
             status(server.connected, server.disabled, server.pinned, needs_trust),
             server.tool_count.map_or("-".into(), |count| count.to_string()),
-            server.url.as_ref().and_then(short_url).unwrap_or("-".into()),
+            server.url.as_ref().map_or("-".into(), |url| Masker::default().url(url.expose())),
             summary(server.description.as_deref()),
         ]
     };
     table(&["NAME", "TRANSPORT", "STATUS", "TOOLS", "URL", "DESCRIPTION"], servers.iter().map(row))
-}
-
-fn short_url(url: &Secret) -> Option<String> {
-    let url: HttpUrl = url.expose().parse().ok()?;
-    Some(url.origin() + url.expose_url().path())
 }
 
 fn status(connected: bool, disabled: bool, pinned: bool, needs_trust: bool) -> String {
@@ -35,9 +30,9 @@ pub fn server(server: &McpServer, show_secrets: bool) -> String {
     let mut rows = vec![("Name", server.name.clone()), ("Id", server.id.clone())];
     rows.extend(server.description.clone().map(|text| ("Description", text)));
     rows.push(("Transport", server.transport.to_string()));
-    rows.extend(target(server));
+    rows.extend(target(server, show_secrets));
     for (name, value) in server.headers.iter().flatten() {
-        let value = if show_secrets { value.expose() } else { "••••••••" };
+        let value = if show_secrets { value.expose() } else { MASK };
         rows.push(("Header", format!("{name}: {value}")));
     }
     if let Some(auth) = &server.auth_config {
@@ -61,12 +56,20 @@ pub fn server(server: &McpServer, show_secrets: bool) -> String {
 }
 
 /// All that trust covers.
-pub fn target(server: &McpServer) -> Vec<(&'static str, String)> {
-    let mut rows = Vec::from_iter(server.url.as_ref().map(|url| ("URL", url.expose().to_owned())));
+pub fn target(server: &McpServer, show_secrets: bool) -> Vec<(&'static str, String)> {
+    let address = |url: &Secret| match show_secrets {
+        true => url.expose().to_owned(),
+        false => Masker::default().url(url.expose()),
+    };
+    let mut rows = Vec::from_iter(server.url.as_ref().map(|url| ("URL", address(url))));
     let token_url = server.auth_config.as_ref().and_then(|auth| auth.token_url.as_ref());
-    rows.extend(token_url.map(|url| ("Token URL", url.expose().to_owned())));
+    rows.extend(token_url.map(|url| ("Token URL", address(url))));
     if let Some(command) = server.command.as_deref() {
-        let words = [command].into_iter().chain(server.args.iter().map(Secret::expose));
+        let args = match show_secrets {
+            true => server.args.iter().map(|arg| arg.expose().to_owned()).collect(),
+            false => Masker::default().arguments(&server.args),
+        };
+        let words = [command].into_iter().chain(args.iter().map(String::as_str));
         rows.push(("Command", words.map(quoted).collect::<Vec<_>>().join(" ")));
     }
     rows.extend(server.cwd.clone().map(|directory| ("Directory", directory)));

@@ -67,3 +67,22 @@ fn diff_shows_what_approve_accepts() {
         4
     );
 }
+
+#[test]
+fn held_and_mistyped_tools_are_pointed_out() {
+    let (registry, server) = (Registry::start(), FakeServer::new().tool(FakeTool::add("add")));
+    let notes = |line: &str| registry.cli(line).exits(0).1;
+    notes(&format!("add .. {} --pinned", server.url()));
+    for line in ["connect ..", "tools .."] {
+        assert!(notes(line).contains("held until `mcp-registry approve ..`"), "{line}");
+    }
+    notes("approve ..");
+    assert_eq!(notes("connect .."), "");
+    assert_eq!(registry.cli(r#"call .. add {"a":7,"b":5}"#).succeeds(), "12\n");
+
+    for line in ["update .. --deny-tool add,ad", "keys create k --tool ..:add --tool ..:ad"] {
+        let notes = notes(line);
+        assert!(notes.contains(r#"no tool named "ad""#) && !notes.contains(r#""add""#), "{notes}");
+    }
+    registry.cli("keys create k --server typo").fails(r#"no server has the name or id "typo""#);
+}

@@ -167,3 +167,18 @@ fn a_closed_pipe_is_no_error() {
     }
     assert!(registry.cli("completions bash").succeeds().contains("--dry-run"));
 }
+
+#[test]
+fn a_key_in_a_url_or_an_argument_is_shown_only_when_asked_for() {
+    let registry = Registry::start();
+    registry.cli("add a https://mcp.example.com/s/s3cret4Zq81/mcp?key=s3cret").succeeds();
+    registry.cli("add b -- npx -y @example/pkg --token s3cret").succeeds();
+    for line in ["list", "get a", "get b", "update a -d New", "update b -d New"] {
+        let shown = registry.cli(line).succeeds();
+        assert!(shown.contains("example") && !shown.contains("s3cret"), "{shown}");
+    }
+    for line in ["get a --show-secrets", "get b --show-secrets", "get b --json", "trust b"] {
+        let (stdout, stderr) = registry.cli(line).exits(0);
+        assert!((stdout + &stderr).contains("s3cret"), "{line}");
+    }
+}

@@ -78,7 +78,7 @@ impl Principal {
 
 impl Server {
     /// The tools of the last discovery that the gateway serves to this key.
-    pub fn tools_for<'a>(&'a self, who: &'a Principal) -> impl Iterator<Item = &'a Tool> {
+    pub(crate) fn tools_for<'a>(&'a self, who: &'a Principal) -> impl Iterator<Item = &'a Tool> {
         self.shared_tools().filter(|tool| who.is_granted(self, tool.name()))
     }
 
@@ -97,7 +97,7 @@ impl Server {
     }
 
     /// The user headers that have no stored value, which a caller must supply.
-    pub fn required_headers(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn required_headers(&self) -> impl Iterator<Item = &str> {
         let is_stored = |name: &str| {
             self.settings.http().is_some_and(|http| {
                 http.headers.get(name).is_some_and(|value| !value.expose().trim().is_empty())

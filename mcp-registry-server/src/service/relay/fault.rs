@@ -3,7 +3,7 @@ use mcp_core::{
     registry::{CallOutcome, Role},
 };
 
-use crate::{ConnectFailure, Error, Server};
+use crate::{Error, Server, service::ConnectFailure};
 
 /// Why a request through the gateway has no result.
 #[derive(Debug, Clone)]

@@ -2,12 +2,10 @@
 //!
 //! Nothing marks them, so a part is shown only if it is known to be harmless.
 
-use mcp_core::Secret;
-
-use super::command_line::assignment;
+use crate::Secret;
 
 /// Stands for a stored value.
-pub(super) const MASK: &str = "••••••••";
+pub const MASK: &str = "••••••••";
 /// Anything shorter is a word such as `mcp`, `v1` or `run`.
 const MIN_KEY_CHARS: usize = 6;
 const ROUTE_WORDS: [&str; 5] = ["stream", "streamable", "messages", "server", "servers"];
@@ -16,14 +14,14 @@ const SECRET_WORDS: [&str; 9] =
 
 /// Masks text, and puts the hidden parts back into an edited copy of it.
 #[derive(Default)]
-pub(super) struct Masker {
+pub struct Masker {
     hidden: Vec<String>,
     is_numbered: bool,
 }
 
 impl Masker {
     /// Numbers each mask, as in `••1••`, so that it can be moved or left in place in a form.
-    pub(super) fn for_editing() -> Self {
+    pub fn for_editing() -> Self {
         Self { is_numbered: true, ..Self::default() }
     }
 
@@ -36,7 +34,7 @@ impl Masker {
     }
 
     /// `None` if `text` has a mask that is not one of ours.
-    pub(super) fn restore(&self, text: &str) -> Option<String> {
+    pub fn restore(&self, text: &str) -> Option<String> {
         let (mut restored, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("••") {
             let (number, after) = after.split_once("••")?;
@@ -48,7 +46,7 @@ impl Masker {
     }
 
     /// Leaves the scheme, the host, short path segments and the names in the query.
-    pub(super) fn url(&mut self, url: &str) -> String {
+    pub fn url(&mut self, url: &str) -> String {
         let Some((scheme, rest)) = url.split_once("://") else { return self.hide(url) };
         let mut masked = format!("{scheme}://");
         // The password in a database's URL often holds a slash that no one has escaped.
@@ -83,7 +81,7 @@ impl Masker {
     }
 
     /// Leaves flags, short words, paths and packages, unless a flag calls its value a secret.
-    pub(super) fn arguments(&mut self, arguments: &[Secret]) -> Vec<String> {
+    pub fn arguments(&mut self, arguments: &[Secret]) -> Vec<String> {
         let mut previous = "";
         let mask = |argument| {
             let flag = std::mem::replace(&mut previous, argument);
@@ -119,17 +117,24 @@ impl Masker {
     }
 }
 
-pub(super) fn has_mask(text: &str) -> bool {
+/// Whether a part of `text` is masked.
+pub fn has_mask(text: &str) -> bool {
     text.contains("••")
 }
 
 /// Whether an argument is a file, an image or a package, and reads as one throughout.
-pub(super) fn is_path_or_package(value: &str) -> bool {
+pub fn is_path_or_package(value: &str) -> bool {
     let has_shape = value.starts_with(['/', '.', '~', '@'])
         || value.get(1..3) == Some(":\\")
         || [".js", ".mjs", ".ts", ".py", ".jar"].iter().any(|ending| value.ends_with(ending))
         || pieces(value).any(|piece| matches!(piece, "mcp" | "server"));
     has_shape && is_wordy(value) && !names_a_secret(value)
+}
+
+/// The name and value of a word such as `API_KEY=abc`.
+pub fn assignment(word: &str) -> Option<(&str, &str)> {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    word.split_once('=').filter(|(name, _)| !name.is_empty() && is_name(name))
 }
 
 fn is_short(text: &str) -> bool {
