@@ -60,7 +60,8 @@ pub use service::{Change, Principal, Registry, Server};
 
 /// Every route of a registry. Use [`Router::nest`] to serve it under a prefix.
 ///
-/// Call [`Registry::shut_down`] once the application has stopped serving.
+/// Call [`Registry::begin_shut_down`] when the application is told to stop, and
+/// [`Registry::shut_down`] once it has stopped serving.
 pub fn router(registry: &Registry) -> Router {
     let on_panic = |_| Error::Internal("a handler panicked".into()).into_response();
     let observe = middleware::from_fn_with_state(registry.clone(), observe::request);

@@ -56,7 +56,7 @@ impl Listening {
 
     /// Takes no more connections, lets the requests under way finish, and shuts the registry down.
     pub async fn stop(mut self) {
-        self.registry.stopping().cancel();
+        self.registry.begin_shut_down();
         let patience = self.registry.config().drain_timeout;
         if tokio::time::timeout(patience, &mut self.serving).await.is_err() {
             tracing::warn!("stopping with requests still under way");
@@ -93,6 +93,6 @@ async fn serve(mut listener: TcpListener, registry: Registry) {
 
 impl Drop for Listening {
     fn drop(&mut self) {
-        self.registry.stopping().cancel();
+        self.registry.begin_shut_down();
     }
 }

@@ -97,9 +97,15 @@ impl Registry {
         Ok(registry)
     }
 
+    /// Ends the event streams, for which an application's graceful shutdown would wait for ever.
+    /// Call it when the application stops taking connections. Calls under way go on.
+    pub fn begin_shut_down(&self) {
+        self.0.stopping.cancel();
+    }
+
     /// Ends the background work, waits for launched commands to exit, and closes the database.
     pub async fn shut_down(&self) {
-        self.0.stopping.cancel();
+        self.begin_shut_down();
         self.0.relay.halt();
         self.0.tasks.close();
         self.0.tasks.wait().await;

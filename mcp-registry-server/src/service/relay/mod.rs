@@ -9,6 +9,7 @@ mod calls;
 mod client_sessions;
 mod directory;
 mod fault;
+mod identity;
 mod listing;
 mod load;
 mod merged;

@@ -150,7 +150,10 @@ impl Listener {
                     && who.grant(id).is_some()
                     && self.server_id.as_ref().is_none_or(|own| own == id)
             }
-            other => *other == Change::Everything,
+            // As when an import adds many servers in one write.
+            Change::Project { id } => id == who.project_id() && self.server_id.is_none(),
+            Change::Everything => true,
+            Change::Key { .. } | Change::ClientSession { .. } => false,
         }
     }
 

@@ -1,4 +1,4 @@
-//! Which upstreams exist, who shares one, and when another may start.
+//! Which upstreams exist, and when another may start.
 
 use std::{
     collections::HashMap,
@@ -11,14 +11,18 @@ use std::{
 
 use mcp_core::registry::Role;
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 use tokio::sync::{SetOnce, broadcast};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use super::{Fault, access::Access, upstream::Upstream};
+use super::{
+    Fault,
+    access::Access,
+    identity::{Identity, number_of},
+    upstream::Upstream,
+};
 use crate::{Change, GatewayConfig, Registry, Server};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -32,46 +36,6 @@ const STEADY: Duration = Duration::from_secs(5);
 const SETBACK_LIFETIME: Duration = Duration::from_secs(60);
 /// How long an upstream that was started only to list its tools waits for a caller.
 const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Requests with the same identity share an upstream.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Identity {
-    server: u128,
-    revision: u64,
-    /// `None` for an upstream that holds no state and no caller's credentials.
-    key_id: Option<i64>,
-    credentials: Option<[u8; 32]>,
-}
-
-impl Identity {
-    pub fn of(access: &Access) -> Self {
-        let credentials = access.is_personal().then(|| {
-            let names = access.server.settings.user_headers.iter();
-            let values =
-                names.map(|name| access.user_headers.get(name).map_or("", |it| it.expose()));
-            values.fold(Sha256::new(), |hash, value| hash.chain_update(value).chain_update("\n"))
-        });
-        Self {
-            server: number_of(&access.server.id),
-            revision: access.server.revision,
-            key_id: Some(access.who.key_id()),
-            credentials: credentials.map(|hash| hash.finalize().into()),
-        }
-    }
-
-    pub fn is_personal(&self) -> bool {
-        self.credentials.is_some()
-    }
-
-    /// The same for every key, unless it has a caller's credentials.
-    pub fn shared(self) -> Self {
-        Self { key_id: self.key_id.filter(|_| self.credentials.is_some()), ..self }
-    }
-}
-
-fn number_of(server_id: &str) -> u128 {
-    uuid::Uuid::try_parse(server_id).expect("the store makes a server's id").as_u128()
-}
 
 /// Why an upstream is borrowed.
 #[derive(Clone, Copy, PartialEq)]

@@ -9,11 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SetOnce};
 
-use super::{
-    Fault,
-    access::Access,
-    pool::{Identity, Purpose},
-};
+use super::{Fault, access::Access, identity::Identity, pool::Purpose};
 use crate::{GatewayConfig, Registry};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(5);

@@ -63,3 +63,14 @@ async fn an_approval_or_a_new_server_is_announced() {
     registry.post(&format!("{path}/approve-tools"), json!({})).await.data();
     one.until("tools/list_changed").await;
 }
+
+#[tokio::test]
+async fn an_import_is_announced_and_a_shutdown_ends_the_stream() {
+    let (_storage, registry) = start(|_| {}).await;
+    let mut merged = registry.modern("/mcp").listen(&[]).await;
+    let batch = json!({"mcpServers": [stdio_server("s", &serving(&["a"]))]});
+    registry.post("/v2/mcp-server-batches", batch).await.data();
+    merged.until("tools/list_changed").await;
+    registry.listening.registry().begin_shut_down();
+    while merged.next().await.is_some() {}
+}
