@@ -22,7 +22,7 @@ pub(super) fn read(node: &Node, expander: &mut Expander) -> Entry {
         server
     });
     let (server, notes) = expander.finish_entry(server);
-    Entry { name: name.to_owned(), server, disabled: false, notes }
+    Entry { name: name.to_owned(), server, disabled: false, notes, project: None }
 }
 
 fn list<'a>(node: &'a Node<'a>, keys: &[&str]) -> &'a [Node<'a>] {

@@ -53,8 +53,6 @@ pub struct Config {
     pub entries: Vec<Entry>,
     /// What the reader assumed about the file as a whole.
     pub notes: Vec<String>,
-    /// The directory in which clients start its commands, if the file is a project's own.
-    pub project: Option<PathBuf>,
 }
 
 /// One entry of a file.
@@ -69,6 +67,8 @@ pub struct Entry {
     pub disabled: bool,
     /// Settings that were left out or interpreted.
     pub notes: Vec<String>,
+    /// The project that it belongs to, if the file tells. A client starts its command there.
+    pub project: Option<PathBuf>,
 }
 
 impl Config {
@@ -155,6 +155,7 @@ impl Reader {
         let mut expander = Expander::new(&self.variables, path, self.max_bytes.saturating_mul(4));
         let mut entries = Vec::new();
         let mut names = HashMap::new();
+        let project = path.and_then(|path| self.variables.project_of(path));
         for listing in layout::find(&root, self.project.as_deref())? {
             let start = entries.len();
             match listing {
@@ -168,6 +169,7 @@ impl Reader {
                     entries.extend(list.servers.iter().map(|&(name, node): &(&str, &Node)| {
                         let mut entry = server::read(name, node, &mut expander);
                         entry.disabled |= !list.switches.admits(name);
+                        entry.project = list.project.map(Path::new).or(project).map(Path::to_owned);
                         if let Some(project) = list.project {
                             entry.notes.push(format!("from the project {project:.200}"));
                         }
@@ -177,8 +179,7 @@ impl Reader {
             }
             settle_names(&mut entries, start, &mut names);
         }
-        let project = path.and_then(|path| self.variables.project_of(path)).map(Path::to_owned);
-        Ok(Config { entries, notes: expander.finish()?, project })
+        Ok(Config { entries, notes: expander.finish()? })
     }
 }
 

@@ -36,7 +36,13 @@ pub(super) fn read(name: &str, node: &Node, expander: &mut Expander) -> Entry {
     let disabled = is_disabled(node);
     let server = disabled.clone().and_then(|_| server(name, node, expander));
     let (server, notes) = expander.finish_entry(server);
-    Entry { name: name.to_owned(), server, disabled: disabled.unwrap_or(false), notes }
+    Entry {
+        name: name.to_owned(),
+        server,
+        disabled: disabled.unwrap_or(false),
+        notes,
+        project: None,
+    }
 }
 
 fn is_disabled(node: &Node) -> Result<bool, HeldBack> {

@@ -76,13 +76,13 @@ struct Report {
 impl Import {
     pub async fn run(mut self, context: &Context) -> Result<()> {
         self.workspace = self.workspace.map(std::path::absolute).transpose()?;
-        let Config { entries, notes, project, .. } = self.read()?;
+        let Config { entries, notes, .. } = self.read()?;
         let client = context.client().await?;
-        self.workspace = self.workspace.or(project.filter(|_| client.is_local()));
-        let servers = client.mcp_servers();
+        let (is_local, servers) = (client.is_local(), client.mcp_servers());
         let ids = servers.all().map_ok(|server| (server.name, server.id)).try_collect().await?;
         let gateway = url_of(client.gateway());
-        let importer = Importer { options: &self, gateway, servers, ids, outage: OnceCell::new() };
+        let importer =
+            Importer { options: &self, gateway, is_local, servers, ids, outage: OnceCell::new() };
         let batches = stream::iter(entries).chunks(NewMcpServers::MAX);
         let entries =
             output::spin("Importing", batches.then(|batch| importer.rows(batch)).concat()).await;
@@ -125,6 +125,8 @@ impl Import {
 struct Importer<'a> {
     options: &'a Import,
     gateway: HttpUrl,
+    /// Whether the registry has this machine's directories.
+    is_local: bool,
     servers: McpServers,
     /// The registered servers' ids, by name.
     ids: HashMap<String, String>,
@@ -145,7 +147,7 @@ impl Importer<'_> {
     }
 
     fn plan(&self, entry: Entry) -> Step {
-        let Entry { name, server, disabled, notes, .. } = entry;
+        let Entry { name, server, disabled, notes, project, .. } = entry;
         let id = self.ids.get(&name).cloned();
         let mut row =
             Row { name, outcome: Outcome::HeldBack, id, reason: None, notes, failed: false };
@@ -159,7 +161,8 @@ impl Importer<'_> {
             return (row, None);
         }
         if let Transport::Stdio(stdio) = &mut server.transport {
-            let note = paths::anchor_imported(stdio, self.options.workspace.as_deref());
+            let project = project.as_deref().filter(|_| self.is_local);
+            let note = paths::anchor_imported(stdio, self.options.workspace.as_deref().or(project));
             row.notes.extend(note.map(str::to_owned));
         }
         if server.connect_timeout.or(server.call_timeout).is_some() {

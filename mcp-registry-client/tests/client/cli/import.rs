@@ -115,6 +115,11 @@ fn a_projects_own_file_has_its_servers_run_in_that_project() {
         registry.cli("import").arg(project.join(file)).succeeds();
         assert_eq!(registry.cli(&format!("get {file} --json")).json()["cwd"], json!(project));
     }
+    let servers = json!({"mcpServers": {"listed": {"command": "files", "args": ["."]}}});
+    let file = json!({"projects": {project.to_str().unwrap(): servers}});
+    fs::write(registry.directory().join(".claude.json"), file.to_string()).unwrap();
+    registry.cli("import .claude.json").succeeds();
+    assert_eq!(registry.cli("get listed --json").json()["cwd"], json!(project));
 }
 
 #[test]
