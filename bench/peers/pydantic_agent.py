@@ -19,7 +19,7 @@ USERS = (f"user-{number}" for number in itertools.count())
 
 
 def token_of(run: RunContext[str]) -> str:
-    return run.deps
+    return f"{run.deps}.4f9c2b7e1d8a4c3f9b6e5d2a7c1f8e3b"
 
 
 async def lane(agent: Agent[str, str], end: float, script: str) -> list[int]:

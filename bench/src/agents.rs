@@ -13,6 +13,7 @@ use crate::{
     upstream::Script,
 };
 
+pub const WITH_MIMALLOC: &str = "ours, with mimalloc";
 pub const RIG: &str = "rig";
 pub const PYDANTIC_AI: &str = "pydantic-ai";
 
@@ -27,6 +28,7 @@ impl Bench {
     ) -> Result<Option<Contender<'_>>> {
         let program = match name {
             OURS => Some(sibling("agent")?),
+            WITH_MIMALLOC => Some(sibling("agent-mimalloc")?),
             RIG => self.options.rig.clone(),
             _ => self.options.pydantic_ai.clone(),
         };

@@ -9,6 +9,9 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use futures_util::{TryStreamExt, stream::FuturesUnordered};
 
+/// Makes a token as long as a real one, which an agent must keep from the model.
+const SIGNATURE: &str = "4f9c2b7e1d8a4c3f9b6e5d2a7c1f8e3b";
+
 /// Carries out orders until the input ends. `run` takes a token and a prompt, and gives the answer.
 pub async fn obey(run: impl AsyncFn(String, String) -> Result<String>) -> Result<()> {
     let users = Cell::new(0);
@@ -24,7 +27,7 @@ pub async fn obey(run: impl AsyncFn(String, String) -> Result<String>) -> Result
             while latencies.is_empty() || Instant::now() < end {
                 let user = format!("user-{}", users.replace(users.get() + 1));
                 let start = Instant::now();
-                let answer = run(user.clone(), format!("{user} {script}")).await?;
+                let answer = run(format!("{user}.{SIGNATURE}"), format!("{user} {script}")).await?;
                 latencies.push(start.elapsed().as_micros().to_string());
                 ensure!(answer == format!("done {user}"), "{user} got the answer {answer:?}");
             }

@@ -64,7 +64,8 @@ impl Registry {
     }
 
     /// Registers a server and discovers its tools. It is a URL, or a command and its arguments.
-    pub fn add(&self, name: &str, server: &[&str]) -> Result<()> {
+    /// The result is its id.
+    pub fn add(&self, name: &str, server: &[&str]) -> Result<String> {
         let headers = json!({"Authorization": "Bearer the-upstream-secret"});
         let server = match server {
             [url] => json!({"name": name, "transport": "HTTP", "url": url, "headers": headers}),
@@ -75,7 +76,7 @@ impl Registry {
         let id = text(&self.post("mcp-servers", &server)?["id"])?;
         let verdict = self.post(&format!("mcp-servers/{id}/connect"), &json!({}))?;
         ensure!(verdict["connected"] == true, "cannot connect to {name}: {verdict}");
-        Ok(())
+        Ok(id)
     }
 
     /// A key of the least role, limited by `grants` unless that is null.
@@ -93,6 +94,22 @@ impl Registry {
         let response = load::block_on(async { request.send().await })?;
         let cookie = response.headers().get("set-cookie").context("cannot sign in")?.to_str()?;
         Ok(cookie.split(';').next().unwrap_or_default().into())
+    }
+
+    /// Asks for a page of the console again and again.
+    pub fn browse(
+        &self,
+        cookie: &str,
+        path: &str,
+        expected: &str,
+        length: Duration,
+    ) -> Result<Vec<Duration>> {
+        load::run(1, length, async |client, _, _| {
+            let request = client.get(format!("{}{path}", self.url)).header("cookie", cookie);
+            let page = load::send(request).await?.text().await?;
+            ensure!(page.contains(expected), "{path} does not show {expected}");
+            Ok(())
+        })
     }
 
     /// Asks for one full page again and again.

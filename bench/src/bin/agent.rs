@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use mcp_capability::{Agent, Mcp, RunContext, StdioTransport};
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+pub async fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let server = arguments.next().context("give a URL or a command")?;
     let mcp = if server.starts_with("http") {

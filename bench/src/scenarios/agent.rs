@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     Bench,
-    agents::{PYDANTIC_AI, RIG},
+    agents::{PYDANTIC_AI, RIG, WITH_MIMALLOC},
     measure::{Contender, Figures, OURS},
     process::{Meter, isolated, run_expecting, sibling},
     report::Goal::AtLeast,
@@ -16,7 +16,7 @@ pub fn beside_peers(bench: &Bench) -> Result<()> {
     for (title, script, times_pydantic_ai) in
         [("One call", Script::ONE_CALL, 50.0), ("40 turns of 5 calls", Script::LONG, 20.0)]
     {
-        let all = case(bench, title, &[OURS, RIG, PYDANTIC_AI], &[&url], script, 1)?;
+        let all = case(bench, title, &[OURS, WITH_MIMALLOC, RIG, PYDANTIC_AI], &[&url], script, 1)?;
         for (peer, times) in [(RIG, 2.0), (PYDANTIC_AI, times_pydantic_ai)] {
             let what = format!("Agent, {}: CPU of {peer} ÷ ours", title.to_lowercase());
             bench.report.goal(&what, AtLeast(times), (&all, peer), |ours, it| it.cpu / ours.cpu);
@@ -36,6 +36,15 @@ pub fn sizes(bench: &Bench) -> Result<()> {
     }
     let sessions = bench.upstream.with_sessions();
     case(bench, "One call, older server with sessions", &both, &[&sessions], one_call, 1)?;
+    let announcing = bench.upstream.announcing();
+    case(
+        bench,
+        "One call, server that announces changes",
+        &[OURS, RIG, PYDANTIC_AI],
+        &[&announcing],
+        one_call,
+        1,
+    )?;
     for runs in [100, 1000] {
         case(bench, &format!("One call, {runs} runs at once"), &both, &[&url], one_call, runs)?;
     }
@@ -45,7 +54,9 @@ pub fn sizes(bench: &Bench) -> Result<()> {
 
     let mut command = isolated(sibling("mcp-agent")?, &env::temp_dir());
     command.env("OPENAI_BASE_URL", bench.upstream.model()).env("OPENAI_API_KEY", "unused");
-    command.env("MCP_AUTHORIZATION_TOKEN", "user-1").args(["--model", "openai-chat:gpt-4o"]);
+    command
+        .env("MCP_AUTHORIZATION_TOKEN", "user-1.signature")
+        .args(["--model", "openai-chat:gpt-4o"]);
     command.args(["--mcp", &url, &format!("user-1 {one_call}")]);
     let run = || run_expecting(&mut command, "done user-1").map(drop);
     bench.compare("One call, `mcp-agent`", 0.3, [Contender::repeating(Meter::Commands, run)])?;

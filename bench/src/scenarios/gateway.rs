@@ -52,10 +52,10 @@ pub fn beside_peers(bench: &Bench) -> Result<()> {
 pub fn sizes(bench: &Bench) -> Result<()> {
     let registry = Registry::new(None)?;
     let program = env::current_exe()?.display().to_string();
-    registry.add("echo", &[&bench.upstream.stateless(20)])?;
+    let few = registry.add("echo", &[&bench.upstream.stateless(20)])?;
     registry.add("older", &[&bench.upstream.with_sessions()])?;
     registry.add("stdio", &[&program, SERVE_STDIO])?;
-    registry.add("many", &[&bench.upstream.stateless(2000)])?;
+    let many = registry.add("many", &[&bench.upstream.stateless(2000)])?;
     let key = registry.caller_key(Value::Null)?;
     let client = |server: &str, connections| {
         McpClient::new(&format!("{}/mcp/{server}", registry.url), &key, connections)
@@ -71,9 +71,14 @@ pub fn sizes(bench: &Bench) -> Result<()> {
     ] {
         bench.compare(title, 0.5, [ours(client, Shape::default())])?;
     }
-    for (server, tools) in [("echo", 20), ("many", 2000)] {
+    let cookie = registry.sign_in()?;
+    for (server, tools) in [(&few, 20), (&many, 2000)] {
         let title = format!("List, server of {tools} tools");
         bench.compare(&title, 0.3, [listing(&registry, client(server, 4)?, tools)])?;
+        let show =
+            |length| registry.browse(&cookie, &format!("/servers/{server}"), "echo0", length);
+        let title = format!("Console, server of {tools} tools");
+        bench.compare(&title, 0.2, [Contender::new(OURS, registry.process.meter(), show)])?;
     }
     let mut command = registry.command(&["call", "echo", "echo0", r#"{"message":"hello"}"#])?;
     let call = || run_expecting(&mut command, "hello").map(drop);

@@ -25,7 +25,7 @@ use crate::{
     upstream::Shape,
 };
 
-const SECONDS: f64 = 0.15;
+const SECONDS: f64 = 0.12;
 const CONSOLE_PAGE_SIZE: usize = 50;
 
 pub fn grow(bench: &Bench, database: Option<&str>) -> Result<()> {
@@ -69,9 +69,9 @@ pub fn grow(bench: &Bench, database: Option<&str>) -> Result<()> {
             case(&format!("update, then {what}"), Contender::repeating(meter, both))?;
         }
 
-        let last = format!("?page={}", count / CONSOLE_PAGE_SIZE);
-        for (what, query) in [("first page", ""), ("last page", &last), ("search", "?q=server99")] {
-            let show = |length| console_list(&registry, &cookie, query, length);
+        let last = format!("/servers?page={}", count / CONSOLE_PAGE_SIZE);
+        for (what, path) in [("last page", &*last), ("search", "/servers?q=r99")] {
+            let show = |length| registry.browse(&cookie, path, "server99", length);
             case(&format!("console, {what}"), Contender::new(OURS, meter, show))?;
         }
         let mut command = registry.command(&["get", &name])?;
@@ -123,21 +123,6 @@ fn update(registry: &Registry, path: &str, length: Duration) -> Result<Vec<Durat
         let request = registry.request(client, Method::PUT, path).json(&change);
         let reply: Value = load::send(request).await?.json().await?;
         ensure!(reply["data"]["description"] == change["description"], "not changed: {reply}");
-        Ok(())
-    })
-}
-
-fn console_list(
-    registry: &Registry,
-    cookie: &str,
-    query: &str,
-    length: Duration,
-) -> Result<Vec<Duration>> {
-    load::run(1, length, async |client, _, _| {
-        let request =
-            client.get(format!("{}/servers{query}", registry.url)).header("cookie", cookie);
-        let page = load::send(request).await?.text().await?;
-        ensure!(page.contains("server99") || page.contains("server10"), "no server is on the page");
         Ok(())
     })
 }

@@ -10,16 +10,18 @@ use std::{
 
 use anyhow::Result;
 use axum::{
+    body::Body,
     extract::Path,
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
+use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 pub const MODERN: &str = "2026-07-28";
 pub const LEGACY: &str = "2025-11-25";
-/// A message that starts with a user's name is echoed only under that name as the token.
+/// A message that starts with a user's name is echoed only under a token that does too.
 const USER: &str = "user-";
 const COMPLETE: &str = r#""resultType":"complete""#;
 const UNCACHED: &str = r#""ttlMs":0,"cacheScope":"private""#;
@@ -92,14 +94,17 @@ pub async fn over_http(
     let arguments = request.params.as_ref().and_then(|it| it.arguments.as_ref());
     let user =
         arguments.and_then(|it| it.message.split(' ').next()).filter(|it| it.starts_with(USER));
-    if user.is_some() && user != token {
+    if user.is_some() && user != token.and_then(|token| token.split('.').next()) {
         return StatusCode::UNAUTHORIZED.into_response();
     }
     let has_sessions = kind == "sessions";
     if has_sessions && request.method != "initialize" && !headers.contains_key("mcp-session-id") {
         return StatusCode::BAD_REQUEST.into_response();
     }
-    match reply(&request, tools) {
+    if let (Some(id), "subscriptions/listen") = (request.id, request.method) {
+        return acknowledge(id);
+    }
+    match reply(&request, tools, kind == "announcing") {
         None => StatusCode::ACCEPTED.into_response(),
         Some(reply) if has_sessions => {
             let headers = [("content-type", "text/event-stream"), ("mcp-session-id", "session")];
@@ -109,14 +114,25 @@ pub async fn over_http(
     }
 }
 
-pub fn over_stdio(line: &str) -> Result<Option<String>> {
-    Ok(reply(&serde_json::from_str(line)?, 20))
+/// A stream that stays open, and on which no change ever comes.
+fn acknowledge(id: &RawValue) -> Response {
+    let meta = json!({"io.modelcontextprotocol/subscriptionId": id});
+    let params = json!({"_meta": meta, "notifications": {"toolsListChanged": true}});
+    let method = "notifications/subscriptions/acknowledged";
+    let event =
+        format!("data: {}\n\n", json!({"jsonrpc": "2.0", "method": method, "params": params}));
+    let events = stream::iter([Ok::<_, std::io::Error>(event)]).chain(stream::pending());
+    ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
 }
 
-fn reply(request: &Request<'_>, tools: usize) -> Option<String> {
+pub fn over_stdio(line: &str) -> Result<Option<String>> {
+    Ok(reply(&serde_json::from_str(line)?, 20, false))
+}
+
+fn reply(request: &Request<'_>, tools: usize, announces: bool) -> Option<String> {
     let id = request.id?;
-    let (capabilities, identity) =
-        (r#""capabilities":{"tools":{}}"#, r#"{"name":"echo","version":"1"}"#);
+    let capabilities = format!(r#""capabilities":{{"tools":{{"listChanged":{announces}}}}}"#);
+    let identity = r#"{"name":"echo","version":"1"}"#;
     let members = match (
         request.method,
         request.params.as_ref().and_then(|it| it.arguments.as_ref()),

@@ -42,6 +42,11 @@ impl Upstream {
         format!("http://{}/stateless/{tools}/mcp", self.address)
     }
 
+    /// One that offers to announce changes to its tools, which a run then listens for.
+    pub fn announcing(&self) -> String {
+        format!("http://{}/announcing/20/mcp", self.address)
+    }
+
     /// A server of the older protocol alone, with sessions, that answers in event streams.
     pub fn with_sessions(&self) -> String {
         format!("http://{}/sessions/20/mcp", self.address)
