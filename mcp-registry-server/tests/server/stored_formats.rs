@@ -6,6 +6,7 @@
 use std::{fs, path::Path, time::Duration};
 
 use serde_json::{Value, json};
+use sqlx::{AnyConnection, Connection};
 
 use crate::support::{SERVERS, Storage};
 
@@ -21,6 +22,9 @@ async fn a_database_of_the_first_format_opens_whole() {
         fs::copy(fixture.join(file), storage.config.data_dir.join(file)).unwrap();
     }
     let registry = storage.start().await;
+    let fresh = Storage::sqlite();
+    fresh.start().await.listening.stop().await;
+    assert_eq!(columns(&storage).await, columns(&fresh).await, "a migration is missing");
     let each = |section: &str| contents[section].as_object().filter(|it| !it.is_empty()).unwrap();
 
     for (path, then) in each("replies") {
@@ -33,6 +37,13 @@ async fn a_database_of_the_first_format_opens_whole() {
     for (key, status) in each("statusByKey") {
         assert_eq!(registry.with_key(key).get(SERVERS).await.status, *status, "{key}");
     }
+}
+
+async fn columns(storage: &Storage) -> Vec<String> {
+    let url = format!("sqlite:{}", storage.config.data_dir.join("registry.db").display());
+    let mut connection = AnyConnection::connect(&url).await.unwrap();
+    let query = "SELECT t.name || '.' || c.name FROM sqlite_master t, pragma_table_info(t.name) c ORDER BY 1";
+    sqlx::query_scalar(query).fetch_all(&mut connection).await.unwrap()
 }
 
 /// A later version may add keys, but not lose or change any.
