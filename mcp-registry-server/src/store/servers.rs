@@ -75,8 +75,9 @@ impl Store {
     ) -> Result<Vec<String>, Error> {
         // With no stem the list is `NULL` alone, which matches nothing.
         let list: String = (0..stems.len()).map(|index| format!(", ${}", index + 2)).collect();
+        // `|| ''` keeps PostgreSQL off the project's index, which it picks until it has statistics.
         let query =
-            format!("SELECT id FROM servers WHERE project_id = $1 AND stem IN (NULL{list})");
+            format!("SELECT id FROM servers WHERE project_id || '' = $1 AND stem IN (NULL{list})");
         let query = sqlx::query_scalar(sqlx::AssertSqlSafe(query)).bind(project_id);
         let query = stems.iter().fold(query, |query, stem| query.bind(*stem));
         let mut ids: Vec<String> = query.fetch_all(&self.database.readers).await?;

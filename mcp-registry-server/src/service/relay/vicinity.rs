@@ -61,6 +61,8 @@ impl Registry {
         for id in &ids {
             servers.extend(self.held_server(who.project_id(), id).await?);
         }
+        // Ids are random, and an error that lists these should read the same each time.
+        servers.sort_by(|a, b| a.settings.name.cmp(&b.settings.name));
         let make = || Arc::new(Directory::new(servers.into()));
         let mut found = self.relay().vicinities.0.write();
         if self.0.cache.generation() != generation {
