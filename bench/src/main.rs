@@ -31,7 +31,7 @@ struct Options {
     #[arg(long, value_name = "TEXT")]
     case: Option<String>,
     /// How many rounds each figure is the median of
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
     /// Make each round this many times as long
     #[arg(long, default_value_t = 1.0, value_name = "FACTOR")]
