@@ -21,7 +21,7 @@ use crate::connect::{Error, Stage, token::challenge_of};
 const MAX_ISSUERS: usize = 8;
 
 /// An authorization server, as one MCP server uses it.
-#[cfg_attr(not(feature = "sign-in"), allow(dead_code))]
+#[cfg_attr(not(feature = "sign-in"), allow(dead_code, reason = "partly read by sign-in alone"))]
 pub struct Provider {
     pub issuer: String,
     /// The name that tokens for the MCP server are asked for by.

@@ -29,7 +29,7 @@ pub struct Client {
 
 pub struct Tokens {
     pub access: BearerToken,
-    #[cfg_attr(not(feature = "sign-in"), allow(dead_code))]
+    #[cfg_attr(not(feature = "sign-in"), allow(dead_code, reason = "read by sign-in alone"))]
     pub refresh: Option<Secret>,
     pub lifetime: Option<Duration>,
 }
@@ -39,7 +39,7 @@ pub struct Denial {
     /// OAuth's `error`, if the endpoint gave one.
     pub code: Option<String>,
     /// The endpoint said no, rather than failed to answer.
-    #[cfg_attr(not(feature = "sign-in"), allow(dead_code))]
+    #[cfg_attr(not(feature = "sign-in"), allow(dead_code, reason = "read by sign-in alone"))]
     pub is_final: bool,
     pub error: Error,
 }
