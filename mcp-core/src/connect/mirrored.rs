@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use super::request::member;
+use super::session::request::member;
 use crate::{Json, JsonObject, Tool};
 
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");

@@ -24,51 +24,36 @@
 //! - Every wait has a deadline and every buffer a limit.
 //! - Closing or dropping a session ends its tasks and its child's whole process group.
 
-mod builder;
-mod connector;
-mod context;
-mod engine;
+mod auth;
 mod error;
-mod foreign;
-mod handshake;
-mod link;
-mod listing;
 pub mod mirrored;
-mod network;
-mod oauth;
-mod patience;
-mod questions;
+mod policy;
 mod redact;
-mod request;
-mod rounds;
-mod server_info;
 mod session;
-mod spans;
-mod subscription;
-mod target;
-mod token;
 mod tolerant;
-mod web;
+mod transport;
 
-pub use builder::SessionBuilder;
-pub use connector::{Connector, ConnectorBuilder};
+#[cfg(feature = "sign-in")]
+pub use auth::sign_in::{
+    FileTokenStore, Grant, MemoryTokenStore, SignIn, SignInPrompt, StoreLock, TokenStore,
+};
+pub use auth::token::{Refusal, TokenSource};
 pub use error::{Error, ErrorKind, RpcError, Stage};
 pub use futures_util::future::BoxFuture;
 pub use ipnet::IpNet;
-pub use listing::{Catalog, ToolList};
-pub use network::{Network, Resolver, Trust};
-#[cfg(feature = "sign-in")]
-pub use oauth::sign_in::{
-    FileTokenStore, Grant, MemoryTokenStore, SignIn, SignInPrompt, StoreLock, TokenStore,
-};
-pub use questions::Question;
-pub use request::{Notification, Request};
+pub use policy::{Network, Resolver, Trust};
 pub use rmcp;
-pub use rounds::Interim;
-pub use server_info::ServerInfo;
-pub use session::Session;
-pub use subscription::{Interests, Subscription};
-pub use target::Target;
-pub use token::{Refusal, TokenSource};
+pub use session::{
+    Session,
+    builder::SessionBuilder,
+    connector::{Connector, ConnectorBuilder},
+    listing::{Catalog, ToolList},
+    questions::Question,
+    request::{Notification, Request},
+    rounds::Interim,
+    server_info::ServerInfo,
+    subscription::{Interests, Subscription},
+};
 #[cfg(fuzzing)]
 pub use tolerant::properties::check_decoding;
+pub use transport::target::Target;

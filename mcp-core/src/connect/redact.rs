@@ -9,7 +9,7 @@ use crate::{Json, Scrubber, Secret, Transport};
 const TOKENS_KEPT: usize = 8;
 
 /// Builds its [`Scrubber`] on each use, since only failures need one.
-pub(super) struct Redactor {
+pub(crate) struct Redactor {
     transport: Option<Transport>,
     tokens: Mutex<VecDeque<Secret>>,
 }

@@ -1,0 +1,295 @@
+//! One session's use of a person's tokens: when to reuse, refresh, or sign in.
+
+use std::{
+    io,
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OnceCell, oneshot},
+    time::Instant,
+};
+use url::Url;
+
+use super::{Grant, SignIn, StoreLock, authorize::Visit, store};
+use crate::{
+    BearerToken,
+    connect::{
+        BoxFuture, Error, Refusal, TokenSource,
+        auth::{
+            Server,
+            challenge::Challenge,
+            discovery::{Provider, discover, is_same_issuer},
+            exchange::{Client, Tokens, useful_part},
+            fetch::Fetcher,
+            join_scopes,
+            turn::Turns,
+        },
+    },
+};
+
+/// Enough for a stored token, a refreshed one and a sign-in to be refused in turn.
+const MAX_REFUSALS: u32 = 3;
+
+#[derive(Clone)]
+pub struct UserTokens(Arc<Shared>);
+
+struct Shared {
+    settings: SignIn,
+    server: Server,
+    key: String,
+    loaded: OnceCell<()>,
+    held: Mutex<Option<Held>>,
+    turns: Turns,
+    waits: Mutex<Waits>,
+}
+
+#[derive(Clone)]
+struct Held {
+    grant: Arc<Grant>,
+    token: BearerToken,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Store,
+    Refresh,
+    SignIn,
+}
+
+impl Grant {
+    pub(super) fn with_tokens(self, tokens: Tokens) -> Self {
+        Self {
+            access_token: tokens.access.expose().into(),
+            refresh_token: tokens.refresh.or(self.refresh_token),
+            renew_at: tokens.lifetime.map(|it| (now() + useful_part(it)).as_secs()),
+            ..self
+        }
+    }
+
+    fn needs_refresh(&self) -> bool {
+        self.refresh_token.is_some() && self.renew_at.is_some_and(|it| it <= now().as_secs())
+    }
+}
+
+fn now() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+impl UserTokens {
+    pub(in crate::connect::auth) fn new(settings: SignIn, server: Server) -> Self {
+        let key = store::key(&server.http.url);
+        let (loaded, held, turns, waits) = Default::default();
+        Self(Arc::new(Shared { settings, server, key, loaded, held, turns, waits }))
+    }
+
+    fn held(&self) -> Option<Held> {
+        self.0.held.lock().clone()
+    }
+
+    fn hold(&self, grant: Option<Grant>, origin: Origin) {
+        *self.0.held.lock() = grant.and_then(|grant| {
+            let token = BearerToken::parse(grant.access_token.expose()).ok()?;
+            Some(Held { grant: Arc::new(grant), token, origin })
+        });
+    }
+
+    async fn ask_store<T>(&self, work: BoxFuture<'_, io::Result<T>>) -> Result<T, Error> {
+        // Whoever holds the lock may be waiting for the person.
+        let limit =
+            self.0.settings.timeout + self.0.server.context()?.settings.limits.connect_timeout;
+        let outcome = tokio::time::timeout(limit, work).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+        outcome.map_err(|why| Error::token(format!("cannot use the token store: {why}")))
+    }
+
+    async fn load(&self) -> Result<(), Error> {
+        let Shared { settings, key, .. } = &*self.0;
+        let stored = self.ask_store(settings.store.load(key)).await?;
+        let is_ours = |grant: &Grant| {
+            settings.client_id.as_ref().is_none_or(|id| *id == grant.client_id)
+                && settings.issuer.as_ref().is_none_or(|it| is_same_issuer(it, &grant.issuer))
+        };
+        let stored = stored.filter(is_ours);
+        if stored.as_ref() != self.held().as_ref().map(|held| &*held.grant) {
+            self.hold(stored, Origin::Store);
+        }
+        Ok(())
+    }
+
+    async fn save(&self, grant: Grant, origin: Origin) -> Result<(), Error> {
+        self.hold(Some(grant.clone()), origin);
+        self.ask_store(self.0.settings.store.save(&self.0.key, Some(grant))).await
+    }
+
+    /// Takes this person's turn, and catches up with what other sessions did in theirs.
+    async fn lock(&self) -> Result<Arc<StoreLock>, Error> {
+        let lock = self.ask_store(self.0.settings.store.lock(&self.0.key)).await?;
+        self.load().await?;
+        Ok(Arc::new(lock))
+    }
+
+    /// Whether it got a new token. It goes on if the caller gives up, or else the only refresh
+    /// token that still works could be lost on its way to the store.
+    async fn refresh(&self, grant: &Grant, lock: &Arc<StoreLock>) -> Result<bool, Error> {
+        let (this, grant, lock) = (self.clone(), grant.clone(), lock.clone());
+        let (context, (sender, outcome)) = (self.0.server.context()?, oneshot::channel());
+        context.clone().spawn(async move {
+            let _ = sender.send(this.redeem_refresh_token(grant).await);
+            drop((lock, context));
+        });
+        outcome.await.unwrap_or_else(|_| Err(Error::closed()))
+    }
+
+    async fn redeem_refresh_token(&self, mut grant: Grant) -> Result<bool, Error> {
+        let (Some(token), Ok(token_url)) =
+            (&grant.refresh_token, Url::parse(grant.token_url.expose()))
+        else {
+            return Ok(false);
+        };
+        let mut client = Client {
+            token_url,
+            id: grant.client_id.clone(),
+            secret: self.0.settings.client_secret.clone().or_else(|| grant.client_secret.clone()),
+            secret_in_form: grant.secret_in_form,
+            resource: Some(grant.resource.expose().to_owned()),
+        };
+        let fields = [("grant_type", "refresh_token"), ("refresh_token", token.expose())];
+        match client.exchange(&Fetcher::new(&self.0.server).await?, &fields).await {
+            Ok(tokens) => {
+                grant.secret_in_form = client.secret_in_form;
+                self.save(grant.with_tokens(tokens), Origin::Refresh).await?;
+                Ok(true)
+            }
+            // The tokens stay until a sign-in replaces them, and only a refusal tries this again.
+            Err(denial) if denial.is_final => {
+                self.save(Grant { renew_at: None, ..grant }, Origin::Store).await?;
+                Ok(false)
+            }
+            Err(denial) => Err(denial.error),
+        }
+    }
+
+    async fn refresh_if_due(&self) -> Result<(), Error> {
+        let lock = self.lock().await?;
+        if let Some(held) = self.held().filter(|held| held.grant.needs_refresh()) {
+            self.refresh(&held.grant, &lock).await?;
+        }
+        Ok(())
+    }
+
+    async fn recover(&self, refusal: &Refusal, challenge: Challenge) -> Result<bool, Error> {
+        let Shared { settings, server, .. } = &*self.0;
+        let lock = self.lock().await?;
+        let held = self.held();
+        if held.as_ref().is_some_and(|held| Some(&held.token) != refusal.token.as_ref()) {
+            return Ok(true);
+        }
+        let fetcher = Fetcher::new(server).await?;
+        let first_issuer = held.as_ref().map(|held| &held.grant.issuer);
+        let pinned =
+            settings.issuer.as_ref().or(first_issuer.filter(|_| settings.client_id.is_some()));
+        let provider =
+            match discover(server, &fetcher, &challenge, pinned.map(String::as_str)).await? {
+                Some(provider) => provider,
+                None => Provider::guess(server, pinned.map(String::as_str))?,
+            };
+        let held = held.filter(|held| held.grant.issuer == provider.issuer);
+
+        let named = challenge.scope.unwrap_or_else(|| provider.scopes.join(" "));
+        let scope = match &held {
+            Some(Held { grant, origin, .. }) if challenge.lacks_scope => {
+                let wider = join_scopes([&grant.scope, &named]);
+                if wider == grant.scope && *origin == Origin::SignIn {
+                    return Ok(false);
+                }
+                wider
+            }
+            _ => join_scopes([settings.scope.as_ref().unwrap_or(&named)]),
+        };
+        if let Some(held) = held.filter(|_| !challenge.lacks_scope) {
+            match (refusal.attempt > 1).then_some(held.origin) {
+                Some(Origin::SignIn) => return Ok(false),
+                Some(Origin::Refresh) => {}
+                _ if self.refresh(&held.grant, &lock).await? => return Ok(true),
+                _ => {}
+            }
+        }
+
+        let name = server.context()?.settings.name.clone();
+        let visit =
+            Visit { settings, server_name: &name, fetcher: &fetcher, provider: &provider, scope };
+        let Some(grant) = visit.run().await? else { return Ok(false) };
+        self.save(grant, Origin::SignIn).await?;
+        Ok(true)
+    }
+
+    /// Runs a renewal with the session's deadlines stopped. Each of its steps has its own.
+    async fn in_turn<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let _waiting = Waiting::begin(&self.0.waits);
+        self.0.turns.run(work).await
+    }
+}
+
+impl TokenSource for UserTokens {
+    fn token(&self) -> BoxFuture<'_, Result<Option<BearerToken>, Error>> {
+        Box::pin(async {
+            // A server that needs no token needs no store. If this one does, its refusal brings
+            // back the errors that are dropped here.
+            self.0.loaded.get_or_init(|| Box::pin(self.load().map(drop))).await;
+            if self.held().is_some_and(|held| held.grant.needs_refresh()) {
+                let _ = Box::pin(self.in_turn(self.refresh_if_due())).await;
+            }
+            Ok(self.held().map(|held| held.token))
+        })
+    }
+
+    fn refused<'a>(&'a self, refusal: &'a Refusal) -> BoxFuture<'a, Result<bool, Error>> {
+        Box::pin(async {
+            let challenge = Challenge::parse(refusal.challenge.as_deref().unwrap_or_default());
+            if refusal.attempt > MAX_REFUSALS || refusal.status == 403 && !challenge.lacks_scope {
+                return Ok(false);
+            }
+            self.in_turn(self.recover(refusal, challenge)).await
+        })
+    }
+
+    fn waited_for_user(&self) -> Duration {
+        let waits = self.0.waits.lock();
+        waits.past + waits.since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+}
+
+/// The time during which at least one request was waiting.
+#[derive(Default)]
+struct Waits {
+    past: Duration,
+    since: Option<Instant>,
+    open: usize,
+}
+
+struct Waiting<'a>(&'a Mutex<Waits>);
+
+impl<'a> Waiting<'a> {
+    fn begin(shared: &'a Mutex<Waits>) -> Self {
+        let mut waits = shared.lock();
+        waits.open += 1;
+        waits.since.get_or_insert_with(Instant::now);
+        Self(shared)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let mut waits = self.0.lock();
+        waits.open -= 1;
+        let is_last = waits.open == 0;
+        if let Some(since) = waits.since.take_if(|_| is_last) {
+            waits.past += since.elapsed();
+        }
+    }
+}

@@ -1,0 +1,152 @@
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, LazyLock},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use crate::connect::{
+    IpNet, Resolver, SessionBuilder, Target,
+    policy::{LaunchPolicy, SystemResolver},
+    session::handshake::Dialect,
+    transport::web::Pools,
+};
+use crate::{HttpUrl, Limits};
+
+/// After this long a server is asked again which revision it speaks, in case it was upgraded.
+const DIALECT_LIFETIME: Duration = Duration::from_secs(3600);
+const MAX_DIALECTS: usize = 10_000;
+
+/// Opens sessions. It holds what they share: pooled HTTP connections, limits, and which protocol
+/// revision and transport worked for each server. It holds no credentials. Clones are cheap.
+#[derive(Clone)]
+pub struct Connector(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub limits: Limits,
+    pub launch: LaunchPolicy,
+    pub azure_authority: Option<HttpUrl>,
+    pub pools: Arc<Pools>,
+    dialects: Mutex<HashMap<u64, (Dialect, Instant)>>,
+}
+
+impl Connector {
+    /// The process's own connector, with default settings.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Connector> = LazyLock::new(|| Connector::builder().build());
+        &SHARED
+    }
+
+    /// Starts a connector with settings of its own.
+    pub fn builder() -> ConnectorBuilder {
+        ConnectorBuilder::default()
+    }
+
+    /// Starts to describe a session. Nothing happens until [`SessionBuilder::connect`].
+    pub fn session(&self, target: impl Into<Target>) -> SessionBuilder {
+        SessionBuilder::new(self.clone(), target.into())
+    }
+
+    /// The limits that its sessions start with.
+    pub fn limits(&self) -> Limits {
+        self.0.limits
+    }
+
+    pub(crate) fn recall(&self, server: u64) -> Option<Dialect> {
+        let dialects = self.0.dialects.lock();
+        let (dialect, since) = dialects.get(&server)?;
+        (since.elapsed() < DIALECT_LIFETIME).then(|| dialect.clone())
+    }
+
+    pub(crate) fn remember(&self, server: u64, dialect: Dialect) {
+        let mut dialects = self.0.dialects.lock();
+        if dialects.len() >= MAX_DIALECTS {
+            dialects.clear();
+        }
+        dialects.insert(server, (dialect, Instant::now()));
+    }
+
+    /// Has later sessions listen from the start, so that the reply to a first call is not lost.
+    pub(crate) fn remember_to_listen(&self, server: u64) {
+        if let Some((dialect, _)) = self.0.dialects.lock().get_mut(&server) {
+            dialect.replies_on_get = true;
+        }
+    }
+
+    pub(crate) fn forget(&self, server: u64) {
+        self.0.dialects.lock().remove(&server);
+    }
+}
+
+impl fmt::Debug for Connector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connector").field("limits", &self.0.limits).finish_non_exhaustive()
+    }
+}
+
+/// The settings of a [`Connector`].
+#[derive(Default)]
+#[must_use]
+pub struct ConnectorBuilder {
+    limits: Limits,
+    launch: LaunchPolicy,
+    proxy_from_env: Option<bool>,
+    allowed: Vec<IpNet>,
+    resolver: Option<Arc<dyn Resolver>>,
+    azure_authority: Option<HttpUrl>,
+}
+
+impl ConnectorBuilder {
+    /// Replaces the default limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Lets child processes inherit these variables of ours, beside the few that they always get.
+    pub fn pass_env(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.launch.pass_env.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Whether `HTTPS_PROXY` and its kin apply. Loopback is always reached directly.
+    ///
+    /// By default they apply under [`Trust::Application`](crate::connect::Trust::Application) alone, since
+    /// a proxy looks names up where the address check cannot see.
+    pub fn proxy_from_env(mut self, enabled: bool) -> Self {
+        self.proxy_from_env = Some(enabled);
+        self
+    }
+
+    /// Lets untrusted sessions reach this private network.
+    pub fn allow_network(mut self, network: IpNet) -> Self {
+        self.allowed.push(network);
+        self
+    }
+
+    /// Looks up host names with this.
+    pub fn resolver(mut self, resolver: impl Resolver) -> Self {
+        self.resolver = Some(Arc::new(resolver));
+        self
+    }
+
+    /// Gets Azure AD tokens here instead of at `https://login.microsoftonline.com`.
+    pub fn azure_authority(mut self, authority: HttpUrl) -> Self {
+        self.azure_authority = Some(authority);
+        self
+    }
+
+    /// Makes the connector. Its HTTP clients are set up on first use.
+    pub fn build(self) -> Connector {
+        let resolver = self.resolver.unwrap_or_else(|| Arc::new(SystemResolver));
+        Connector(Arc::new(Shared {
+            limits: self.limits,
+            launch: self.launch,
+            azure_authority: self.azure_authority,
+            pools: Arc::new(Pools::new(self.allowed.into(), resolver, self.proxy_from_env)),
+            dialects: Mutex::default(),
+        }))
+    }
+}

@@ -1,0 +1,51 @@
+//! The spans of a session. They name the server's host and never the rest of its URL.
+
+use tracing::{Span, field::Empty};
+
+use crate::connect::{Error, ErrorKind, session::context::Context};
+use crate::{JsonObject, Transport, trace};
+
+/// Covers all that comes before the first request: launch, tokens and each handshake.
+pub fn connect(context: &Context) -> Span {
+    tracing::info_span!(
+        "connect",
+        otel.name = format_args!("connect {}", context.settings.name),
+        otel.status_code = Empty,
+        error.type = Empty,
+        mcp.server.name = &*context.settings.name,
+    )
+}
+
+pub fn request(context: &Context, method: &str, params: &JsonObject) -> Span {
+    let span = trace::mcp_span(trace::Side::Client, method, params);
+    if span.is_disabled() {
+        return span;
+    }
+    span.record("mcp.server.name", &*context.settings.name);
+    if let Some(Transport::Http(http)) = context.settings.target.transport() {
+        span.record("network.transport", "tcp");
+        span.record("network.protocol.name", "http");
+        trace::record_server(&span, &http.url);
+    } else {
+        span.record("network.transport", "pipe");
+    }
+    span
+}
+
+pub fn fail(span: &Span, error: &Error) {
+    if let Some(rpc) = error.rpc() {
+        return trace::fail_with_code(span, rpc.code);
+    }
+    let error_type = match error.kind() {
+        ErrorKind::Unreachable => "unreachable",
+        ErrorKind::Untrusted => "untrusted",
+        ErrorKind::Forbidden => "forbidden",
+        ErrorKind::Unauthorized => "unauthorized",
+        ErrorKind::Timeout => "timeout",
+        ErrorKind::ConnectionLost => "connection_lost",
+        ErrorKind::TooLarge => "too_large",
+        ErrorKind::Protocol | ErrorKind::Rpc => "protocol",
+        ErrorKind::Closed => "closed",
+    };
+    trace::fail(span, error_type);
+}

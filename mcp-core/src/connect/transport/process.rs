@@ -1,0 +1,67 @@
+//! Talks to a launched command, and sees to it that nothing of it outlives the link.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::FutureExt;
+use tokio::{io::AsyncReadExt, time::timeout};
+
+use super::{
+    Inbox,
+    pipe::{self, GRACE, Pipe},
+};
+use crate::{
+    StdioTransport,
+    connect::{Error, policy::ProcessGroup},
+};
+
+/// How long the exit status and the last output may lag behind each other.
+const SETTLE: Duration = Duration::from_millis(200);
+
+pub fn launch(stdio: &StdioTransport, inbox: &Arc<Inbox>) -> Result<Pipe, Error> {
+    let settings = &inbox.context.settings;
+    let mut group = settings.connector.0.launch.launch(stdio, settings.trust)?;
+    let stdin = group.child.stdin().take().expect("stdin is piped");
+    inbox.context.spawn(supervise(group, inbox.clone()));
+    Ok(Pipe::writing_to(stdin, inbox))
+}
+
+async fn supervise(mut group: ProcessGroup, inbox: Arc<Inbox>) {
+    let stdout = group.child.stdout().take().expect("stdout is piped");
+    let mut stderr = group.child.stderr().take().expect("stderr is piped");
+    let messages = pipe::read(stdout, &inbox).shared();
+    let complaints = async {
+        let mut buffer = vec![0; 16 << 10];
+        while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+            inbox.keep_stderr(&buffer[..length]);
+        }
+    };
+    // Both pipes close only when the launcher and the real server behind it have gone.
+    let silence = futures_util::future::join(messages.clone(), complaints).shared();
+
+    tokio::select! {
+        () = inbox.ended.cancelled() => {}
+        () = messages => {}
+        _ = silence.clone() => {}
+        _ = group.child.wait() => {}
+    }
+    if !inbox.ended.is_cancelled() {
+        inbox.retire();
+        let (_, exit) =
+            tokio::join!(timeout(SETTLE, silence.clone()), timeout(SETTLE, group.child.wait()));
+        inbox.end(Error::lost(match exit {
+            Ok(Ok(status)) => format!("the server exited ({status})"),
+            _ => "the server closed its output".to_owned(),
+        }));
+    }
+
+    // Ending the link has closed stdin, which is the polite request to stop.
+    let gone = async |group: &mut ProcessGroup| {
+        timeout(GRACE, async { tokio::join!(silence.clone(), group.child.wait()) }).await.is_ok()
+    };
+    if !gone(&mut group).await {
+        group.terminate();
+        gone(&mut group).await;
+    }
+    group.kill();
+    gone(&mut group).await;
+}

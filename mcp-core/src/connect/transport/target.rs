@@ -1,0 +1,99 @@
+use std::{
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::connect::BoxFuture;
+use crate::{HttpTransport, HttpUrl, StdioTransport, Transport};
+
+pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+/// A stream to a server, and the future that serves its other end if we are to run it.
+pub(crate) type Opened = (Box<dyn Duplex>, Option<BoxFuture<'static, ()>>);
+
+pub(crate) type Opener = Arc<dyn Fn() -> BoxFuture<'static, std::io::Result<Opened>> + Send + Sync>;
+
+/// What a session connects to: a [`Transport`], or a server or connection that the application has.
+#[derive(Clone)]
+pub struct Target(pub(crate) Kind);
+
+#[derive(Clone)]
+pub(crate) enum Kind {
+    Transport(Transport),
+    Pipe(Opener),
+}
+
+impl Target {
+    /// A byte stream that carries one message a line. `open` is called for each connection.
+    pub fn pipe<S>(open: impl Fn() -> S + Send + Sync + 'static) -> Self
+    where
+        S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    {
+        Self(Kind::Pipe(Arc::new(move || {
+            let opened: Opened = (Box::new(open()), None);
+            Box::pin(std::future::ready(Ok(opened)))
+        })))
+    }
+
+    /// The transport, if it is one.
+    pub fn transport(&self) -> Option<&Transport> {
+        match &self.0 {
+            Kind::Transport(transport) => Some(transport),
+            Kind::Pipe(_) => None,
+        }
+    }
+
+    pub(crate) fn label(&self) -> &str {
+        self.transport().map_or("in-process", Transport::label)
+    }
+
+    /// The same for every user of one server. It keys a hint, so a collision costs only a retry.
+    pub(crate) fn server_key(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        match &self.0 {
+            Kind::Transport(Transport::Http(http)) => http.url.expose().hash(&mut hasher),
+            Kind::Transport(Transport::Stdio(stdio)) => {
+                (&stdio.command, &stdio.cwd).hash(&mut hasher);
+                stdio.args.iter().for_each(|arg| arg.expose().hash(&mut hasher));
+                stdio.env.iter().for_each(|(name, value)| (name, value.expose()).hash(&mut hasher));
+            }
+            Kind::Pipe(open) => Arc::as_ptr(open).cast::<()>().hash(&mut hasher),
+        }
+        hasher.finish()
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Target").field(&self.label()).finish()
+    }
+}
+
+impl From<Transport> for Target {
+    fn from(transport: Transport) -> Self {
+        Self(Kind::Transport(transport))
+    }
+}
+
+impl From<HttpTransport> for Target {
+    fn from(http: HttpTransport) -> Self {
+        Transport::from(http).into()
+    }
+}
+
+impl From<StdioTransport> for Target {
+    fn from(stdio: StdioTransport) -> Self {
+        Transport::from(stdio).into()
+    }
+}
+
+impl From<HttpUrl> for Target {
+    fn from(url: HttpUrl) -> Self {
+        Transport::from(url).into()
+    }
+}
