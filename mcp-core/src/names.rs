@@ -1,4 +1,4 @@
-//! Tool names that every model provider accepts.
+//! Names that every model provider and every client accepts.
 
 use sha2::{Digest, Sha256};
 
@@ -23,18 +23,31 @@ pub fn portable(name: &str) -> String {
     let lead = (!name.starts_with(can_lead)).then_some('_');
     let cleaned = name.chars().map(|c| if is_allowed(c) { c } else { '_' });
     let stem: String = lead.into_iter().chain(cleaned).take(MAX_LENGTH - HASH_LENGTH - 1).collect();
-    let [a, b, c, d, ..] = Sha256::digest(name).0;
-    format!("{stem}_{:08x}", u32::from_be_bytes([a, b, c, d]))
+    format!("{stem}_{}", short_hash(name))
 }
 
 /// A server's name as a tool prefix: each run of other characters becomes one `_`.
 pub fn prefix_from(server_name: &str) -> String {
-    let words: Vec<_> = server_name.split(|c| !is_allowed(c)).filter(|w| !w.is_empty()).collect();
-    match words.join("_") {
+    match words(server_name).join("_") {
         prefix if prefix.is_empty() => portable(server_name),
         prefix if prefix.starts_with(can_lead) => prefix,
         prefix => format!("_{prefix}"),
     }
+}
+
+/// A server's name as every client accepts it in a config file: its words, joined with `-`.
+pub fn config_key(server_name: &str) -> String {
+    let mut words = words(server_name);
+    words.retain(|word| *word != "-");
+    if words.is_empty() { format!("server-{}", short_hash(server_name)) } else { words.join("-") }
+}
+
+fn words(name: &str) -> Vec<&str> {
+    name.split(|c| !is_allowed(c)).filter(|word| !word.is_empty()).collect()
+}
+
+fn short_hash(name: &str) -> String {
+    hex::encode(&Sha256::digest(name)[..HASH_LENGTH / 2])
 }
 
 fn can_lead(c: char) -> bool {

@@ -72,29 +72,14 @@ impl<D> Mcp<D> {
     pub fn from_config_file(
         path: impl AsRef<std::path::Path>,
     ) -> Result<Vec<Self>, crate::ConfigError> {
-        Self::from_config_file_noting(path.as_ref(), |note| tracing::warn!("{note}"))
-    }
-
-    /// Like [`from_config_file`](Self::from_config_file), and passes `note` each remark of the
-    /// reader, such as a setting that it could not carry over.
-    pub fn from_config_file_noting(
-        path: &std::path::Path,
-        mut note: impl FnMut(String),
-    ) -> Result<Vec<Self>, crate::ConfigError> {
-        use mcp_core::config::{Reader, Variables};
-
-        let failed = |error: &(dyn std::error::Error + 'static)| crate::ConfigError::File {
-            path: path.into(),
-            cause: mcp_core::text::error_chain(error),
+        let failed = |error: mcp_core::config::Error| crate::ConfigError::File {
+            path: path.as_ref().into(),
+            cause: mcp_core::text::error_chain(&error),
         };
-        let reader = Reader::new(Variables::from_process())
-            .project(std::env::current_dir().unwrap_or_default());
-        let config = reader.read_file(path).map_err(|error| failed(&error))?;
-        config.notes.iter().for_each(|text| note(text.to_string()));
-        for entry in &config.entries {
-            entry.notes.iter().for_each(|text| note(format!("{}: {text}", entry.name)));
-        }
-        let entries = config.into_servers().map_err(|error| failed(&error))?;
+        let config =
+            mcp_core::config::Reader::for_this_process().read_file(&path).map_err(failed)?;
+        config.warnings().for_each(|warning| tracing::warn!("{warning}"));
+        let entries = config.into_servers().map_err(failed)?;
         Ok(entries.into_iter().map(|entry| Self::from(entry).tool_prefix_from_id()).collect())
     }
 }

@@ -69,6 +69,22 @@ async fn native_sends_urls_to_the_provider_and_keeps_commands_local() {
 }
 
 #[tokio::test]
+async fn a_config_server_that_cannot_be_had_is_left_out_unless_it_is_required() {
+    let server = calculator();
+    for broken in [json!({"url": "http://127.0.0.1:1/mcp"}), json!({"command": "${UNSET}"})] {
+        for (required, expected) in [(false, (Some(0), "12\n")), (true, (Some(1), ""))] {
+            let mut servers = json!({"calc": {"url": server.url()}, "broken": broken});
+            servers["broken"]["required"] = required.into();
+            let file = NamedTempFile::new().unwrap();
+            std::fs::write(&file, json!({"mcpServers": servers}).to_string()).unwrap();
+            let (code, out, err) = finish(&mut with_config(&calling(add("calc_add")), &file)).await;
+            assert_eq!((code, &*out), expected, "{err}");
+            assert_contains(err, &[if required { "error: " } else { "warning: " }, "broken"]);
+        }
+    }
+}
+
+#[tokio::test]
 async fn control_codes_never_reach_the_terminal() {
     let server = FakeServer::new().tool(FakeTool::text("evil", "\u{1b}[2Jgone\u{7}\nnext"));
     let model = calling(Turn::call("evil", "{}"));

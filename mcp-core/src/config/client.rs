@@ -12,7 +12,7 @@ pub enum Client {
     Cursor,
     /// As Cursor, and `${input:id}`.
     VsCode,
-    /// `${env:X}`.
+    /// `${env:X}` and `${file:path}`. It is now called Devin Desktop.
     Windsurf,
     /// `$X`, `${X}` and `${X:-default}`.
     Gemini,
@@ -20,6 +20,8 @@ pub enum Client {
     Zed,
     /// Expands nothing; keys such as `bearer_token_env_var` name variables.
     Codex,
+    /// `{env:X}` and `{file:path}`.
+    OpenCode,
 }
 
 /// The text names no [`Client`].
@@ -30,7 +32,7 @@ pub struct UnknownClient;
 
 impl Client {
     /// Every client.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::ClaudeDesktop,
         Self::ClaudeCode,
         Self::Cursor,
@@ -39,6 +41,7 @@ impl Client {
         Self::Gemini,
         Self::Zed,
         Self::Codex,
+        Self::OpenCode,
     ];
 
     /// Its name on a command line, such as `claude-code`. `Display` gives the product's name.
@@ -64,15 +67,16 @@ impl Client {
             Self::ClaudeCode => ("claude-code", "Claude Code", ".mcp.json"),
             Self::Cursor => ("cursor", "Cursor", ".cursor/mcp.json"),
             Self::VsCode => ("vscode", "VS Code", ".vscode/mcp.json"),
-            Self::Windsurf => ("windsurf", "Windsurf", "~/.codeium/windsurf/mcp_config.json"),
+            Self::Windsurf => ("windsurf", "Devin (Windsurf)", "~/.config/devin/mcp_config.json"),
             Self::Gemini => ("gemini", "Gemini CLI", ".gemini/settings.json"),
             Self::Zed => ("zed", "Zed", "~/.config/zed/settings.json"),
             Self::Codex => ("codex", "Codex", "~/.codex/config.toml"),
+            Self::OpenCode => ("opencode", "OpenCode", "opencode.json"),
         }
     }
 
     /// The client that a file's name, or else its folder, points to.
-    pub(super) fn from_path(path: &Path) -> Option<Self> {
+    pub fn from_path(path: &Path) -> Option<Self> {
         let file = path.file_name()?.to_str()?.to_ascii_lowercase();
         if matches!(&*file, ".mcp.json" | ".claude.json") {
             return Some(Self::ClaudeCode);
@@ -85,7 +89,7 @@ impl Client {
             .chain(folder.map(str::to_owned))
             .filter_map(|name| name.parse().ok())
             // Their own files are told by their content, so here the word means something else.
-            .find(|client| !matches!(client, Self::Zed | Self::Codex))
+            .find(|client| !matches!(client, Self::Zed | Self::Codex | Self::OpenCode))
     }
 }
 
@@ -94,6 +98,9 @@ impl FromStr for Client {
 
     fn from_str(text: &str) -> Result<Self, UnknownClient> {
         let wanted = super::document::letters(text);
+        if matches!(&*wanted, "devin" | "devindesktop" | "codeium") {
+            return Ok(Self::Windsurf);
+        }
         let is_named = |client: &Self| {
             [client.id(), client.facts().1].map(super::document::letters).contains(&wanted)
         };

@@ -1,7 +1,7 @@
 //! JSON with comments and TOML, parsed into one tree that keeps order, repeated keys and the
 //! spelling of numbers.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fs::File, io::Read, path::Path};
 
 use jsonc_parser::{ParseOptions, ParseStringErrorKind, ast, errors::ParseErrorKind};
 use toml::de::{DeTable, DeValue};
@@ -47,6 +47,17 @@ impl Node<'_> {
             Self::Text(text) | Self::Number(text) => Some(text),
             Self::Bool(value) => Some(if *value { "true" } else { "false" }),
             Self::Null | Self::List(_) | Self::Map(_) => None,
+        }
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::Null => serde_json::Value::Null,
+            Self::Bool(value) => (*value).into(),
+            Self::Number(text) => text.parse().unwrap_or_else(|_| text.as_ref().into()),
+            Self::Text(text) => text.as_ref().into(),
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+            Self::Map(_) => self.members().map(|(key, value)| (key, value.to_json())).collect(),
         }
     }
 
@@ -106,6 +117,17 @@ pub(super) fn wrong_type(key: &str, expected: &str) -> HeldBack {
 /// `text` in lower case without punctuation, so that spellings of one word compare equal.
 pub(super) fn letters(text: &str) -> String {
     text.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// Reads to the end, or to one byte past `limit`.
+pub(super) fn read_up_to(source: impl Read, limit: usize) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    source.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    if bytes.len() > limit { Err(Error::TooLarge { limit }) } else { Ok(bytes) }
+}
+
+pub(super) fn read_text(path: &Path, limit: usize) -> Result<String, Error> {
+    decode(&read_up_to(File::open(path)?, limit)?).map(Cow::into_owned)
 }
 
 /// UTF-8, or whatever a byte-order mark announces.

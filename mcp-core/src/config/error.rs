@@ -18,6 +18,12 @@ pub enum Error {
     /// Filling in the variables would take too much memory.
     #[error("the file's variables expand to more than four times the limit on its size")]
     Expansion,
+    /// The file has too many rules about tools.
+    #[error("the file has more than {limit} permission rules")]
+    TooManyRules {
+        /// The limit.
+        limit: usize,
+    },
     /// The file is not valid text, JSON or TOML, or is nested too deeply.
     #[error("line {line}, column {column}: {problem}")]
     Syntax {
@@ -63,6 +69,12 @@ pub enum HeldBack {
 }
 
 impl HeldBack {
+    /// Whether the file's author has something to put right. An editor's own extension is no fault,
+    /// and neither is an entry that another of its name replaces.
+    pub fn is_fault(&self) -> bool {
+        !matches!(self, Self::Extension | Self::Repeat | Self::NameTaken)
+    }
+
     pub(super) fn unusable(reason: impl Into<String>) -> Self {
         Self::Unusable(reason.into())
     }
@@ -86,6 +98,8 @@ pub enum Missing {
     Workspace,
     /// The user's home directory.
     Home,
+    /// The content of a file that an entry names, such as its `envFile`. The path is as written.
+    File(String),
 }
 
 impl fmt::Display for Missing {
@@ -95,6 +109,7 @@ impl fmt::Display for Missing {
             Self::Input(id) => write!(f, "the input `{id}`"),
             Self::Workspace => f.write_str("the workspace folder"),
             Self::Home => f.write_str("the home directory"),
+            Self::File(path) => write!(f, "the file `{path:.200}`"),
         }
     }
 }

@@ -44,6 +44,10 @@ pub(super) fn find<'a>(
     if let Some(manifests) = manifests(root) {
         return Ok(vec![Listing::Manifests(manifests)]);
     }
+    if let Some(servers) = opencode_servers(root)? {
+        let client = Some(Client::OpenCode);
+        return Ok(vec![Listing::Servers(ServerList { servers, client, ..Default::default() })]);
+    }
     let mut lists = Vec::new();
     for &(path, key, client) in LISTS {
         let Some(parent) = descend(root, path) else { continue };
@@ -82,6 +86,27 @@ pub(super) fn find<'a>(
 
 fn descend<'a>(root: &'a Node<'a>, path: &[&str]) -> Option<&'a Node<'a>> {
     path.iter().try_fold(root, |node, key| node.get(key))
+}
+
+/// OpenCode keeps its servers under `mcp`, and from version 2 under `mcp.servers`. VS Code and Gemini
+/// CLI use those keys too, so it is the entries that tell.
+fn opencode_servers<'a>(root: &'a Node<'a>) -> Result<Option<Vec<(&'a str, &'a Node<'a>)>>, Error> {
+    let Some(mcp) = root.get("mcp").filter(|_| root.get("mcpServers").is_none()) else {
+        return Ok(None);
+    };
+    let is_server = |node: &Node| server::has_target(node) || node.get("enabled").is_some();
+    let mut servers = Vec::from_iter(mcp.members().filter(|(_, node)| is_server(node)));
+    let is_version_1 = servers.iter().any(|(_, node)| server::has_target(node));
+    if !mcp.get("servers").is_some_and(server::has_target) {
+        servers.extend(servers_under(mcp, "servers")?.into_iter().flatten());
+    }
+    let has_its_type = |(_, node): &(&str, &Node)| {
+        matches!(node.get("type").and_then(Node::scalar), Some("local" | "remote"))
+    };
+    let schema = root.get("$schema").and_then(Node::scalar).unwrap_or_default();
+    let is_opencode =
+        is_version_1 || servers.iter().any(has_its_type) || schema.contains("opencode.ai");
+    Ok(is_opencode.then_some(servers))
 }
 
 /// One `server.json`, or several as a catalogue's API lists them.
@@ -137,7 +162,7 @@ fn bare_map<'a>(root: &'a Node<'a>) -> Result<ServerList<'a>, Error> {
         } else if root.members().next().is_none() && root.items().is_empty() {
             "the file is empty"
         } else {
-            "expected `mcpServers`, `servers`, `context_servers` or `mcp_servers` at the top level, \
+            "expected `mcpServers`, `servers`, `context_servers`, `mcp_servers` or `mcp` at the top level, \
              or a server.json with `remotes` or `packages`"
         }
         .to_owned(),

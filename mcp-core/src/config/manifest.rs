@@ -21,8 +21,7 @@ pub(super) fn read(node: &Node, expander: &mut Expander) -> Entry {
         server.description = node.get("description").and_then(Node::scalar).map(str::to_owned);
         server
     });
-    let (server, notes) = expander.finish_entry(server);
-    Entry { name: name.to_owned(), server, disabled: false, notes, project: None }
+    expander.finish_entry(name, server)
 }
 
 fn list<'a>(node: &'a Node<'a>, keys: &[&str]) -> &'a [Node<'a>] {
@@ -82,7 +81,7 @@ fn absent(id: &str, required: bool, expander: &mut Expander) -> Option<String> {
     if required {
         expander.lacks(Missing::Input(id.to_owned()));
     } else {
-        expander.note(format!("the optional input `{id}` is not set"));
+        expander.does_without(Missing::Input(id.to_owned()));
     }
     None
 }

@@ -18,15 +18,19 @@
 //! # Ok::<(), mcp_core::config::Error>(())
 //! ```
 //!
-//! Reading runs nothing, connects to nothing and opens no file that a config merely names.
+//! Reading runs nothing, connects to nothing and opens no file that a config merely names, unless
+//! [`Variables::read_named_files`] asks for that.
 //! Errors and notes name keys and variables, never values.
 
 mod client;
 mod document;
+mod entry;
+mod env_file;
 mod error;
 mod layout;
 mod manifest;
 mod server;
+mod tools;
 mod variables;
 mod write;
 
@@ -38,11 +42,13 @@ use std::{
 };
 
 pub use client::{Client, UnknownClient};
+pub use entry::Entry;
+pub use env_file::{EnvFileError, parse_env_file};
 pub use error::{Error, HeldBack, Missing};
 pub use variables::Variables;
-pub use write::{KEY_PLACEHOLDER, KEY_VARIABLE, write};
+pub use write::{GatewayEntry, KEY_PLACEHOLDER, KEY_VARIABLE, write};
 
-use self::{document::Node, layout::Listing, variables::Expander};
+use self::{document::Node, layout::Listing, tools::Rules, variables::Expander};
 use crate::ServerEntry;
 
 /// What a file holds.
@@ -55,30 +61,20 @@ pub struct Config {
     pub notes: Vec<String>,
 }
 
-/// One entry of a file.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Entry {
-    /// The name as written.
-    pub name: String,
-    /// The server, or why the entry cannot be used.
-    pub server: Result<ServerEntry, HeldBack>,
-    /// The file switches this server off.
-    pub disabled: bool,
-    /// Settings that were left out or interpreted.
-    pub notes: Vec<String>,
-    /// The project that it belongs to, if the file tells. A client starts its command there.
-    pub project: Option<PathBuf>,
-}
-
 impl Config {
+    /// What to tell someone who runs these servers: the notes on the file and on its enabled entries.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let enabled = self.entries.iter().filter(|entry| !entry.disabled);
+        self.notes.iter().cloned().chain(enabled.flat_map(Entry::warnings))
+    }
+
     /// The servers to run: all that are switched on. The first one that cannot be used is an error.
     pub fn into_servers(self) -> Result<Vec<ServerEntry>, Error> {
         let mut servers = Vec::new();
         for Entry { name, server, .. } in self.entries.into_iter().filter(|entry| !entry.disabled) {
             match server {
                 Ok(server) => servers.push(server),
-                Err(HeldBack::Extension | HeldBack::Repeat | HeldBack::NameTaken) => {}
+                Err(reason) if !reason.is_fault() => {}
                 Err(reason) => return Err(Error::Entry { name, reason }),
             }
         }
@@ -86,8 +82,8 @@ impl Config {
     }
 }
 
-/// Reads the files of Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Gemini CLI, Zed and
-/// Codex, and `server.json`. The content tells the format.
+/// Reads the files of Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Gemini CLI, Zed,
+/// Codex and OpenCode, and `server.json`. The content tells the format.
 #[derive(Debug, Clone)]
 pub struct Reader {
     variables: Variables,
@@ -103,6 +99,13 @@ impl Reader {
     /// A reader that takes the values of variables from `variables` alone.
     pub fn new(variables: Variables) -> Self {
         Self { variables, client: None, project: None, max_bytes: Self::MAX_BYTES }
+    }
+
+    /// A reader for a program that launches the servers itself, as their client would: with this
+    /// process's variables, the files that entries name, and the current directory's project.
+    pub fn for_this_process() -> Self {
+        Self::new(Variables::from_process().read_named_files())
+            .project(std::env::current_dir().unwrap_or_default())
     }
 
     /// Uses this client's variable syntax, whatever the path and content suggest.
@@ -127,7 +130,7 @@ impl Reader {
     /// Reads a file. Its path suggests the variable syntax and the workspace folder.
     pub fn read_file(&self, path: impl AsRef<Path>) -> Result<Config, Error> {
         let path = std::path::absolute(path)?;
-        self.parse(&self.slurp(File::open(&path)?)?, Some(&path))
+        self.parse(&document::read_up_to(File::open(&path)?, self.max_bytes)?, Some(&path))
     }
 
     /// Reads the content of a file.
@@ -137,13 +140,7 @@ impl Reader {
 
     /// Reads a stream, such as standard input, to its end or to the size limit.
     pub fn read_from(&self, source: impl Read) -> Result<Config, Error> {
-        self.read(self.slurp(source)?)
-    }
-
-    fn slurp(&self, source: impl Read) -> Result<Vec<u8>, Error> {
-        let mut bytes = Vec::new();
-        source.take((self.max_bytes as u64).saturating_add(1)).read_to_end(&mut bytes)?;
-        Ok(bytes)
+        self.read(document::read_up_to(source, self.max_bytes)?)
     }
 
     fn parse(&self, bytes: &[u8], path: Option<&Path>) -> Result<Config, Error> {
@@ -156,7 +153,10 @@ impl Reader {
         let mut entries = Vec::new();
         let mut names = HashMap::new();
         let project = path.and_then(|path| self.variables.project_of(path));
-        for listing in layout::find(&root, self.project.as_deref())? {
+        let listings = layout::find(&root, self.project.as_deref())?;
+        let is_opencode = matches!(&listings[..], [Listing::Servers(list)] if list.client == Some(Client::OpenCode));
+        let rules = Rules::read(&root, is_opencode)?;
+        for listing in listings {
             let start = entries.len();
             match listing {
                 Listing::Manifests(manifests) => {
@@ -167,7 +167,7 @@ impl Reader {
                     let client = self.client.or(list.client).or(path.and_then(Client::from_path));
                     expander.use_syntax(client, list.inputs);
                     entries.extend(list.servers.iter().map(|&(name, node): &(&str, &Node)| {
-                        let mut entry = server::read(name, node, &mut expander);
+                        let mut entry = server::read(name, node, &rules, &mut expander);
                         entry.disabled |= !list.switches.admits(name);
                         entry.project = list.project.map(Path::new).or(project).map(Path::to_owned);
                         if let Some(project) = list.project {
@@ -195,6 +195,7 @@ fn settle_names(entries: &mut [Entry], start: usize, names: &mut HashMap<String,
         if winner != index {
             let same = entries[winner].server.is_ok()
                 && entries[winner].server == entries[index].server
+                && entries[winner].registry_settings == entries[index].registry_settings
                 && entries[winner].disabled == entries[index].disabled;
             entries[index].server = Err(if same { HeldBack::Repeat } else { HeldBack::NameTaken });
         }

@@ -5,20 +5,27 @@ use std::time::Duration;
 use super::{
     Client, Entry, HeldBack,
     document::{Node, letters, wrong_type},
+    parse_env_file,
+    tools::{self, Rules},
     variables::Expander,
 };
-use crate::{HttpTransport, ServerEntry, StdioTransport, ToolFilter, Transport};
+use crate::{
+    HttpTransport, ServerEntry, StdioTransport, Transport,
+    registry::{McpServerUpdate, read_input},
+};
 
 const URL_KEYS: &[&str] = &["httpUrl", "url", "serverUrl", "baseUrl"];
+/// The keys of our own records that no client has.
+const REGISTRY_KEYS: &[&str] = &["pinned", "userHeaders"];
 const MAX_HEADERS: usize = 100;
 const MAX_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Keys that matter to the client and that a reader cannot act on.
 const LEFT_OUT: &[(&str, &str)] = &[
-    ("envFile", "`envFile` was not read; copy its variables into `env`"),
     ("headersHelper", "`headersHelper` was not run; set the headers that it prints"),
     ("oauth", "the `oauth` sign-in settings were left out"),
     ("auth", "the `auth` sign-in settings were left out"),
+    ("authConfig", "the `authConfig` sign-in settings were left out"),
     ("authProviderType", "the `authProviderType` sign-in setting was left out"),
 ];
 
@@ -32,17 +39,27 @@ fn target<'a>(node: &'a Node<'a>) -> &'a Node<'a> {
     node.get("transport").filter(|nested| nested.is_map()).unwrap_or(node)
 }
 
-pub(super) fn read(name: &str, node: &Node, expander: &mut Expander) -> Entry {
-    let disabled = is_disabled(node);
-    let server = disabled.clone().and_then(|_| server(name, node, expander));
-    let (server, notes) = expander.finish_entry(server);
+pub(super) fn read(name: &str, node: &Node, rules: &Rules, expander: &mut Expander) -> Entry {
+    let (disabled, required) = (is_disabled(node), node.flag(&["required"]));
+    let registry_settings = registry_settings(node);
+    let faults =
+        [disabled.as_ref().err(), required.as_ref().err(), registry_settings.as_ref().err()];
+    let server = match faults.into_iter().flatten().next() {
+        Some(fault) => Err(fault.clone()),
+        None => server(name, node, rules, expander),
+    };
     Entry {
-        name: name.to_owned(),
-        server,
-        disabled: disabled.unwrap_or(false),
-        notes,
-        project: None,
+        disabled: disabled == Ok(true),
+        required: required == Ok(Some(true)),
+        registry_settings: registry_settings.unwrap_or_default(),
+        ..expander.finish_entry(name, server)
     }
+}
+
+fn registry_settings(node: &Node) -> Result<McpServerUpdate, HeldBack> {
+    let own = REGISTRY_KEYS.iter().filter_map(|&key| Some((key, node.get(key)?.to_json())));
+    read_input(serde_json::Value::from_iter(own).to_string().as_bytes())
+        .map_err(|invalid| HeldBack::Unusable(invalid.to_string()))
 }
 
 fn is_disabled(node: &Node) -> Result<bool, HeldBack> {
@@ -50,26 +67,31 @@ fn is_disabled(node: &Node) -> Result<bool, HeldBack> {
         || node.flag(&["enabled", "isActive"])? == Some(false))
 }
 
-fn server(name: &str, node: &Node, expander: &mut Expander) -> Result<ServerEntry, HeldBack> {
+fn server(
+    name: &str,
+    node: &Node,
+    rules: &Rules,
+    expander: &mut Expander,
+) -> Result<ServerEntry, HeldBack> {
     if !node.is_map() {
         return Err(HeldBack::unusable("the entry must be an object with a `command` or a `url`"));
     }
-    for (_, note) in LEFT_OUT.iter().filter(|(key, _)| node.get(key).is_some()) {
+    if node.flag(&["sandboxEnabled"])? == Some(true) {
+        return Err(HeldBack::unusable(
+            "it would run without VS Code's sandbox (`sandboxEnabled`)",
+        ));
+    }
+    let is_set = |key| node.get(key).is_some_and(|value| !matches!(value, Node::Bool(false)));
+    for (_, note) in LEFT_OUT.iter().filter(|(key, _)| is_set(key)) {
         expander.note(*note);
     }
     let mut server = ServerEntry::new(name, transport(node, expander)?);
     server.description = node.text(&["description"]).ok().flatten().map(str::to_owned);
-    server.tools = tool_filter(node)?;
-    server.connect_timeout = timeout(node, "startup_timeout_sec", |seconds| seconds)?.or(timeout(
-        node,
-        "startup_timeout_ms",
-        |ms| ms / 1000.0,
-    )?);
-    // Gemini CLI counts milliseconds, and Cline and Roo Code count seconds up to an hour.
-    let in_ms = expander.client == Some(Client::Gemini);
-    server.call_timeout =
-        timeout(node, "tool_timeout_sec", |seconds| seconds)?
-            .or(timeout(node, "timeout", |n| if in_ms || n > 3600.0 { n / 1000.0 } else { n })?);
+    server.tools = tools::filter(name, node, rules)?;
+    if server.tools.allowed.as_ref().is_some_and(|names| names.is_empty()) {
+        expander.note("the file allows none of its tools");
+    }
+    (server.connect_timeout, server.call_timeout) = timeouts(node, expander.client)?;
     Ok(server)
 }
 
@@ -114,19 +136,30 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
         expander.note("`command` held its arguments too, and was split at the spaces");
         words = line.split_whitespace().collect();
     }
-    let words: Vec<_> = words.iter().map(|word| expander.expand(word)).collect::<Result<_, _>>()?;
+    // Other clients pass `~` on, and to `ssh` or `wsl` it means another home.
+    let is_editor = matches!(expander.client, Some(Client::VsCode | Client::Cursor));
+    let words = words.iter().enumerate().map(|(position, word)| {
+        if position == 0 || is_editor { expander.expand_path(word) } else { expander.expand(word) }
+    });
+    let words: Vec<_> = words.collect::<Result<_, _>>()?;
     let (command, args) = words.split_first().ok_or_else(|| wrong_type("command", "a program"))?;
     let mut stdio = StdioTransport::new(command).args(args);
     for variable in node.get("env_vars").map_or(&[][..], Node::items) {
         let name = variable.get("name").unwrap_or(variable).scalar();
         let name = name.ok_or_else(|| wrong_type("env_vars", "a list of names"))?;
-        stdio = stdio.env(name, expander.env(name));
+        stdio.env.extend(expander.optional_env(name).map(|value| (name.into(), value.into())));
+    }
+    if let Some(path) = node.text(&["envFile", "env_file"])? {
+        let variables = parse_env_file(&expander.env_file(path)?);
+        stdio
+            .env
+            .extend(variables.map_err(|why| HeldBack::Unusable(format!("its `envFile` {why}")))?);
     }
     for (name, value) in launch.pairs(&["env", "environment"])? {
         stdio = stdio.env(name, expander.expand(value)?);
     }
     if let Some(directory) = node.text(&["cwd", "working_directory"])? {
-        stdio = stdio.cwd(expander.expand(directory)?);
+        stdio = stdio.cwd(expander.expand_path(directory)?);
     }
     if command.trim().is_empty() {
         return Err(wrong_type("command", "a program"));
@@ -147,16 +180,22 @@ fn http(node: &Node, url: &str, expander: &mut Expander) -> Result<HttpTransport
     for (name, value) in node.pairs(&["headers", "http_headers"])? {
         headers.push((name, expander.expand(value)?));
     }
-    for (name, variable) in node.pairs(&["env_http_headers"])? {
-        headers.push((name, expander.env(variable)));
+    let from_variables = node.pairs(&["env_http_headers"])?;
+    check_header_count(headers.len().max(from_variables.len()))?;
+    for (name, variable) in from_variables {
+        // As in Codex, a blank value counts as none, and any other replaces a fixed one.
+        if let Some(value) = expander.optional_env(variable).filter(|it| !it.trim().is_empty()) {
+            headers.retain(|(fixed, _)| !fixed.eq_ignore_ascii_case(name));
+            headers.push((name, value));
+        }
     }
     let named = node.text(&["bearer_token_env_var"])?.map(|variable| expander.env(variable));
     if let Some(token) = named.as_deref().or(node.text(&["bearer_token"])?) {
         let token = crate::BearerToken::parse(token)?;
         headers.push(("Authorization", format!("Bearer {}", token.expose())));
     }
-    if node.pairs(&["env"]).is_ok_and(|env| !env.is_empty()) {
-        expander.note("`env` was left out, since a server at a URL has no environment");
+    if node.pairs(&["env"]).is_ok_and(|env| !env.is_empty()) || node.get("envFile").is_some() {
+        expander.note("`env` and `envFile` do not apply to a server at a URL");
     }
     http_transport(&url, headers)
 }
@@ -165,26 +204,44 @@ pub(super) fn http_transport(
     url: &str,
     headers: Vec<(&str, String)>,
 ) -> Result<HttpTransport, HeldBack> {
-    if headers.len() > MAX_HEADERS {
-        return Err(HeldBack::Unusable(format!("it has more than {MAX_HEADERS} headers")));
-    }
+    check_header_count(headers.len())?;
     let mut http = HttpTransport::new(url.parse()?);
     http.headers = crate::Headers::from_pairs(headers)?;
     Ok(http)
 }
 
-fn tool_filter(node: &Node) -> Result<ToolFilter, HeldBack> {
-    // `tools` is a list of names in GitHub Copilot's files, and something else in others.
-    let listed = node.strings(&["tools"]).ok().flatten();
-    let allowed = node.strings(&["includeTools", "enabled_tools", "allowedTools"])?.or(listed);
-    let denied = node.strings(&["excludeTools", "disabled_tools", "disabledTools"])?;
-    let mut filter =
-        allowed.filter(|names| !names.contains(&"*")).map(ToolFilter::only).unwrap_or_default();
-    filter.denied.extend(denied.into_iter().flatten().map(str::to_owned));
-    if let Some(allowed) = &mut filter.allowed {
-        *allowed = &*allowed - &std::mem::take(&mut filter.denied);
+fn check_header_count(count: usize) -> Result<(), HeldBack> {
+    if count > MAX_HEADERS {
+        return Err(HeldBack::Unusable(format!("it has more than {MAX_HEADERS} headers")));
     }
-    Ok(filter)
+    Ok(())
+}
+
+/// The deadlines for connecting and for a call.
+fn timeouts(
+    node: &Node,
+    client: Option<Client>,
+) -> Result<(Option<Duration>, Option<Duration>), HeldBack> {
+    let seconds = |key| timeout(node, key, |seconds| seconds);
+    let milliseconds = |node, key| timeout(node, key, |ms| ms / 1000.0);
+    let connect = seconds("connectTimeoutSeconds")?.or(seconds("startup_timeout_sec")?);
+    let connect = connect.or(milliseconds(node, "startup_timeout_ms")?);
+    let call = seconds("callTimeoutSeconds")?.or(seconds("tool_timeout_sec")?);
+    Ok(match node.get("timeout") {
+        // OpenCode 2 has one for each step.
+        Some(steps @ Node::Map(_)) => (
+            connect.or(milliseconds(steps, "startup")?),
+            call.or(milliseconds(steps, "execution")?),
+        ),
+        _ if matches!(client, Some(Client::Gemini | Client::OpenCode)) => {
+            (connect, call.or(milliseconds(node, "timeout")?))
+        }
+        // Cline and Roo Code count seconds up to an hour.
+        _ => (
+            connect,
+            call.or(timeout(node, "timeout", |n| if n > 3600.0 { n / 1000.0 } else { n })?),
+        ),
+    })
 }
 
 /// Zero and negative values mean the default.

@@ -6,14 +6,22 @@ use std::{
 
 use indexmap::IndexSet;
 
-use super::{Client, Error, HeldBack, Missing, document::Node};
-use crate::Secret;
+use super::{
+    Client, Entry, Error, HeldBack, Missing,
+    document::{self, Node},
+};
+use crate::{Secret, ServerEntry};
+
+/// The size limit of a file that an entry names.
+const MAX_NAMED_FILE_BYTES: usize = 1 << 20;
 
 /// The values that a file may refer to.
 #[derive(Debug, Clone, Default)]
 pub struct Variables {
     env: HashMap<String, Secret>,
     inputs: HashMap<String, Secret>,
+    files: HashMap<String, Secret>,
+    reads_files: bool,
     workspace: Option<PathBuf>,
     current_directory: Option<PathBuf>,
     home: Option<PathBuf>,
@@ -62,6 +70,26 @@ impl Variables {
         self
     }
 
+    /// Reads the files that entries name, such as an `envFile`. Without this they are missing.
+    pub fn read_named_files(mut self) -> Self {
+        self.reads_files = true;
+        self
+    }
+
+    /// Supplies whichever value an entry was found to lack.
+    pub fn supply(mut self, missing: &Missing, value: &str) -> Self {
+        match missing {
+            Missing::Env(name) => self.env(name, value),
+            Missing::Input(id) => self.input(id, value),
+            Missing::Workspace => self.workspace(value),
+            Missing::Home => self.home(value),
+            Missing::File(path) => {
+                self.files.insert(path.clone(), value.into());
+                self
+            }
+        }
+    }
+
     fn workspace_of<'a>(&'a self, file: Option<&'a Path>) -> Option<&'a Path> {
         let project = file.and_then(|file| self.project_of(file));
         self.workspace.as_deref().or(project).or(self.current_directory.as_deref())
@@ -71,8 +99,14 @@ impl Variables {
     pub(super) fn project_of<'a>(&self, file: &'a Path) -> Option<&'a Path> {
         let folder = file.parent()?;
         let project = match folder.file_name().and_then(|name| name.to_str()) {
-            Some(".vscode" | ".cursor" | ".gemini" | ".codex" | ".zed") => folder.parent(),
-            _ => file.ends_with(".mcp.json").then_some(folder),
+            Some(
+                ".vscode" | ".cursor" | ".gemini" | ".codex" | ".zed" | ".devin" | ".opencode",
+            ) => folder.parent(),
+            _ if folder.ends_with(".config/opencode") => None,
+            _ => {
+                let names = [".mcp.json", "opencode.json", "opencode.jsonc"];
+                names.iter().any(|name| file.ends_with(name)).then_some(folder)
+            }
         };
         // `~/.cursor/mcp.json` serves every workspace.
         project.filter(|&directory| Some(directory) != self.home.as_deref())
@@ -88,12 +122,15 @@ fn env_key(name: &str) -> String {
 pub(super) struct Expander<'a> {
     variables: &'a Variables,
     workspace: Option<&'a Path>,
+    /// The folder that holds the config file.
+    folder: Option<&'a Path>,
     pub client: Option<Client>,
     input_defaults: HashMap<&'a str, &'a str>,
     /// Bytes still allowed. A long default that is used many times could otherwise fill memory.
     budget: Option<usize>,
     assumed_syntax: bool,
     missing: IndexSet<Missing>,
+    unset: IndexSet<Missing>,
     notes: IndexSet<String>,
 }
 
@@ -102,11 +139,13 @@ impl<'a> Expander<'a> {
         Self {
             variables,
             workspace: variables.workspace_of(file),
+            folder: file.and_then(Path::parent),
             client: None,
             input_defaults: HashMap::new(),
             budget: Some(budget),
             assumed_syntax: false,
             missing: IndexSet::new(),
+            unset: IndexSet::new(),
             notes: IndexSet::new(),
         }
     }
@@ -127,14 +166,25 @@ impl<'a> Expander<'a> {
         self.missing.insert(missing);
     }
 
+    /// Notes an optional value that was not supplied.
+    pub fn does_without(&mut self, value: Missing) {
+        self.note(format!("{value} is not set, and was left out"));
+        self.unset.insert(value);
+    }
+
     /// Ends an entry. What it lacks comes before other faults, which the gaps may have caused.
-    pub fn finish_entry<T>(
-        &mut self,
-        read: Result<T, HeldBack>,
-    ) -> (Result<T, HeldBack>, Vec<String>) {
+    pub fn finish_entry(&mut self, name: &str, read: Result<ServerEntry, HeldBack>) -> Entry {
         let missing = Vec::from_iter(std::mem::take(&mut self.missing));
-        let read = if missing.is_empty() { read } else { Err(HeldBack::Missing(missing)) };
-        (read, Vec::from_iter(std::mem::take(&mut self.notes)))
+        Entry {
+            name: name.to_owned(),
+            server: if missing.is_empty() { read } else { Err(HeldBack::Missing(missing)) },
+            disabled: false,
+            required: false,
+            notes: Vec::from_iter(std::mem::take(&mut self.notes)),
+            unset: Vec::from_iter(std::mem::take(&mut self.unset)),
+            project: None,
+            registry_settings: Default::default(),
+        }
     }
 
     /// Ends the file, with the notes about all of it.
@@ -164,9 +214,82 @@ impl<'a> Expander<'a> {
         output
     }
 
+    /// Like [`Self::env`], for a variable that its client leaves out if it is not set.
+    pub fn optional_env(&mut self, name: &str) -> Option<String> {
+        let is_set = self.variables.env.contains_key(&env_key(name));
+        if !is_set {
+            self.does_without(Missing::Env(name.to_owned()));
+        }
+        is_set.then(|| self.env(name))
+    }
+
+    /// The content of the `envFile` at `path`, which is relative to the workspace.
+    pub fn env_file(&mut self, path: &str) -> Result<String, HeldBack> {
+        self.file(path, self.workspace, Self::expand_path)
+    }
+
+    /// The content of the file that a `{file:path}` names, which is relative to the config file.
+    fn referenced_file(&mut self, path: &str) -> Result<String, HeldBack> {
+        let content =
+            self.file(path, self.folder, |this, path| Ok(this.expand_home(path.into())))?;
+        Ok(content.trim().to_owned())
+    }
+
+    fn file(
+        &mut self,
+        written: &str,
+        folder: Option<&Path>,
+        expand: impl FnOnce(&mut Self, &str) -> Result<String, HeldBack>,
+    ) -> Result<String, HeldBack> {
+        let supplied = self.variables.files.get(written).map(Secret::expose);
+        let mut content = String::new();
+        if supplied.is_some() || !self.variables.reads_files || self.budget.is_none() {
+            let supplied = self.require(supplied, || Missing::File(written.to_owned()));
+            self.push(&mut content, supplied);
+            return Ok(content);
+        }
+        let path = folder.unwrap_or(Path::new("")).join(expand(self, written)?);
+        let text = document::read_text(&path, MAX_NAMED_FILE_BYTES)
+            .map_err(|why| HeldBack::Unusable(format!("cannot read `{written:.200}`: {why}")))?;
+        self.push(&mut content, &text);
+        Ok(content)
+    }
+
+    /// Like [`Self::expand`], and a leading `~` is the home directory.
+    pub fn expand_path(&mut self, text: &str) -> Result<String, HeldBack> {
+        self.expand(text).map(|path| self.expand_home(path))
+    }
+
+    fn expand_home(&mut self, path: String) -> String {
+        match path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with(['/', '\\']))
+        {
+            Some(rest) => {
+                self.directory(self.variables.home.as_deref(), Missing::Home).into_owned() + rest
+            }
+            None => path,
+        }
+    }
+
+    /// OpenCode writes `{env:NAME}` and `{file:path}`, with no `$`.
+    fn expand_for_opencode(&mut self, text: &str) -> Result<String, HeldBack> {
+        let mut output = String::new();
+        for piece in text.split_inclusive('}') {
+            let reference = piece.strip_suffix('}').and_then(|piece| piece.rsplit_once('{'));
+            let (before, body) = reference.unwrap_or_default();
+            match body.split_once(':') {
+                Some(("env", name)) => output.extend([before, &self.env(name)]),
+                Some(("file", path)) => output.extend([before, &self.referenced_file(path)?]),
+                _ => output.push_str(piece),
+            }
+        }
+        Ok(output)
+    }
+
     pub fn expand(&mut self, text: &str) -> Result<String, HeldBack> {
-        if matches!(self.client, Some(Client::ClaudeDesktop | Client::Zed | Client::Codex)) {
-            return Ok(text.to_owned());
+        match self.client {
+            Some(Client::ClaudeDesktop | Client::Zed | Client::Codex) => return Ok(text.to_owned()),
+            Some(Client::OpenCode) => return self.expand_for_opencode(text),
+            _ => {}
         }
         self.assumed_syntax |= self.client.is_none() && text.contains('$');
         let last_brace = text.rfind('}').unwrap_or(0);
@@ -214,7 +337,8 @@ impl<'a> Expander<'a> {
                 let value = self.supplied_input(id).or(self.input_defaults.get(id).copied());
                 self.require(value, || Missing::Input(id.to_owned())).into()
             }
-            Some((kind @ ("file" | "command" | "config" | "workspaceFolder"), _)) => {
+            Some(("file", path)) => self.referenced_file(path)?.into(),
+            Some((kind @ ("command" | "config" | "workspaceFolder"), _)) => {
                 return Err(HeldBack::Unusable(format!(
                     "only the client can fill in `${{{kind}:…}}`; write the value, or `${{env:NAME}}`"
                 )));

@@ -1,7 +1,9 @@
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use super::Client;
-use crate::HttpUrl;
+use crate::{HttpUrl, names};
 
 /// The environment variable from which a written config takes the gateway's key.
 pub const KEY_VARIABLE: &str = "MCP_REGISTRY_API_KEY";
@@ -9,55 +11,141 @@ pub const KEY_VARIABLE: &str = "MCP_REGISTRY_API_KEY";
 /// What stands for the key in the config of a client that [has no variables](Client::has_variables).
 pub const KEY_PLACEHOLDER: &str = "PASTE_YOUR_KEY_HERE";
 
-/// A config file for `client` with one server for each name and gateway URL. It holds no key.
+/// One of the gateway's URLs, as an entry of a client's config.
+#[derive(Debug, Clone)]
+pub struct GatewayEntry {
+    name: String,
+    url: HttpUrl,
+    project_id: Option<String>,
+    user_headers: Vec<String>,
+}
+
+impl GatewayEntry {
+    /// An entry under [the form of `name` that clients accept](names::config_key).
+    pub fn new(name: &str, url: HttpUrl) -> Self {
+        Self { name: names::config_key(name), url, project_id: None, user_headers: Vec::new() }
+    }
+
+    /// Makes the names distinct, since `Team Docs` and `Team-Docs` would otherwise share one entry.
+    pub fn number_repeated_names(entries: &mut [Self]) {
+        let mut taken = HashSet::new();
+        for entry in entries {
+            let stem = entry.name.clone();
+            for number in 2.. {
+                if taken.insert(entry.name.to_ascii_uppercase().replace('-', "_")) {
+                    break;
+                }
+                entry.name = format!("{stem}-{number}");
+            }
+        }
+    }
+
+    /// Names the project. Without that, an operator's key is served the default project.
+    pub fn project(mut self, id: impl Into<String>) -> Self {
+        self.project_id = Some(id.into());
+        self
+    }
+
+    /// Sends the caller's own value for each of these headers.
+    pub fn user_headers(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.user_headers.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Each of the caller's own headers, and where `client`'s config takes its value from: an
+    /// environment variable, or a placeholder if it [has no variables](Client::has_variables).
+    pub fn user_header_sources(&self, client: Client) -> impl Iterator<Item = (&str, String)> {
+        self.user_headers.iter().map(move |header| {
+            let variable = format!("MCP_{}_{header}", self.name).to_ascii_uppercase();
+            let variable = variable.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let source =
+                if client.has_variables() { variable } else { format!("PASTE_{variable}_HERE") };
+            (header.as_str(), source)
+        })
+    }
+
+    fn to_json(&self, client: Client) -> Value {
+        // Most clients would take a `$` for the start of a variable.
+        let url = self.url.expose_url().as_str().replace('$', "%24");
+        let key = if client.has_variables() { KEY_VARIABLE } else { KEY_PLACEHOLDER };
+        let project = self.project_id.iter().map(|id| ("X-Project-Id".to_owned(), id.clone()));
+        let own = self.user_header_sources(client);
+        let own = own.map(|(header, source)| (format!("X-Upstream-{header}"), source));
+        if client == Client::Codex {
+            // Without `required`, Codex starts its turn before a slow tool list has come.
+            let mut entry = json!({"url": url, "bearer_token_env_var": key, "required": true});
+            let tables =
+                [("http_headers", Value::from_iter(project)), ("env_http_headers", own.collect())];
+            for (key, table) in tables.into_iter().filter(|(_, table)| *table != json!({})) {
+                entry[key] = table;
+            }
+            return entry;
+        }
+        let bearer = ("Authorization".to_owned(), format!("Bearer {}", reference(client, key)));
+        let own = own.map(|(header, source)| (header, reference(client, &source)));
+        let headers = [bearer].into_iter().chain(project).chain(own);
+        if client == Client::ClaudeDesktop {
+            return bridge(&url, headers);
+        }
+        let headers = Value::from_iter(headers);
+        match client {
+            Client::ClaudeCode | Client::VsCode => {
+                json!({"type": "http", "url": url, "headers": headers})
+            }
+            Client::Gemini => json!({"httpUrl": url, "headers": headers}),
+            Client::OpenCode => {
+                json!({"type": "remote", "url": url, "headers": headers, "oauth": false})
+            }
+            _ => json!({"url": url, "headers": headers}),
+        }
+    }
+}
+
+/// A config file for `client` with these entries. It holds no key.
 ///
 /// ```
-/// use mcp_core::config::{Client, write};
+/// use mcp_core::config::{Client, GatewayEntry, write};
 ///
 /// let url = "https://registry.example.com/mcp".parse()?;
-/// let file = write(Client::Cursor, [("registry", &url)]);
+/// let file = write(Client::Cursor, &[GatewayEntry::new("registry", url)]);
 /// assert!(file.contains("Bearer ${env:MCP_REGISTRY_API_KEY}"));
 /// # Ok::<(), mcp_core::InvalidValue>(())
 /// ```
-pub fn write<'a>(
-    client: Client,
-    servers: impl IntoIterator<Item = (&'a str, &'a HttpUrl)>,
-) -> String {
+pub fn write(client: Client, entries: &[GatewayEntry]) -> String {
     let servers: Map<_, _> =
-        servers.into_iter().map(|(name, url)| (name.to_owned(), server(client, url))).collect();
+        entries.iter().map(|entry| (entry.name.clone(), entry.to_json(client))).collect();
     let key = match client {
         Client::Codex => {
             return toml::to_string(&json!({"mcp_servers": servers})).expect("strings fit TOML");
         }
         Client::VsCode => "servers",
         Client::Zed => "context_servers",
+        Client::OpenCode => "mcp",
         _ => "mcpServers",
     };
     format!("{:#}\n", json!({key: servers}))
 }
 
-fn server(client: Client, url: &HttpUrl) -> Value {
-    let is_plain = url.expose_url().scheme() == "http";
-    // Most clients would take a `$` for the start of a variable.
-    let url = url.expose_url().as_str().replace('$', "%24");
-    let bearer = |key: &str| json!({"Authorization": format!("Bearer {key}")});
-    let shell_style = bearer(&format!("${{{KEY_VARIABLE}}}"));
-    let editor_style = bearer(&format!("${{env:{KEY_VARIABLE}}}"));
+/// How `client` refers to a variable. One that has none gets the text itself.
+fn reference(client: Client, variable: &str) -> String {
     match client {
-        Client::ClaudeCode => json!({"type": "http", "url": url, "headers": shell_style}),
-        Client::Cursor => json!({"url": url, "headers": editor_style}),
-        Client::VsCode => json!({"type": "http", "url": url, "headers": editor_style}),
-        Client::Windsurf => json!({"serverUrl": url, "headers": editor_style}),
-        Client::Gemini => json!({"httpUrl": url, "headers": shell_style}),
-        Client::Zed => json!({"url": url, "headers": bearer(KEY_PLACEHOLDER)}),
-        Client::Codex => json!({"url": url, "bearer_token_env_var": KEY_VARIABLE}),
-        // Its file takes commands only. mcp-remote bridges to the URL and expands the header itself.
-        Client::ClaudeDesktop => {
-            let mut args =
-                vec!["-y", "mcp-remote", &url, "--header", "Authorization:${AUTH_HEADER}"];
-            args.extend(is_plain.then_some("--allow-http"));
-            let env = json!({"AUTH_HEADER": format!("Bearer {KEY_PLACEHOLDER}")});
-            json!({"command": "npx", "args": args, "env": env})
-        }
+        Client::ClaudeCode | Client::Gemini => format!("${{{variable}}}"),
+        Client::Cursor | Client::VsCode | Client::Windsurf => format!("${{env:{variable}}}"),
+        Client::OpenCode => format!("{{env:{variable}}}"),
+        Client::ClaudeDesktop | Client::Zed | Client::Codex => variable.to_owned(),
     }
+}
+
+/// Claude Desktop's file takes commands only. mcp-remote bridges to the URL. It takes each value from
+/// its environment, because a space in an argument does not survive on Windows.
+fn bridge(url: &str, headers: impl Iterator<Item = (String, String)>) -> Value {
+    let mut args = Vec::from(["-y", "mcp-remote", url].map(str::to_owned));
+    let mut env = Map::new();
+    for (header, value) in headers {
+        let variable = header.to_ascii_uppercase().replace('-', "_") + "_HEADER";
+        args.extend(["--header".to_owned(), format!("{header}:${{{variable}}}")]);
+        env.insert(variable, value.into());
+    }
+    args.extend(url.starts_with("http:").then(|| "--allow-http".to_owned()));
+    json!({"command": "npx", "args": args, "env": env})
 }

@@ -1,9 +1,10 @@
 //! The capabilities that the command line names.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, path::Path};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use mcp_capability::Mcp;
+use mcp_core::config::{self, Entry, Reader};
 
 use crate::{arguments::Arguments, report};
 
@@ -21,11 +22,8 @@ pub fn capabilities(arguments: &Arguments) -> Result<Vec<Mcp>> {
         ),
     }
     for path in &arguments.mcp_config {
-        let found = Mcp::from_config_file_noting(path, |note| report::warning(&note))?;
-        if found.is_empty() {
-            report::warning(&format!("{} has no enabled server", path.display()));
-        }
-        servers.extend(found);
+        servers
+            .extend(from_config(path).with_context(|| format!("cannot use {}", path.display()))?);
     }
     let mut ids = HashSet::new();
     if let Some(id) = servers.iter().filter_map(Mcp::resolved_id).find(|id| !ids.insert(id.clone()))
@@ -39,6 +37,26 @@ pub fn capabilities(arguments: &Arguments) -> Result<Vec<Mcp>> {
         if arguments.native { server.prefer_native() } else { server }
     });
     crate::sign_in::equip(configured.collect(), arguments)
+}
+
+/// As in the clients, a server that cannot be had is left out unless the file requires it.
+fn from_config(path: &Path) -> Result<Vec<Mcp>, config::Error> {
+    let config = Reader::for_this_process().read_file(path)?;
+    config.warnings().for_each(|warning| report::warning(&warning));
+    if config.entries.iter().all(|entry| entry.disabled) {
+        report::warning(&format!("{} has no enabled server", path.display()));
+    }
+    let mut servers = Vec::new();
+    for Entry { name, server, required, .. } in config.entries.into_iter().filter(|it| !it.disabled)
+    {
+        match server.map(|entry| Mcp::from(entry).tool_prefix_from_id()) {
+            Ok(server) => servers.push(if required { server } else { server.optional() }),
+            Err(reason) if !reason.is_fault() => {}
+            Err(reason) if required => return Err(config::Error::Entry { name, reason }),
+            Err(reason) => report::warning(&format!("going on without {name:?}: {reason}")),
+        }
+    }
+    Ok(servers)
 }
 
 fn from_url(text: &str) -> Mcp {

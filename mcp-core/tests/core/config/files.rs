@@ -15,6 +15,7 @@ fn lists_are_found_in_every_known_place() {
     for file in [
         "LIST",
         r#"{"mcp.servers": LIST}"#,
+        r#"{"mcp": LIST}"#,
         r#"{"folders": [], "settings": {"mcp": {"servers": LIST}}}"#,
         r#"{"customizations": {"vscode": {"mcp": {"servers": LIST}}}}"#,
         r#"{"mcpServers": LIST, "mcpServers": {"_comment": "pasted twice"}}"#,
@@ -58,7 +59,7 @@ fn a_bad_entry_names_its_fault_and_spares_the_rest() {
             "a": "s3cret", "b": {"comand": "x"}, "c": {"command": "x", "args": "s3cret"},
             "d": {"url": "s3cret"}, "e": {"type": "ws", "url": "wss://a.example"},
             "f": {"url": "https://a.example", "headers": {"Host": "s3cret"}},
-            "g": {"command": "x", "excludeTools": "t"}, "h": {"command": "${file:s3cret}"},
+            "g": {"command": "x", "excludeTools": "t"}, "h": {"command": "${command:s3cret}"},
             " ": {"command": "x"}, "ok": {"command": "x"}
         }}"#,
         &[
@@ -69,7 +70,7 @@ fn a_bad_entry_names_its_fault_and_spares_the_rest() {
             "e: held back: its `type` is none of stdio, http and sse",
             "f: held back: header `Host` is set by the connection itself and cannot be configured",
             "g: held back: `excludeTools` must be a list of strings",
-            "h: held back: only the client can fill in `${file:…}`; write the value, or `${env:NAME}`",
+            "h: held back: only the client can fill in `${command:…}`; write the value, or `${env:NAME}`",
             " : held back: its name is blank",
             "ok: x []",
         ],
@@ -102,6 +103,43 @@ fn claude_code_projects_are_all_read_unless_one_is_chosen() {
     };
     assert_eq!(commands(reader()), ["a user", "b user", "c two"]);
     assert_eq!(commands(reader().project("/one")), ["a one"]);
+}
+
+#[test]
+fn opencode_2_is_told_from_vs_code_by_its_entries() {
+    let file = r#"{"mcp": {"timeout": {"startup": 1}, "servers": {"a": {"type": "TYPE",
+        "command": ["x", "{env:KEY}", "${env:KEY}"], "timeout": {"startup": 2000, "execution": 500}}}}}"#;
+    check(&file.replace("TYPE", "local"), &["a: x [k3y, $k3y]; connect 2s; call 500ms"]);
+    check(&file.replace("TYPE", "stdio"), &["a: x [{env:KEY}, k3y]; connect 2s; call 500ms"]);
+}
+
+#[test]
+fn a_tilde_is_the_home_directory_where_the_client_takes_it_so() {
+    let file = r#"{"a": {"command": "~/bin/app", "args": ["~/data", "~x", "a~/"], "cwd": "~"}}"#;
+    for (client, data) in [(Client::VsCode, "/home/sam/data"), (Client::ClaudeDesktop, "~/data")] {
+        let reader = Reader::new(Variables::new().home("/home/sam")).client(client);
+        let expected = format!("a: /home/sam/bin/app [{data}, ~x, a~/]; in /home/sam");
+        assert_eq!(rows(&reader.read(file).unwrap()), [expected]);
+    }
+    check(file, &["a: held back: needs the home directory"]);
+}
+
+#[test]
+fn codex_does_without_a_variable_that_is_not_set() {
+    let file = r#"
+        [mcp_servers.a]
+        command = "x"
+        env_vars = ["KEY", "UNSET", "EMPTY"]
+        [mcp_servers.b]
+        url = "https://a.example"
+        http_headers = { X-Fixed = "stays", x-key = "replaced" }
+        env_http_headers = { X-Key = "KEY", X-Fixed = "UNSET", X-Blank = "EMPTY" }
+    "#;
+    check(file, &["a: x []; EMPTY=; KEY=k3y", "b: https://a.example; X-Fixed: stays; X-Key: k3y"]);
+    assert_eq!(
+        reader().read(file).unwrap().entries[0].notes,
+        ["the environment variable `UNSET` is not set, and was left out"]
+    );
 }
 
 #[test]

@@ -1,5 +1,7 @@
 mod files;
+mod named_files;
 mod properties;
+mod restrictions;
 mod samples;
 mod server_json;
 

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use mcp_core::{
     HttpUrl,
-    config::{self, Client, Config, Reader, Variables},
+    config::{self, Client, Config, GatewayEntry, Missing, Reader, Variables},
 };
 
 use super::rows;
@@ -21,6 +21,7 @@ fn read(name: &str) -> Config {
     for id in ["crm-token", "token", "COMPASS_KEY"] {
         variables = variables.input(id, format!("<{id}>"));
     }
+    variables = variables.supply(&Missing::File("${workspaceFolder}/.env".into()), "MODE=fast");
     Reader::new(variables).read_file(sample(name)).unwrap()
 }
 
@@ -65,10 +66,9 @@ fn cursor_knows_its_folders() {
         &[
             "atlas: https://atlas.example.com/mcp; X-Api-Key: <ATLAS_KEY>",
             "old-feed: https://feed.example.com/sse",
-            "repo-tools: python [/ws/tools/serve.py]; CACHE=/home/sam/.cache/repo-tools",
+            "repo-tools: python [/ws/tools/serve.py]; CACHE=/home/sam/.cache/repo-tools; MODE=fast",
         ],
     );
-    assert!(read("cursor.mcp.json").entries[2].notes[0].contains("`envFile` was not read"));
 }
 
 #[test]
@@ -134,6 +134,17 @@ fn codex_names_its_variables() {
 }
 
 #[test]
+fn opencode_has_its_own_syntax_and_blocks_tools_outside_the_list() {
+    check(
+        "opencode.jsonc",
+        &[
+            "forge: bun [x, @example/forge, --label, ${TEAM}]; FORGE_KEY=<BUILD_KEY>; not melt; call 2.5s",
+            "mill: https://mill.example.com/mcp; Authorization: Bearer <ATLAS_KEY>; disabled",
+        ],
+    );
+}
+
+#[test]
 fn server_json_gives_one_server() {
     check(
         "server.json",
@@ -155,7 +166,7 @@ fn missing_values_are_named_and_hold_back_only_their_entry() {
     assert_eq!(
         rows(&read("codex.config.toml"))[1..],
         [
-            "kiln.prod: held back: needs the environment variable `KILN_ORG`, the environment variable `KILN_TOKEN`",
+            "kiln.prod: held back: needs the environment variable `KILN_TOKEN`",
             "dormant: dormant-mcp []; disabled",
         ]
     );
@@ -175,20 +186,24 @@ fn missing_values_are_named_and_hold_back_only_their_entry() {
 #[test]
 fn what_is_written_for_a_client_reads_back_from_its_usual_path() {
     let url: HttpUrl = "http://127.0.0.1:7300/mcp/$A".parse().unwrap();
-    let name = "team \"a\".b";
+    let entry = GatewayEntry::new("Team \"a\".b", url).project("p1").user_headers(["X-Own"]);
     let mut files = String::new();
     for client in Client::ALL {
         let home = tempfile::tempdir().unwrap();
         let path = home.path().join(client.file().trim_start_matches("~/"));
-        let text = config::write(client, [(name, &url)]);
+        let text = config::write(client, std::slice::from_ref(&entry));
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, &text).unwrap();
-        let variables = Variables::new().env(config::KEY_VARIABLE, "k3y");
+        let variables =
+            Variables::new().env(config::KEY_VARIABLE, "k3y").env("MCP_TEAM_A_B_X_OWN", "own");
         let config = Reader::new(variables).read_file(path).unwrap();
 
         let [row] = &rows(&config)[..] else { panic!("{client}") };
         let key = if client.has_variables() { "k3y" } else { config::KEY_PLACEHOLDER };
-        assert!(row.starts_with(name) && row.ends_with(&format!("Bearer {key}")), "{row}");
+        assert!(row.starts_with("Team-a-b: ") && row.contains(&format!("Bearer {key}")), "{row}");
+        if client.has_variables() {
+            assert!(row.contains("X-Project-Id: p1; X-Upstream-X-Own: own"), "{row}");
+        }
         assert!(row.contains("http://127.0.0.1:7300/mcp/%24A") && config.notes.is_empty(), "{row}");
         assert_eq!(client.id().parse(), Ok(client));
         files += &format!("# {client}\n{text}\n");

@@ -50,6 +50,12 @@ impl Context {
         }
     }
 
+    /// What a suggested command must end with in order to act in the chosen project.
+    pub fn project_flag(&self) -> String {
+        let chosen = self.project.as_deref().filter(|name| !name.is_empty());
+        chosen.map(|name| format!(" --project {}", output::quoted(name))).unwrap_or_default()
+    }
+
     /// The project's servers, and the one with this name or id.
     pub async fn server(&self, name_or_id: &str) -> Result<(McpServers, McpServer)> {
         let servers = self.client().await?.mcp_servers();

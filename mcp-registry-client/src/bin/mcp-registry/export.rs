@@ -1,12 +1,13 @@
 use anyhow::Result;
 use clap::{
     Args,
-    builder::{PossibleValuesParser, TypedValueParser},
+    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use mcp_core::{
     HttpUrl, ServerEntry, Transport,
-    config::{self, Client, KEY_PLACEHOLDER, KEY_VARIABLE},
+    config::{self, Client, GatewayEntry, KEY_PLACEHOLDER, KEY_VARIABLE},
 };
+use mcp_registry_client::McpServer;
 use serde_json::json;
 
 use crate::{
@@ -25,38 +26,70 @@ pub struct Export {
 }
 
 pub fn client_parser() -> impl TypedValueParser<Value = Client> {
-    PossibleValuesParser::new(Client::ALL.map(Client::id)).try_map(|id| id.parse::<Client>())
+    let names = Client::ALL.map(|client| {
+        PossibleValue::new(client.id()).aliases((client == Client::Windsurf).then_some("devin"))
+    });
+    PossibleValuesParser::new(names).try_map(|id| id.parse::<Client>())
 }
 
 impl Export {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let mut entries = Vec::new();
-        if self.servers.is_empty() {
-            // Nothing is asked of the registry, so no real key is needed.
-            let gateway = context.builder().api_key(KEY_PLACEHOLDER).build()?.gateway();
-            entries.push((gateway.name.clone(), url_of(gateway)));
-        } else {
-            let registry = context.client().await?;
-            for name in &self.servers {
-                let server = find_server(&registry.mcp_servers(), name).await?;
-                // By id, so that the config outlives a rename.
-                entries.push((server.name, url_of(registry.gateway_for(&server.id)?)));
-            }
-        }
-        let Self { client, .. } = self;
-        let content = config::write(client, entries.iter().map(|(name, url)| (name.as_str(), url)));
+        let (client, entries) = (self.client, self.entries(context).await?);
+        let content = config::write(client, &entries);
         let value = json!({"client": client.id(), "file": client.file(), "content": content});
         context.show(&value, || output::escape_strings(&content))?;
-        let place = match client.has_variables() {
-            true => format!("set {KEY_VARIABLE} to it where {client} runs"),
-            false => format!("put it in place of {KEY_PLACEHOLDER}"),
+        let put = |what: &str, place: &str| match client.has_variables() {
+            true => format!("set {place} to {what} where {client} runs"),
+            false => format!("put {what} in place of {place}"),
         };
         context.hint(format!(
-            "Merge this into {}. Issue a key with `mcp-registry keys create NAME --role caller`, and {place}.",
+            "Merge this into {}. Issue a key with `mcp-registry keys create NAME --role caller{}`, and {}.",
             client.file(),
+            context.project_flag(),
+            put("it", if client.has_variables() { KEY_VARIABLE } else { KEY_PLACEHOLDER }),
         ));
+        for (header, source) in entries.iter().flat_map(|it| it.user_header_sources(client)) {
+            context.hint(format!("Also {}.", put(&format!("your own {header} header"), &source)));
+        }
         Ok(())
     }
+
+    async fn entries(&self, context: &Context) -> Result<Vec<GatewayEntry>> {
+        if self.servers.is_empty() && context.project_flag().is_empty() {
+            // Nothing is asked of the registry, so no real key is needed.
+            let gateway = context.builder().api_key(KEY_PLACEHOLDER).build()?.gateway();
+            return Ok(vec![GatewayEntry::new("registry", url_of(gateway))]);
+        }
+        let registry = context.client().await?;
+        let mut entries = Vec::new();
+        if self.servers.is_empty() {
+            entries.push(GatewayEntry::new("registry", url_of(registry.gateway())));
+        }
+        for name in &self.servers {
+            let server = find_server(&registry.mcp_servers(), name).await?;
+            // By id, so that the config outlives a rename.
+            let url = url_of(registry.gateway_for(&server.id)?);
+            entries
+                .push(GatewayEntry::new(&server.name, url).user_headers(required_headers(&server)));
+        }
+        GatewayEntry::number_repeated_names(&mut entries);
+        Ok(match context.chosen_project(&registry).await? {
+            Some(project) => entries.into_iter().map(|entry| entry.project(&project.id)).collect(),
+            None => entries,
+        })
+    }
+}
+
+/// The headers that a server leaves to its callers and has no stored value for.
+fn required_headers(server: &McpServer) -> impl Iterator<Item = &String> {
+    let stored = server.headers.iter().flatten();
+    let stored = stored.filter(|(_, value)| !value.expose().trim().is_empty());
+    let token = server.auth_config.as_ref().map(|_| "Authorization");
+    let stored = stored.map(|(name, _)| name.as_str()).chain(token);
+    server
+        .user_headers
+        .iter()
+        .filter(move |name| !stored.clone().any(|it| it.eq_ignore_ascii_case(name)))
 }
 
 pub fn url_of(gateway: ServerEntry) -> HttpUrl {

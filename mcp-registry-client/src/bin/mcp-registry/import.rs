@@ -1,4 +1,8 @@
-use std::{cell::OnceCell, collections::HashMap, path::PathBuf};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
@@ -39,6 +43,9 @@ pub struct Import {
     /// The folder that ${workspaceFolder} and relative paths stand for [default: the project that holds the file]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
+    /// Read the files that entries name, such as an `envFile`, and store their values
+    #[arg(long)]
+    read_files: bool,
     /// The limit on the file's size
     #[arg(long, value_name = "N", default_value_t = Reader::MAX_BYTES)]
     max_file_bytes: usize,
@@ -100,6 +107,9 @@ impl Import {
     fn read(&self) -> Result<Config> {
         let mut variables =
             self.workspace.iter().fold(Variables::from_process(), Variables::workspace);
+        if self.read_files {
+            variables = variables.read_named_files();
+        }
         for input in &self.input {
             variables = match input.split_once('=') {
                 Some((id, value)) => variables.input(id, value),
@@ -146,31 +156,31 @@ impl Importer<'_> {
         stream::iter(steps).map(|step| self.finish(step)).buffered(REQUESTS_AT_ONCE).collect().await
     }
 
-    fn plan(&self, entry: Entry) -> Step {
-        let Entry { name, server, disabled, notes, project, .. } = entry;
+    fn plan(&self, mut entry: Entry) -> Step {
+        let (name, notes) = (entry.name.clone(), std::mem::take(&mut entry.notes));
         let id = self.ids.get(&name).cloned();
         let mut row =
             Row { name, outcome: Outcome::HeldBack, id, reason: None, notes, failed: false };
-        let mut server = match server {
-            Ok(server) => server,
-            Err(reason) => return (row.held_back(&reason), None),
-        };
         // It holds a key of the registry, perhaps an operator's, which every editor could then read.
-        if leads_to(&self.gateway, &server.transport) {
+        if entry.leads_to(&self.gateway) {
             row.reason = Some("it is this registry's own gateway".into());
             return (row, None);
         }
-        if let Transport::Stdio(stdio) = &mut server.transport {
-            let project = project.as_deref().filter(|_| self.is_local);
-            let note = paths::anchor_imported(stdio, self.options.workspace.as_deref().or(project));
-            row.notes.extend(note.map(str::to_owned));
+        if let Ok(server) = &mut entry.server {
+            if let Transport::Stdio(stdio) = &mut server.transport {
+                let project = entry.project.as_deref().filter(|_| self.is_local);
+                let workspace = self.options.workspace.as_deref().or(project);
+                row.notes.extend(paths::anchor_imported(stdio, workspace).map(str::to_owned));
+            }
+            if server.connect_timeout.or(server.call_timeout).is_some() {
+                row.notes.push("the registry's own timeouts apply, not the file's".into());
+            }
         }
-        if server.connect_timeout.or(server.call_timeout).is_some() {
-            row.notes.push("the registry's own timeouts apply, not the file's".into());
-        }
-        let mut new = NewMcpServer::from(&server);
-        if disabled {
-            new = new.disabled(true);
+        let new = match entry.to_new_server() {
+            Ok(new) => new,
+            Err(reason) => return (row.held_back(&reason), None),
+        };
+        if entry.disabled {
             row.notes.push("disabled, as in the file".into());
         }
         // A dry run makes no request that would find these faults.
@@ -249,23 +259,6 @@ impl Importer<'_> {
     }
 }
 
-/// Whether an entry is one that `export` writes: the gateway's URL, or a command that bridges to it.
-fn leads_to(gateway: &HttpUrl, transport: &Transport) -> bool {
-    let is_gateway = |url: &HttpUrl| {
-        let is_local = url.is_loopback() && gateway.is_loopback();
-        let (url, own) = (url.expose_url(), gateway.expose_url());
-        let rest = url.path().strip_prefix(own.path());
-        (url.origin() == own.origin() || is_local && url.port() == own.port())
-            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    };
-    match transport {
-        Transport::Http(http) => is_gateway(&http.url),
-        Transport::Stdio(stdio) => {
-            stdio.args.iter().any(|arg| arg.expose().parse().is_ok_and(|url| is_gateway(&url)))
-        }
-    }
-}
-
 impl Row {
     fn failed(self, reason: String) -> Self {
         Self { reason: Some(reason), failed: true, ..self }
@@ -276,8 +269,13 @@ impl Row {
         match why {
             HeldBack::Repeat => Self { outcome: Outcome::Unchanged, reason: Some(reason), ..self },
             HeldBack::Extension => Self { reason: Some(reason), ..self },
-            HeldBack::Missing(all) if all.iter().any(|one| matches!(one, Missing::Input(_))) => {
-                self.failed(reason + "; use --input ID=VALUE")
+            HeldBack::Missing(all) => {
+                let fixes = all.iter().filter_map(|missing| match missing {
+                    Missing::Input(_) => Some("; use --input ID=VALUE"),
+                    Missing::File(_) => Some("; --read-files reads it"),
+                    _ => None,
+                });
+                self.failed(reason + &String::from_iter(BTreeSet::from_iter(fixes)))
             }
             _ => self.failed(reason),
         }

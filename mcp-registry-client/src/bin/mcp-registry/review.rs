@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use mcp_core::text::printable_line;
+use mcp_core::text::{printable_line, revealed};
 use mcp_registry_client::{HistoryQuery, ToolApproval, ToolChange, ToolEvent, ToolReview};
 use serde::Serialize;
 
@@ -111,11 +111,11 @@ fn changes(changes: &[ToolChange]) -> String {
     for change in changes {
         let _ = writeln!(text, "{} {}", change.kind, quoted(&change.tool));
         for field in change.fields.iter().filter(|field| field.path != "name") {
-            let _ = writeln!(text, "  {}", printable_line(&field.path));
+            let _ = writeln!(text, "  {}", revealed(&printable_line(&field.path)));
             for (sign, value) in [('-', &field.before), ('+', &field.after)] {
                 if let Some(value) = value {
                     let value = Vec::from_iter(value.as_str().lines().map(str::trim)).join(" ");
-                    let _ = writeln!(text, "  {sign} {}", printable_line(&value));
+                    let _ = writeln!(text, "  {sign} {}", revealed(&printable_line(&value)));
                 }
             }
         }

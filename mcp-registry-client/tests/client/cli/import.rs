@@ -32,6 +32,10 @@ fn every_sample_is_imported_once() {
         command
             .arg(samples.join(&file))
             .envs(variables.split_whitespace().map(|name| (name, "/s3cret")));
+        if file == "cursor.mcp.json" {
+            fs::write(registry.directory().join(".env"), "MODE=fast").unwrap();
+            command.arg("--read-files");
+        }
         session += &format!("$ import {}\n{}\n", file.display(), command.succeeds());
         assert!(command.succeeds().contains("\n0 added, 0 updated, "));
     }
@@ -42,6 +46,34 @@ fn every_sample_is_imported_once() {
     assert_eq!(get("crm")["headers"], json!({"Authorization": "Bearer /s3cret"}));
     assert_eq!(get("com.example/tides")["disabled"], true);
     assert_eq!(get("quarry")["cwd"], "./quarry");
+}
+
+#[test]
+fn restrictions_are_kept_and_an_env_file_is_never_dropped() {
+    let registry = Registry::start();
+    let own = json!({"deniedTools": ["drop"], "pinned": true, "userHeaders": ["X-Own"]});
+    let mut servers = json!({"a": own, "b": {"command": "x", "envFile": ".env"}});
+    servers["a"]["url"] = "https://a.example/mcp".into();
+    fs::write(registry.directory().join(".env"), "TOKEN=s3cret").unwrap();
+
+    let (rows, _) = import(&registry, servers.clone(), "").exits(1);
+    assert!(rows.contains("needs the file `.env`; --read-files reads it"), "{rows}");
+    let stored = registry.cli("get a --json").json();
+    assert!(own.as_object().unwrap().iter().all(|(key, value)| stored[key] == *value), "{stored}");
+    import(&registry, servers, "--read-files").succeeds();
+    assert_eq!(registry.cli("get b --json").json()["envNames"], json!(["TOKEN"]));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_command_in_the_home_directory_starts() {
+    let (registry, home) = (Registry::start(), tempfile::tempdir().unwrap());
+    let fake = FakeServer::new();
+    let child = fake.stdio();
+    std::os::unix::fs::symlink(&child.command, home.path().join("app")).unwrap();
+    let servers = json!({"a": {"command": "~/app", "args": child.args, "env": child.env}});
+    import(&registry, servers, "").env("HOME", home.path()).succeeds();
+    assert_eq!(registry.cli("connect a --json").json()["connected"], true);
 }
 
 #[test]
@@ -167,6 +199,31 @@ fn an_export_refers_to_the_key_and_never_holds_it() {
     let mut keyless = bare_command(registry.directory());
     let config = keyless.args(["export", "--for", "codex", "--registry", &registry.url]).succeeds();
     assert!(config.contains(&format!("url = \"{}/mcp\"", registry.url)), "{config}");
+}
+
+#[test]
+fn an_export_has_names_that_clients_accept_its_project_and_the_callers_headers() {
+    let registry = Registry::start();
+    let project = registry.cli("projects create staging --json").json()["project"]["id"].clone();
+    let own = json!({"url": "https://a.example", "userHeaders": ["X-Own", "X-Key"], "headers": {"x-key": "k"}});
+    let servers =
+        json!({"Team Docs": own, "Team-Docs": {"command": "x"}, "文档": {"command": "x"}});
+    import(&registry, servers, "--project staging").succeeds();
+
+    let mut export = registry.cli("export --for codex --project staging");
+    let (config, hint) = export.args(["Team Docs", "Team-Docs", "文档"]).exits(0);
+    for expected in [
+        "[mcp_servers.Team-Docs]",
+        "[mcp_servers.Team-Docs-2]",
+        "[mcp_servers.server-",
+        "required = true",
+        "X-Upstream-X-Own = \"MCP_TEAM_DOCS_X_OWN\"",
+    ] {
+        assert!(config.contains(expected) && !config.contains("X-Key"), "{config}");
+    }
+    assert!(hint.contains("--project staging") && hint.contains("MCP_TEAM_DOCS_X_OWN"), "{hint}");
+    let merged = registry.cli("export --for devin --project staging").json();
+    assert_eq!(merged["mcpServers"]["registry"]["headers"]["X-Project-Id"], project);
 }
 
 #[test]
