@@ -69,9 +69,5 @@ struct ClientPage;
 struct GatewayPage;
 
 #[cfg(doctest)]
-#[doc = concat!(
-    "```no_run\nasync fn snippet() -> Result<(), mcp_capability::BoxError> {\n",
-    include_str!("../../mcp-registry-server/templates/agent.txt"),
-    "Ok(()) }\n```",
-)]
-struct ConsoleSnippet;
+#[doc = include_str!("../../mcp-registry-server/tests/server/console/rust_snippets.md")]
+struct ConsoleSnippets;

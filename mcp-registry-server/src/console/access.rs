@@ -7,31 +7,52 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use http::Uri;
-use mcp_core::registry::InvalidInput;
+use mcp_core::{Secret, registry::InvalidInput};
 
 use super::{
-    browser::{self, Base, Cookie},
+    browser::{self, Base},
     form::{Fields, Form},
     page::{Frame, Reply, Section, html},
-    visit::Visiting,
 };
 use crate::{Error, Registry};
+
+/// The field for the API key. No other form has it, so it can be added to any of them.
+pub(super) const KEY_FIELD: &str = "key";
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
 struct SignIn<'a> {
     form: &'a Form,
+    /// A form that was sent after its sign-in had ended. It is sent again with the key.
+    interrupted: Option<&'a Fields>,
 }
 
-fn page(base: &str, form: &Form) -> Response {
-    let body = html(&SignIn { form });
+pub(super) fn page(base: &str, form: &Form, interrupted: Option<&Fields>) -> Response {
+    let body = html(&SignIn { form, interrupted });
     form.with_status(
-        Frame { base, visit: None, section: Section::Other, title: "Sign in", body }.respond(),
+        Frame { base, request: None, section: Section::Other, title: "Sign in", body }.respond(),
     )
 }
 
 pub(super) async fn show(Extension(Base(base)): Extension<Base>) -> Response {
-    page(&base, &Form::default())
+    page(&base, &Form::default(), None)
+}
+
+/// A ticket for the key that was typed, or the sign-in form with the reason for none.
+pub(super) async fn exchange_key(
+    registry: &Registry,
+    posted: &Fields,
+    origin: &str,
+) -> Result<Secret, Form> {
+    registry.sign_in(posted.text(KEY_FIELD), origin).await.map_err(|error| {
+        let error = match error {
+            Error::Unauthorized(why) => {
+                InvalidInput::new(KEY_FIELD, why.trim_start_matches("this ")).into()
+            }
+            other => other,
+        };
+        Form::refused(Fields::default(), &error)
+    })
 }
 
 pub(super) async fn sign_in(
@@ -41,22 +62,13 @@ pub(super) async fn sign_in(
 ) -> Reply {
     let (origin, query) = (browser::origin(&request), Fields::of_query(request.uri()));
     let posted = Fields::read(&registry, request.into_body()).await?;
-    let ticket = match registry.sign_in(posted.text("key"), &origin).await {
+    let ticket = match exchange_key(&registry, &posted, &origin).await {
         Ok(ticket) => ticket,
-        Err(error) => {
-            let error = match error {
-                Error::Unauthorized(why) => {
-                    InvalidInput::new("key", why.trim_start_matches("this ")).into()
-                }
-                other => other,
-            };
-            return Ok(page(&base, &Form::refused(Fields::default(), &error)));
-        }
+        Err(form) => return Ok(page(&base, &form, None)),
     };
     let next = Some(query.text("next")).filter(|path| is_our_path(path)).unwrap_or("/servers");
-    let cookie = Cookie { ticket: ticket.expose(), project_id: None };
-    let redirect = Redirect::to(&format!("{base}{next}"));
-    Ok((cookie.header(&registry, &origin, &base), redirect).into_response())
+    let cookie = browser::set_cookie(&registry, ticket.expose(), &origin, &base);
+    Ok((cookie, Redirect::to(&format!("{base}{next}"))).into_response())
 }
 
 /// A browser takes `//host` and `/\host` for another site.
@@ -66,9 +78,17 @@ fn is_our_path(path: &str) -> bool {
     starts_with_word && path.is_ascii() && path.parse::<Uri>().is_ok()
 }
 
-pub(super) async fn sign_out(visit: Visiting) -> Reply {
-    visit.registry.sign_out(visit.ticket.expose()).await?;
-    let removal = Cookie { ticket: "", project_id: None };
-    let removal = removal.header(&visit.registry, &visit.origin, &visit.base);
-    Ok((removal, visit.redirect("/sign-in")).into_response())
+/// It works from any tab, also one that was opened under an earlier sign-in.
+pub(super) async fn sign_out(
+    State(registry): State<Registry>,
+    Extension(Base(base)): Extension<Base>,
+    request: Request,
+) -> Reply {
+    let (origin, headers) = (browser::origin(&request), request.into_parts().0.headers);
+    match registry.sign_out(browser::ticket(&registry, &headers).unwrap_or_default()).await {
+        Ok(()) | Err(Error::Unauthorized(_)) => {}
+        Err(error) => return Err(error.into()),
+    }
+    let removal = browser::set_cookie(&registry, "", &origin, &base);
+    Ok((removal, Redirect::to(&format!("{base}/sign-in"))).into_response())
 }

@@ -15,10 +15,8 @@ const ASSETS: [(&str, &str, &str); 3] = [
 ];
 
 /// Changes with the assets, so that a browser can keep them for good.
-pub(super) static VERSION: LazyLock<String> = LazyLock::new(|| {
-    let [a, b, c, d, ..] = Sha256::digest(ASSETS.map(|(_, _, text)| text).concat()).0;
-    format!("{:08x}", u32::from_be_bytes([a, b, c, d]))
-});
+pub(super) static VERSION: LazyLock<String> =
+    LazyLock::new(|| hex::encode(&Sha256::digest(ASSETS.map(|(_, _, text)| text).concat())[..4]));
 
 pub(super) async fn serve(Path(name): Path<String>, uri: Uri) -> Result<impl IntoResponse, Error> {
     let asset = ASSETS.into_iter().find(|(known, ..)| *known == name);

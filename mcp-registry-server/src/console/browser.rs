@@ -36,9 +36,9 @@ pub(super) async fn protect(mut request: Request, next: Next) -> Response {
         next.run(request).await
     } else {
         let refusal = "this form was sent from another site, so nothing was changed";
-        page::Refusal::from(Error::Forbidden(refusal.into())).into_response()
+        page::ErrorPage::from(Error::Forbidden(refusal.into())).into_response()
     };
-    response = page::explain_refusal(response, &base, None);
+    response = page::render_error(response, &base, None);
     response.headers_mut().extend(PAGE_HEADERS.map(|(n, v)| (n, HeaderValue::from_static(v))));
     response
 }
@@ -88,48 +88,37 @@ pub(super) fn origin(request: &Request) -> String {
     })
 }
 
-/// What the browser keeps: a ticket, and the project that an operator has switched to.
-pub(super) struct Cookie<'a> {
-    pub ticket: &'a str,
-    pub project_id: Option<&'a str>,
+/// The ticket in the browser's cookie.
+pub(super) fn ticket<'a>(registry: &Registry, headers: &'a HeaderMap) -> Option<&'a str> {
+    let value_of = |wanted: String| {
+        // Another application's cookie on this host need not be text.
+        let lines = headers.get_all(header::COOKIE).into_iter();
+        let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+        let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok());
+        pairs.find_map(|pair| pair.trim().strip_prefix(&wanted)?.strip_prefix('='))
+    };
+    value_of(cookie_name(registry, true)).or_else(|| value_of(cookie_name(registry, false)))
 }
 
-impl<'a> Cookie<'a> {
-    pub(super) fn read(registry: &Registry, headers: &'a HeaderMap) -> Option<Self> {
-        let value_of = |wanted: String| {
-            // Another application's cookie on this host need not be text.
-            let lines = headers.get_all(header::COOKIE).into_iter();
-            let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-            let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok());
-            pairs.find_map(|pair| pair.trim().strip_prefix(&wanted)?.strip_prefix('='))
-        };
-        let value = value_of(name(registry, true)).or_else(|| value_of(name(registry, false)))?;
-        let mut parts = value.split('~');
-        Some(Self { ticket: parts.next()?, project_id: parts.next() })
-    }
-
-    /// The header that stores it, or that removes it if the ticket is empty.
-    pub(super) fn header(
-        &self,
-        registry: &Registry,
-        origin: &str,
-        base: &str,
-    ) -> [(HeaderName, String); 1] {
-        let is_secure = origin.starts_with("https:");
-        let (name, ticket) = (name(registry, is_secure), self.ticket);
-        let project = self.project_id.map(|id| format!("~{id}")).unwrap_or_default();
-        let seconds = if ticket.is_empty() { 0 } else { SIGN_IN_SECONDS };
-        let path = if is_secure || base.is_empty() { "/" } else { base };
-        let secure = if is_secure { "; Secure" } else { "" };
-        let attributes = format!("Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
-        [(header::SET_COOKIE, format!("{name}={ticket}{project}; {attributes}"))]
-    }
+/// The header that stores a ticket in the cookie. An empty ticket removes the cookie.
+pub(super) fn set_cookie(
+    registry: &Registry,
+    ticket: &str,
+    origin: &str,
+    base: &str,
+) -> [(HeaderName, String); 1] {
+    let is_secure = origin.starts_with("https:");
+    let seconds = if ticket.is_empty() { 0 } else { SIGN_IN_SECONDS };
+    let path = if is_secure || base.is_empty() { "/" } else { base };
+    let secure = if is_secure { "; Secure" } else { "" };
+    let attributes = format!("Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
+    [(header::SET_COOKIE, format!("{}={ticket}; {attributes}", cookie_name(registry, is_secure)))]
 }
 
 /// Cookies ignore ports, so each registry has a name of its own. `__Host-` keeps sibling domains
 /// from setting it, and needs `Path=/`.
-fn name(registry: &Registry, is_secure: bool) -> String {
-    let [a, b, c, d, ..] = registry.signing_key("console cookie name");
+fn cookie_name(registry: &Registry, is_secure: bool) -> String {
     let prefix = if is_secure { "__Host-" } else { "" };
-    format!("{prefix}mcp_registry_{:08x}", u32::from_be_bytes([a, b, c, d]))
+    let suffix = hex::encode(&registry.signing_key("console cookie name")[..4]);
+    format!("{prefix}mcp_registry_{suffix}")
 }

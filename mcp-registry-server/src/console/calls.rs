@@ -5,8 +5,8 @@ use mcp_core::registry::{CallBucket, CallCountQuery, CallLog, CallOutcome, CallQ
 
 use super::{
     page::{Reply, Section},
+    request::{ConsoleRequest, SignedIn},
     text::{self, url_encoded},
-    visit::{Visit, Visiting},
 };
 
 /// In the plot's own units, in which a bucket is 10 wide.
@@ -28,7 +28,7 @@ static SPANS: [Span; 3] = [
 #[derive(Template)]
 #[template(path = "calls.html")]
 struct Calls<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     span: &'static Span,
     buckets: Vec<CallBucket>,
     /// The number of calls at the top of the plot.
@@ -40,9 +40,9 @@ impl Calls<'_> {
     /// This page's address with one parameter set.
     fn link(&self, name: &str, value: impl ToString) -> String {
         let kept = ["q", "failed", "span"].into_iter().filter(|kept| *kept != name);
-        let kept = kept.filter(|kept| self.visit.query.has(kept));
+        let kept = kept.filter(|kept| self.request.query.has(kept));
         let kept: String = kept
-            .map(|kept| format!("{kept}={}&", url_encoded(self.visit.query.text(kept))))
+            .map(|kept| format!("{kept}={}&", url_encoded(self.request.query.text(kept))))
             .collect();
         format!("?{kept}{name}={}", url_encoded(&value.to_string()))
     }
@@ -74,8 +74,8 @@ fn round_up(peak: u64) -> u64 {
     peak.max(1).next_multiple_of(10_u64.pow(peak.max(1).ilog10())).next_multiple_of(2)
 }
 
-pub(super) async fn show(visit: Visiting) -> Reply {
-    let (query, who) = (&visit.query, &visit.who);
+pub(super) async fn show(request: SignedIn) -> Reply {
+    let (query, who) = (&request.query, &request.who);
     let span = SPANS.iter().find(|span| span.id == query.text("span")).unwrap_or(&SPANS[0]);
     let server = query.has("q").then(|| query.text("q").to_owned());
     let counted = CallCountQuery {
@@ -89,8 +89,12 @@ pub(super) async fn show(visit: Visiting) -> Reply {
         before: query.text("before").parse().ok(),
         ..CallQuery::default()
     };
-    let buckets = visit.registry.call_counts(who, counted).await?.buckets;
-    let log = visit.registry.calls(who, listed).await?;
+    let buckets = request.registry.call_counts(who, counted).await?.buckets;
+    let log = request.registry.calls(who, listed).await?;
     let scale = round_up(buckets.iter().map(|bucket| bucket.calls).max().unwrap_or_default());
-    Ok(visit.page(Section::Calls, "Calls", &Calls { visit: &visit, span, buckets, scale, log }))
+    Ok(request.page(
+        Section::Calls,
+        "Calls",
+        &Calls { request: &request, span, buckets, scale, log },
+    ))
 }

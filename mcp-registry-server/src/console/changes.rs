@@ -12,9 +12,9 @@ use similar::{ChangeTag, TextDiff};
 use super::{
     page::{Reply, Section},
     pager::Pager,
+    request::{ConsoleRequest, Id, SignedIn},
     servers::{Heading, Tab},
     text,
-    visit::{Visit, Visiting},
 };
 use crate::{Error, Server, api::extract::Path};
 
@@ -26,7 +26,7 @@ const DIFF_TIME: Duration = Duration::from_millis(200);
 #[derive(Template)]
 #[template(path = "changes.html")]
 struct Changes<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     server: &'a Server,
     heading: Heading<'a>,
     is_stale: bool,
@@ -95,41 +95,41 @@ fn tone(change: &ToolChange) -> &'static str {
     }
 }
 
-async fn page(visit: &Visit, id: &str, is_stale: bool) -> Reply {
-    let server = &visit.registry.server(&visit.who, id).await?;
-    let (pending, pager) = Pager::cut(&visit.query, server.pending());
+async fn page(request: &ConsoleRequest, id: &str, is_stale: bool) -> Reply {
+    let server = &request.registry.server(&request.who, id).await?;
+    let (pending, pager) = Pager::cut(&request.query, server.pending());
     let pending = pending.iter().map(|difference| difference.describe()).collect();
-    let query = HistoryQuery { before: visit.query.text("before").parse().ok(), limit: None };
+    let query = HistoryQuery { before: request.query.text("before").parse().ok(), limit: None };
     let changes = Changes {
-        heading: Heading::new(visit, server, Tab::Changes),
-        history: visit.registry.tool_history(&visit.who, id, query).await?,
+        heading: Heading::new(request, server, Tab::Changes),
+        history: request.registry.tool_history(&request.who, id, query).await?,
         revision: server.review.revision,
         deadline: Instant::now() + DIFF_TIME,
-        visit,
+        request,
         server,
         is_stale,
         pending,
         pager,
     };
-    let mut response = visit.page(Section::Servers, &server.settings.name, &changes);
+    let mut response = request.page(Section::Servers, &server.settings.name, &changes);
     if is_stale {
         *response.status_mut() = Error::StaleRevision.status_and_code().0;
     }
     Ok(response)
 }
 
-pub(super) async fn show(visit: Visiting, Path(id): Path<String>) -> Reply {
-    page(&visit, &id, false).await
+pub(super) async fn show(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    page(&request, &id, false).await
 }
 
-pub(super) async fn approve(visit: Visiting, Path(id): Path<String>) -> Reply {
+pub(super) async fn approve(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
     // A tool's name is in the address, where a browser leaves line breaks alone.
-    let tool = Some(visit.query.exact("tool")).filter(|name| !name.is_empty());
+    let tool = Some(request.query.exact("tool")).filter(|name| !name.is_empty());
     let tools = tool.map(|name| vec![name.to_owned()]);
-    let approval = ToolApproval { tools, revision: Some(visit.posted.revision()?) };
-    match visit.registry.approve_tools(&visit.who, &id, approval).await {
-        Ok(_) => Ok(visit.redirect(&format!("/servers/{id}/changes?done=approved"))),
-        Err(Error::StaleRevision) => page(&visit, &id, true).await,
+    let approval = ToolApproval { tools, revision: Some(request.posted.revision()?) };
+    match request.registry.approve_tools(&request.who, &id, approval).await {
+        Ok(_) => Ok(request.redirect(&format!("/servers/{id}/changes?done=approved"))),
+        Err(Error::StaleRevision) => page(&request, &id, true).await,
         Err(error) => Err(error.into()),
     }
 }

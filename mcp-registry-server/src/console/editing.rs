@@ -8,9 +8,9 @@ use super::{
     form::{Fields, Form},
     page::{Reply, Section},
     pasted,
+    request::{ConsoleRequest, Id, SignedIn},
     servers::{self, Heading, Tab},
     settings::Shown,
-    visit::{Visit, Visiting},
 };
 use crate::{Error, Server, api::extract::Path};
 
@@ -20,7 +20,7 @@ const ADVANCED: [&str; 7] =
 #[derive(Template)]
 #[template(path = "settings.html")]
 struct Settings<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     /// `None` for a new server.
     heading: Option<Heading<'a>>,
     form: &'a Form,
@@ -46,31 +46,31 @@ impl Settings<'_> {
     }
 }
 
-fn page(visit: &Visit, server: Option<&Server>, form: Form) -> Response {
+fn page(request: &ConsoleRequest, server: Option<&Server>, form: Form) -> Response {
     let form = &form.showing_at("args", "command");
     let is_stale = server.is_some_and(|server| form.fields.revision() != Ok(server.revision));
-    let heading = server.map(|server| Heading::new(visit, server, Tab::Settings));
+    let heading = server.map(|server| Heading::new(request, server, Tab::Settings));
     let title = server.map_or("Add a server", |server| &server.settings.name);
-    form.with_status(visit.page(
+    form.with_status(request.page(
         Section::Servers,
         title,
-        &Settings { visit, heading, form, is_stale },
+        &Settings { request, heading, form, is_stale },
     ))
 }
 
-pub(super) async fn blank(visit: Visiting) -> Reply {
-    visit.who.require(Role::Editor)?;
-    Ok(page(&visit, None, Form::default()))
+pub(super) async fn blank(request: SignedIn) -> Reply {
+    request.who.require(Role::Editor)?;
+    Ok(page(&request, None, Form::default()))
 }
 
-pub(super) async fn create(visit: Visiting) -> Reply {
-    visit.who.require(Role::Editor)?;
-    let mut fields = visit.posted.clone();
+pub(super) async fn create(request: SignedIn) -> Reply {
+    request.who.require(Role::Editor)?;
+    let mut fields = request.posted.clone();
     if !fields.has("transport") {
         fields = match pasted::to_fields(fields.multiline("pasted").trim()) {
             Ok(fields) => fields,
             Err(invalid) => {
-                return servers::list_with(&visit, &Form::refused(fields, &invalid.into())).await;
+                return servers::list_with(&request, &Form::refused(fields, &invalid.into())).await;
             }
         };
     } else if fields.text("transport") == "STDIO" && pasted::is_config(fields.text("command")) {
@@ -79,31 +79,31 @@ pub(super) async fn create(visit: Visiting) -> Reply {
             Ok(fields) => Form::new(fields),
             Err(invalid) => Form::refused(fields, &invalid.into()).showing_at("pasted", "command"),
         };
-        return Ok(page(&visit, None, form));
+        return Ok(page(&request, None, form));
     }
-    if visit.posted.text("then") == "edit" {
-        return Ok(page(&visit, None, Form::new(fields)));
+    if request.posted.text("then") == "edit" {
+        return Ok(page(&request, None, Form::new(fields)));
     }
-    Ok(match add(&visit, &mut fields).await {
-        Ok(server) => go_on(&visit, &server),
-        Err(error) => page(&visit, None, Form::refused(fields, &error)),
+    Ok(match add(&request, &mut fields).await {
+        Ok(server) => go_on(&request, &server),
+        Err(error) => page(&request, None, Form::refused(fields, &error)),
     })
 }
 
-async fn add(visit: &Visit, fields: &mut Fields) -> Result<Server, Error> {
+async fn add(request: &ConsoleRequest, fields: &mut Fields) -> Result<Server, Error> {
     let mut new: McpServerUpdate = Shown::default().update(fields)?;
     let suggestion = new.name.is_absent().then(|| pasted::suggested_name(&new)).flatten();
     new.name = new.name.or(Patch::from(suggestion.clone()));
-    let created = visit.registry.create_server(&visit.who, new.into()).await;
+    let created = request.registry.create_server(&request.who, new.into()).await;
     if let (Err(Error::NameTaken(_)), Some(name)) = (&created, suggestion) {
         fields.set("name", name);
     }
     created
 }
 
-pub(super) async fn show(visit: Visiting, Path(id): Path<String>) -> Reply {
-    let server = visit.registry.server(&visit.who, &id).await?;
-    Ok(page(&visit, Some(&server), Form::new(shown(&server).fields)))
+pub(super) async fn show(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    let server = request.registry.server(&request.who, &id).await?;
+    Ok(page(&request, Some(&server), Form::new(shown(&server).fields)))
 }
 
 fn shown(server: &Server) -> Shown {
@@ -112,30 +112,30 @@ fn shown(server: &Server) -> Shown {
     Shown::new(record)
 }
 
-pub(super) async fn save(visit: Visiting, Path(id): Path<String>) -> Reply {
-    let server = visit.registry.server(&visit.who, &id).await?;
+pub(super) async fn save(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    let server = request.registry.server(&request.who, &id).await?;
     let save = async {
         // The masks and the untouched fields mean something only against what the form showed.
-        if visit.posted.revision()? != server.revision {
+        if request.posted.revision()? != server.revision {
             return Err(Error::StaleRevision);
         }
-        let update = shown(&server).update(&visit.posted)?;
-        visit.registry.update_server_at(&visit.who, &id, update, Some(server.revision)).await
+        let update = shown(&server).update(&request.posted)?;
+        request.registry.update_server_at(&request.who, &id, update, Some(server.revision)).await
     };
     Ok(match save.await {
-        Ok(saved) => go_on(&visit, &saved),
-        Err(error) => page(&visit, Some(&server), Form::refused(visit.posted.clone(), &error)),
+        Ok(saved) => go_on(&request, &saved),
+        Err(error) => page(&request, Some(&server), Form::refused(request.posted.clone(), &error)),
     })
 }
 
-fn go_on(visit: &Visit, server: &Server) -> Response {
-    if visit.posted.text("then") == "connect" {
-        return connect_next(visit, &server.id);
+fn go_on(request: &ConsoleRequest, server: &Server) -> Response {
+    if request.posted.text("then") == "connect" {
+        return connect_next(request, &server.id);
     }
-    visit.redirect(&format!("/servers/{}?done=saved", server.id))
+    request.redirect(&format!("/servers/{}?done=saved", server.id))
 }
 
 /// Has the browser post again, so that reloading a failure retries the connection alone.
-pub(super) fn connect_next(visit: &Visit, id: &str) -> Response {
-    Redirect::temporary(&format!("{}/servers/{id}/connect", visit.base)).into_response()
+pub(super) fn connect_next(request: &ConsoleRequest, id: &str) -> Response {
+    Redirect::temporary(&format!("{}/servers/{id}/connect", request.project_path)).into_response()
 }

@@ -1,21 +1,20 @@
 //! What a form holds, and what is wrong with it.
 
-use std::collections::HashMap;
-
 use axum::{
     body::Body,
     extract::Request,
     response::{IntoResponse, Response},
 };
 use http::{StatusCode, Uri};
+use indexmap::IndexMap;
 use mcp_core::registry::InvalidInput;
 
-use super::text::sentence;
+use super::{access::KEY_FIELD, text::sentence};
 use crate::{Error, Registry, api::extract::read_body};
 
-/// The values of a form or a query string, by name.
+/// The values of a form or a query string, by name. A group of checkboxes has several.
 #[derive(Clone, Default)]
-pub(super) struct Fields(HashMap<String, String>);
+pub(super) struct Fields(IndexMap<String, Vec<String>>);
 
 impl Fields {
     pub(super) async fn read(registry: &Registry, body: Body) -> Result<Self, Error> {
@@ -27,12 +26,27 @@ impl Fields {
     }
 
     fn parse(encoded: &[u8]) -> Self {
-        Self(url::form_urlencoded::parse(encoded).into_owned().collect())
+        let mut fields = Self::default();
+        for (name, value) in url::form_urlencoded::parse(encoded).into_owned() {
+            fields.0.entry(name).or_default().push(value);
+        }
+        fields
+    }
+
+    pub(super) fn all(&self, name: &str) -> &[String] {
+        self.0.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Every name and value that was typed or chosen, for a page that sends them again.
+    pub(super) fn typed(&self) -> impl Iterator<Item = (&str, &str)> {
+        let typed =
+            self.0.iter().filter(|(name, _)| ![KEY_FIELD, "token"].contains(&name.as_str()));
+        typed.flat_map(|(name, values)| values.iter().map(move |value| (&**name, &**value)))
     }
 
     /// The value exactly as it came. One that is missing is empty.
     pub(super) fn exact(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
+        self.all(name).last().map_or("", String::as_str)
     }
 
     /// The value without the white space that pasting brings along.
@@ -54,7 +68,7 @@ impl Fields {
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl ToString) {
-        self.0.insert(name.into(), value.to_string());
+        self.0.insert(name.into(), vec![value.to_string()]);
     }
 
     /// The revision that the page showed.

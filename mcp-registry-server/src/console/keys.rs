@@ -9,15 +9,15 @@ use super::{
     form::{Fields, Form},
     page::{Confirmation, Reply, Section},
     pager::Pager,
+    request::{ConsoleRequest, Id, SignedIn},
     text,
-    visit::{Visit, Visiting},
 };
 use crate::{Error, api::extract::Path};
 
 #[derive(Template)]
 #[template(path = "keys.html")]
 struct List<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     keys: Vec<ApiKey>,
     pager: Pager,
 }
@@ -25,14 +25,14 @@ struct List<'a> {
 #[derive(Template)]
 #[template(path = "key_new.html")]
 struct New<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     form: &'a Form,
 }
 
 #[derive(Template)]
 #[template(path = "key_issued.html")]
 struct Issued<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     key: ApiKey,
 }
 
@@ -55,32 +55,32 @@ fn limits(key: &ApiKey) -> Option<String> {
     Some(text::summary(&key.servers.as_ref()?.iter().map(describe).collect::<Vec<_>>().join(", ")))
 }
 
-pub(super) async fn list(visit: Visiting) -> Reply {
-    let mut keys = visit.registry.list_keys(&visit.who, visit.who.project_id()).await?;
-    let search = visit.query.text("q").to_lowercase();
+pub(super) async fn list(request: SignedIn) -> Reply {
+    let mut keys = request.registry.list_keys(&request.who, request.who.project_id()).await?;
+    let search = request.query.text("q").to_lowercase();
     keys.retain(|key| name(key).to_lowercase().contains(&search));
-    let (keys, pager) = Pager::cut(&visit.query, keys);
-    Ok(visit.page(Section::Keys, "Keys", &List { visit: &visit, keys, pager }))
+    let (keys, pager) = Pager::cut(&request.query, keys);
+    Ok(request.page(Section::Keys, "Keys", &List { request: &request, keys, pager }))
 }
 
-fn form_page(visit: &Visit, form: &Form) -> Response {
-    form.with_status(visit.page(Section::Keys, "New key", &New { visit, form }))
+fn form_page(request: &ConsoleRequest, form: &Form) -> Response {
+    form.with_status(request.page(Section::Keys, "New key", &New { request, form }))
 }
 
-pub(super) async fn blank(visit: Visiting) -> Reply {
-    visit.who.require(Role::Operator)?;
-    Ok(form_page(&visit, &Form::default()))
+pub(super) async fn blank(request: SignedIn) -> Reply {
+    request.who.require(Role::Operator)?;
+    Ok(form_page(&request, &Form::default()))
 }
 
-pub(super) async fn create(visit: Visiting) -> Reply {
-    visit.who.require(Role::Operator)?;
+pub(super) async fn create(request: SignedIn) -> Reply {
+    request.who.require(Role::Operator)?;
     let issue = async {
-        let new = new_key(&visit.posted)?;
-        visit.registry.create_key(&visit.who, visit.who.project_id(), new).await
+        let new = new_key(&request.posted)?;
+        request.registry.create_key(&request.who, request.who.project_id(), new).await
     };
     Ok(match issue.await {
-        Ok(key) => visit.page(Section::Keys, "New key", &Issued { visit: &visit, key }),
-        Err(error) => form_page(&visit, &Form::refused(visit.posted.clone(), &error)),
+        Ok(key) => request.page(Section::Keys, "New key", &Issued { request: &request, key }),
+        Err(error) => form_page(&request, &Form::refused(request.posted.clone(), &error)),
     })
 }
 
@@ -104,25 +104,25 @@ fn new_key(fields: &Fields) -> Result<NewApiKey, Error> {
     Ok(new)
 }
 
-pub(super) async fn set_valid(visit: Visiting, Path(id): Path<i64>) -> Reply {
-    let valid = visit.posted.text("valid") == "true";
-    visit.registry.set_key_valid(&visit.who, visit.who.project_id(), id, valid).await?;
-    Ok(visit.redirect("/keys?done=saved"))
+pub(super) async fn set_valid(request: SignedIn, Path(Id { id }): Path<Id<i64>>) -> Reply {
+    let valid = request.posted.text("valid") == "true";
+    request.registry.set_key_valid(&request.who, request.who.project_id(), id, valid).await?;
+    Ok(request.redirect("/keys?done=saved"))
 }
 
-pub(super) async fn confirm_revocation(visit: Visiting, Path(id): Path<i64>) -> Reply {
-    let key = visit.registry.key(&visit.who, visit.who.project_id(), id).await?;
-    let consequence = if id == visit.who.key_id() {
+pub(super) async fn confirm_revocation(request: SignedIn, Path(Id { id }): Path<Id<i64>>) -> Reply {
+    let key = request.registry.key(&request.who, request.who.project_id(), id).await?;
+    let consequence = if id == request.who.key_id() {
         "You are signed in with this key, and will be signed out. This cannot be undone."
     } else {
         "Everything that uses this key stops working within a second. This cannot be undone."
     };
-    let (visit, name) = (&**visit, name(&key));
-    let question = Confirmation { visit, verb: "Revoke", name, consequence, back: "/keys" };
-    Ok(visit.page(Section::Keys, "Revoke a key", &question))
+    let (request, name) = (&**request, name(&key));
+    let question = Confirmation { request, verb: "Revoke", name, consequence, back: "/keys" };
+    Ok(request.page(Section::Keys, "Revoke a key", &question))
 }
 
-pub(super) async fn revoke(visit: Visiting, Path(id): Path<i64>) -> Reply {
-    visit.registry.delete_key(&visit.who, visit.who.project_id(), id).await?;
-    Ok(visit.redirect("/keys?done=revoked"))
+pub(super) async fn revoke(request: SignedIn, Path(Id { id }): Path<Id<i64>>) -> Reply {
+    request.registry.delete_key(&request.who, request.who.project_id(), id).await?;
+    Ok(request.redirect("/keys?done=revoked"))
 }

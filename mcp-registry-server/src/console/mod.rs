@@ -17,13 +17,13 @@ mod page;
 mod pager;
 mod pasted;
 mod projects;
+mod request;
 mod servers;
 mod settings;
 mod snippets;
 mod text;
 mod tools;
 mod trust;
-mod visit;
 
 use axum::{
     Router, middleware,
@@ -32,7 +32,33 @@ use axum::{
 
 use crate::Registry;
 
+/// Addresses that name no project. Each leads to that page of the key's own project.
+const SHORT_LINKS: [&str; 8] = [
+    "/",
+    "/servers",
+    "/servers/{*rest}",
+    "/calls",
+    "/gateway",
+    "/keys",
+    "/keys/{*rest}",
+    "/projects",
+];
+
 pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
+    let short_links = SHORT_LINKS
+        .iter()
+        .fold(Router::new(), |routes, path| routes.route(path, get(projects::enter_own)));
+    short_links
+        .nest("/p/{project}", project_routes())
+        .route_layer(middleware::from_fn_with_state(registry.clone(), request::admit))
+        .route("/sign-in", get(access::show).post(access::sign_in))
+        .route("/sign-out", post(access::sign_out))
+        .route_layer(middleware::from_fn(browser::protect))
+        .route("/assets/{name}", get(assets::serve))
+}
+
+/// The pages of one project. Its id is in their address, so each tab stays in its own project.
+fn project_routes() -> Router<Registry> {
     Router::new()
         .route("/", get(servers::list))
         .route("/servers", get(servers::list).post(editing::create))
@@ -52,10 +78,4 @@ pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
         .route("/keys/{id}/valid", post(keys::set_valid))
         .route("/keys/{id}/revoke", get(keys::confirm_revocation).post(keys::revoke))
         .route("/projects", get(projects::list).post(projects::create))
-        .route("/projects/switch", post(projects::switch))
-        .route("/sign-out", post(access::sign_out))
-        .route_layer(middleware::from_fn_with_state(registry.clone(), visit::admit))
-        .route("/sign-in", get(access::show).post(access::sign_in))
-        .route_layer(middleware::from_fn(browser::protect))
-        .route("/assets/{name}", get(assets::serve))
 }

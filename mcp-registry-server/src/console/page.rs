@@ -6,10 +6,10 @@ use askama::Template;
 use axum::response::{Html, IntoResponse, Response};
 use http::StatusCode;
 
-use super::{assets, text::sentence, visit::Visit};
+use super::{assets, request::ConsoleRequest, text::sentence};
 use crate::{Error, request_id};
 
-pub(super) type Reply = Result<Response, Refusal>;
+pub(super) type Reply = Result<Response, ErrorPage>;
 
 /// The entry of the main navigation under which a page belongs.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +25,7 @@ pub(super) enum Section {
 #[template(path = "frame.html")]
 pub(super) struct Frame<'a> {
     pub base: &'a str,
-    pub visit: Option<&'a Visit>,
+    pub request: Option<&'a ConsoleRequest>,
     pub section: Section,
     pub title: &'a str,
     pub body: String,
@@ -36,13 +36,18 @@ impl Frame<'_> {
         Html(html(self)).into_response()
     }
 
+    /// What the links of the frame begin with.
+    fn home(&self) -> &str {
+        self.request.map_or(self.base, |request| &request.project_path)
+    }
+
     fn asset(&self, name: &str) -> String {
         format!("{}/assets/{name}?{}", self.base, *assets::VERSION)
     }
 
     /// What the last form did. The address only picks a sentence, so no link can supply its own.
     fn notice(&self) -> Option<&'static str> {
-        Some(match self.visit?.query.text("done") {
+        Some(match self.request?.query.text("done") {
             "saved" => "Saved.",
             "connected" => "Connected. Pick a tool to try it.",
             "deleted" => "The server is deleted.",
@@ -57,23 +62,23 @@ pub(super) fn html(template: &impl Template) -> String {
     template.render().expect("our templates write to a string, and call nothing that fails")
 }
 
-impl Visit {
+impl ConsoleRequest {
     pub(super) fn page(&self, section: Section, title: &str, body: &impl Template) -> Response {
-        Frame { base: &self.base, visit: Some(self), section, title, body: html(body) }.respond()
+        Frame { base: &self.base, request: Some(self), section, title, body: html(body) }.respond()
     }
 }
 
 /// An error on its way to the layer that knows whose page to show it on.
 #[derive(Clone)]
-pub(super) struct Refusal(Arc<Error>);
+pub(super) struct ErrorPage(Arc<Error>);
 
-impl<E: Into<Error>> From<E> for Refusal {
+impl<E: Into<Error>> From<E> for ErrorPage {
     fn from(error: E) -> Self {
         Self(Arc::new(error.into()))
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
         self.0.log_cause();
         (self.0.status_and_code().0, axum::Extension(self)).into_response()
@@ -81,17 +86,21 @@ impl IntoResponse for Refusal {
 }
 
 #[derive(Template)]
-#[template(path = "refusal.html")]
+#[template(path = "error.html")]
 struct Explanation<'a> {
-    base: &'a str,
+    home: &'a str,
     title: &'a str,
     message: String,
     request_id: Option<String>,
 }
 
-/// Turns a [`Refusal`] into a page, and leaves any other response alone.
-pub(super) fn explain_refusal(response: Response, base: &str, visit: Option<&Visit>) -> Response {
-    let Some(Refusal(error)) = response.extensions().get() else { return response };
+/// Gives an [`ErrorPage`] its HTML, and leaves any other response alone.
+pub(super) fn render_error(
+    response: Response,
+    base: &str,
+    request: Option<&ConsoleRequest>,
+) -> Response {
+    let Some(ErrorPage(error)) = response.extensions().get() else { return response };
     let status = response.status();
     let title = match status {
         StatusCode::FORBIDDEN => "Not allowed",
@@ -99,16 +108,18 @@ pub(super) fn explain_refusal(response: Response, base: &str, visit: Option<&Vis
         _ => "That did not work",
     };
     let request_id = request_id::current().filter(|_| status.is_server_error());
+    let home = request.map_or(base, |request| &request.project_path);
     let body =
-        html(&Explanation { base, title, message: sentence(&error.to_string()), request_id });
-    (status, Frame { base, visit, section: Section::Other, title, body }.respond()).into_response()
+        html(&Explanation { home, title, message: sentence(&error.to_string()), request_id });
+    (status, Frame { base, request, section: Section::Other, title, body }.respond())
+        .into_response()
 }
 
 /// Asks before something that cannot be undone. It posts to its own address.
 #[derive(Template)]
 #[template(path = "confirmation.html")]
 pub(super) struct Confirmation<'a> {
-    pub visit: &'a Visit,
+    pub request: &'a ConsoleRequest,
     pub verb: &'a str,
     pub name: &'a str,
     pub consequence: &'a str,

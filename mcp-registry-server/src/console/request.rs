@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use askama::Template;
 use axum::{
     Extension,
     body::Body,
@@ -10,26 +11,37 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use mcp_core::{Secret, registry::Role};
+use http::{StatusCode, request::Parts};
+use mcp_core::{Secret, names, registry::Role};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::{
-    browser::{Base, Cookie},
-    form::Fields,
-    page::{self, Reply},
+    access,
+    browser::{self, Base},
+    form::{Fields, Form},
+    page::{self, ErrorPage, Reply, Section},
     text::url_encoded,
 };
 use crate::{Error, Principal, Registry, Server};
 
-pub(super) type Visiting = Extension<Arc<Visit>>;
+pub(super) type SignedIn = Extension<Arc<ConsoleRequest>>;
 
-pub(super) struct Visit {
+/// The `{id}` of a route.
+#[derive(Deserialize)]
+pub(super) struct Id<T = String> {
+    pub id: T,
+}
+
+pub(super) struct ConsoleRequest {
     pub registry: Registry,
     pub who: Principal,
     pub ticket: Secret,
     /// With `base`, the registry's address as this browser knows it.
     pub origin: String,
     pub base: String,
+    /// What the address of each page of this project begins with, `base` included.
+    pub project_path: String,
     /// Known to operators alone.
     pub project_name: Option<String>,
     pub query: Fields,
@@ -37,7 +49,7 @@ pub(super) struct Visit {
     pub posted: Fields,
 }
 
-impl Visit {
+impl ConsoleRequest {
     pub(super) fn is_editor(&self) -> bool {
         self.who.role() >= Role::Editor
     }
@@ -46,10 +58,18 @@ impl Visit {
         self.who.role() >= Role::Operator
     }
 
-    /// Ties a form to this sign-in, and to the project for which it was filled in.
+    /// Ties a form to this sign-in.
     pub(super) fn form_token(&self) -> String {
-        let input = format!("form {} {}", self.ticket.expose(), self.who.project_id());
-        BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(input)[..18])
+        let hash = Sha256::digest(format!("form {}", self.ticket.expose()));
+        BASE64_URL_SAFE_NO_PAD.encode(&hash[..18])
+    }
+
+    /// An `mcp-registry` command that acts in this project. Only an operator's key needs telling.
+    pub(super) fn command(&self, arguments: &str) -> String {
+        let Some(name) = &self.project_name else { return format!("mcp-registry {arguments}") };
+        // Only a plain word means the same to every shell.
+        let project = if names::is_portable(name) { name } else { self.who.project_id() };
+        format!("mcp-registry {arguments} --project {project}")
     }
 
     /// A server that this key may look at. A caller's pages show its name and tools alone.
@@ -61,72 +81,106 @@ impl Visit {
         self.registry.usable_server(&self.who, id).await
     }
 
+    /// Leads to a page of this project.
     pub(super) fn redirect(&self, path: &str) -> Response {
-        Redirect::to(&format!("{}{path}", self.base)).into_response()
+        Redirect::to(&format!("{}{path}", self.project_path)).into_response()
     }
+
+    /// Hashes are compared so that the time taken tells nothing.
+    fn has_form_token(&self) -> bool {
+        Sha256::digest(self.posted.text("token")) == Sha256::digest(self.form_token())
+    }
+}
+
+pub(super) fn project_path(base: &str, project_id: &str) -> String {
+    format!("{base}/p/{project_id}")
+}
+
+/// Offers to send a form again that was opened under an earlier sign-in.
+#[derive(Template)]
+#[template(path = "resend.html")]
+struct Resend<'a> {
+    request: &'a ConsoleRequest,
 }
 
 /// Lets in those who are signed in, with forms from their own pages.
 pub(super) async fn admit(
     State(registry): State<Registry>,
     Extension(Base(base)): Extension<Base>,
-    request: Request,
+    incoming: Request,
     next: Next,
 ) -> Reply {
-    let (mut parts, body) = request.into_parts();
-    let (who, origin, ticket) = match resume(&registry, &parts.headers).await {
-        Err(Error::Unauthorized(_)) => {
-            let wanted = parts.uri.path_and_query().map_or("/", |path| path.as_str());
-            let mut url = format!("{base}/sign-in");
-            if parts.method.is_safe() && wanted != "/" {
-                url += &format!("?next={}", url_encoded(wanted));
-            }
-            return Ok(Redirect::to(&url).into_response());
+    let origin = browser::origin(&incoming);
+    let (parts, body) = incoming.into_parts();
+    let is_form = !parts.method.is_safe();
+    let posted = if is_form { Fields::read(&registry, body).await? } else { Fields::default() };
+    if !posted.has(access::KEY_FIELD) {
+        let ticket = browser::ticket(&registry, &parts.headers).unwrap_or_default().into();
+        return serve(registry, base, ticket, parts, posted, next).await;
+    }
+    let ticket = match access::exchange_key(&registry, &posted, &origin).await {
+        Ok(ticket) => ticket,
+        Err(form) => return Ok(access::page(&base, &form, Some(&posted))),
+    };
+    let cookie = browser::set_cookie(&registry, ticket.expose(), &origin, &base);
+    Ok((cookie, serve(registry, base, ticket, parts, posted, next).await?).into_response())
+}
+
+async fn serve(
+    registry: Registry,
+    base: String,
+    ticket: Secret,
+    mut parts: Parts,
+    posted: Fields,
+    next: Next,
+) -> Reply {
+    let wanted = parts.uri.path().strip_prefix("/p/").and_then(|rest| rest.split('/').next());
+    let (resumed, wrong_project) = match registry.resume_sign_in(ticket.expose(), wanted).await {
+        // The error is shown within the key's own project, so that its links lead somewhere.
+        Err(error @ (Error::NotFound(_) | Error::Forbidden(_))) => {
+            (registry.resume_sign_in(ticket.expose(), None).await, Some(error))
         }
+        resumed => (resumed, None),
+    };
+    let (who, origin) = match resumed {
+        Err(Error::Unauthorized(_)) => return Ok(ask_to_sign_in(&base, &parts, &posted)),
         resumed => resumed?,
     };
     let project_name = match who.role() {
         Role::Operator => Some(registry.project(&who, who.project_id()).await?.name),
         _ => None,
     };
-    let is_change = !parts.method.is_safe();
-    let posted =
-        if is_change { Fields::read(&registry, body).await } else { Ok(Fields::default()) };
-    let (posted, unreadable) = match posted {
-        Ok(posted) => (posted, None),
-        Err(error) => (Fields::default(), Some(error)),
-    };
-    let query = Fields::of_query(&parts.uri);
-    let visit =
-        Arc::new(Visit { registry, who, ticket, origin, base, project_name, query, posted });
+    let request = Arc::new(ConsoleRequest {
+        project_path: project_path(&base, who.project_id()),
+        query: Fields::of_query(&parts.uri),
+        registry,
+        who,
+        ticket,
+        origin,
+        base,
+        project_name,
+        posted,
+    });
 
-    // Hashes are compared so that the time taken tells nothing.
-    let has_token =
-        || Sha256::digest(visit.posted.text("token")) == Sha256::digest(visit.form_token());
-    let response = if let Some(error) = unreadable {
-        page::Refusal::from(error).into_response()
-    } else if is_change && !has_token() {
-        let refusal = "this form was opened under another sign-in or project, so nothing was \
-            changed; go back, reload the page and send it again";
-        page::Refusal::from(Error::Forbidden(refusal.into())).into_response()
+    let is_own_form = || request.has_form_token() || request.posted.has(access::KEY_FIELD);
+    let response = if let Some(error) = wrong_project {
+        ErrorPage::from(error).into_response()
+    } else if !parts.method.is_safe() && !is_own_form() {
+        let page = request.page(Section::Other, "Send it again?", &Resend { request: &request });
+        (StatusCode::FORBIDDEN, page).into_response()
     } else {
-        parts.extensions.insert(visit.clone());
+        parts.extensions.insert(request.clone());
         next.run(Request::from_parts(parts, Body::empty())).await
     };
-    Ok(page::explain_refusal(response, &visit.base, Some(&visit)))
+    Ok(page::render_error(response, &request.base, Some(&request)))
 }
 
-async fn resume(
-    registry: &Registry,
-    headers: &http::HeaderMap,
-) -> Result<(Principal, String, Secret), Error> {
-    let cookie = Cookie::read(registry, headers).ok_or(Error::Unauthorized("not signed in"))?;
-    let (who, origin) = match registry.resume_sign_in(cookie.ticket, cookie.project_id).await {
-        // The project has been deleted, or was never this key's to choose.
-        Err(Error::NotFound(_) | Error::Forbidden(_)) => {
-            registry.resume_sign_in(cookie.ticket, None).await
-        }
-        resumed => resumed,
-    }?;
-    Ok((who, origin, cookie.ticket.into()))
+fn ask_to_sign_in(base: &str, parts: &Parts, posted: &Fields) -> Response {
+    if !parts.method.is_safe() {
+        return access::page(base, &Form::default(), Some(posted));
+    }
+    let wanted = parts.uri.path_and_query().map_or("/", |path| path.as_str());
+    let query =
+        if wanted == "/" { String::new() } else { format!("?next={}", url_encoded(wanted)) };
+    Redirect::to(&format!("{base}/sign-in{query}")).into_response()
 }

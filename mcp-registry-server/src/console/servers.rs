@@ -14,8 +14,8 @@ use super::{
     form::Form,
     page::{Confirmation, Reply, Section},
     pager::{PAGE_SIZE, Pager},
+    request::{ConsoleRequest, Id, SignedIn},
     text, tools,
-    visit::{Visit, Visiting},
 };
 use crate::{Error, Server, api::extract::Path};
 
@@ -36,7 +36,7 @@ fn status(server: &McpServerSummary) -> Status {
 #[derive(Template)]
 #[template(path = "servers.html")]
 struct List<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     rows: Vec<Row>,
     pager: Pager,
     form: &'a Form,
@@ -58,36 +58,36 @@ fn address(server: &McpServerSummary) -> String {
     )
 }
 
-pub(super) async fn list(visit: Visiting) -> Reply {
-    list_with(&visit, &Form::default()).await
+pub(super) async fn list(request: SignedIn) -> Reply {
+    list_with(&request, &Form::default()).await
 }
 
 /// The list, with `form` as the state of the field into which a new server is pasted.
-pub(super) async fn list_with(visit: &Visit, form: &Form) -> Reply {
+pub(super) async fn list_with(request: &ConsoleRequest, form: &Form) -> Reply {
     let (rows, pager) =
-        if visit.is_editor() { registered(visit).await? } else { usable(visit).await? };
-    Ok(form.with_status(visit.page(
+        if request.is_editor() { registered(request).await? } else { usable(request).await? };
+    Ok(form.with_status(request.page(
         Section::Servers,
         "Servers",
-        &List { visit, rows, pager, form },
+        &List { request, rows, pager, form },
     )))
 }
 
-async fn registered(visit: &Visit) -> Result<(Vec<Row>, Pager), Error> {
+async fn registered(request: &ConsoleRequest) -> Result<(Vec<Row>, Pager), Error> {
     let fetch = |page: usize| {
         let query = ListQuery::new().page(page as u64).page_size(PAGE_SIZE as u64);
-        visit.registry.list_servers(&visit.who, query.search(visit.query.text("q")))
+        request.registry.list_servers(&request.who, query.search(request.query.text("q")))
     };
-    let wanted = Pager::wanted(&visit.query);
+    let wanted = Pager::wanted(&request.query);
     let mut list = fetch(wanted).await?;
-    let pager = Pager::new(&visit.query, list.total_mcp_servers as usize);
+    let pager = Pager::new(&request.query, list.total_mcp_servers as usize);
     if pager.number != wanted {
         list = fetch(pager.number).await?;
     }
     let mut rows = Vec::new();
     for server in &list.mcp_servers {
         let pinned = match server.pinned {
-            true => visit.registry.held_server(visit.who.project_id(), &server.id).await?,
+            true => request.registry.held_server(request.who.project_id(), &server.id).await?,
             false => None,
         };
         rows.push(Row {
@@ -110,19 +110,21 @@ fn held_count(server: &Server) -> Option<String> {
     }
 }
 
-async fn usable(visit: &Visit) -> Result<(Vec<Row>, Pager), Error> {
-    let all = visit.registry.project_servers(&visit.who).await?;
-    let search = visit.query.text("q").to_lowercase();
+pub(super) fn is_usable(request: &ConsoleRequest, server: &Server) -> bool {
+    request.who.grant(&server.id).is_some() && !server.settings.disabled
+}
+
+async fn usable(request: &ConsoleRequest) -> Result<(Vec<Row>, Pager), Error> {
+    let all = request.registry.project_servers(&request.who).await?;
+    let search = request.query.text("q").to_lowercase();
     let matching = all.iter().filter(|server| {
-        visit.who.grant(&server.id).is_some()
-            && !server.settings.disabled
-            && server.settings.name.to_lowercase().contains(&search)
+        is_usable(request, server) && server.settings.name.to_lowercase().contains(&search)
     });
-    let (servers, pager) = Pager::cut(&visit.query, matching.collect());
+    let (servers, pager) = Pager::cut(&request.query, matching.collect());
     let rows = servers.into_iter().map(|server| Row {
         id: server.id.clone(),
         name: server.settings.name.clone(),
-        tool_count: server.tools.as_ref().map(|_| tools::shown(visit, server).count() as u64),
+        tool_count: server.tools.as_ref().map(|_| tools::shown(request, server).count() as u64),
         summary: None,
         held_count: None,
     });
@@ -140,7 +142,7 @@ pub(super) enum Tab {
 #[derive(Template)]
 #[template(path = "heading.html")]
 pub(super) struct Heading<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     server: &'a Server,
     tab: Tab,
     /// The server's page.
@@ -148,8 +150,13 @@ pub(super) struct Heading<'a> {
 }
 
 impl<'a> Heading<'a> {
-    pub(super) fn new(visit: &'a Visit, server: &'a Server, tab: Tab) -> Self {
-        Self { visit, server, tab, path: format!("{}/servers/{}", visit.base, server.id) }
+    pub(super) fn new(request: &'a ConsoleRequest, server: &'a Server, tab: Tab) -> Self {
+        Self {
+            request,
+            server,
+            tab,
+            path: format!("{}/servers/{}", request.project_path, server.id),
+        }
     }
 
     fn status(&self) -> Status {
@@ -175,13 +182,14 @@ impl<'a> Heading<'a> {
 
 impl askama::filters::HtmlSafe for Heading<'_> {}
 
-pub(super) async fn connect(visit: Visiting, Path(id): Path<String>) -> Reply {
-    let headers = tools::user_headers(&visit, &visit.registry.server(&visit.who, &id).await?)?;
-    let verdict = visit.registry.connect_server_with(&visit.who, &id, &headers).await?;
+pub(super) async fn connect(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    let headers =
+        tools::user_headers(&request, &request.registry.server(&request.who, &id).await?)?;
+    let verdict = request.registry.connect_server_with(&request.who, &id, &headers).await?;
     if verdict.connected && verdict.skipped_tools.is_empty() {
-        return Ok(visit.redirect(&format!("/servers/{id}?done=connected")));
+        return Ok(request.redirect(&format!("/servers/{id}?done=connected")));
     }
-    tools::list_with(&visit, &id, Some(&verdict)).await
+    tools::list_with(&request, &id, Some(&verdict)).await
 }
 
 /// What failed, and what to look at.
@@ -203,20 +211,20 @@ pub(super) fn explain(verdict: &McpServerConnection) -> (&'static str, &'static 
     }
 }
 
-pub(super) async fn confirm_deletion(visit: Visiting, Path(id): Path<String>) -> Reply {
-    let server = visit.registry.server(&visit.who, &id).await?;
+pub(super) async fn confirm_deletion(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    let server = request.registry.server(&request.who, &id).await?;
     let question = Confirmation {
-        visit: &visit,
+        request: &request,
         verb: "Delete",
         name: &server.settings.name,
         consequence: "Its settings, secrets and tools are removed, and the gateway stops serving \
             it. This cannot be undone.",
         back: &format!("/servers/{id}/settings"),
     };
-    Ok(visit.page(Section::Servers, "Delete a server", &question))
+    Ok(request.page(Section::Servers, "Delete a server", &question))
 }
 
-pub(super) async fn delete(visit: Visiting, Path(id): Path<String>) -> Reply {
-    visit.registry.delete_server(&visit.who, &id).await?;
-    Ok(visit.redirect("/servers?done=deleted"))
+pub(super) async fn delete(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    request.registry.delete_server(&request.who, &id).await?;
+    Ok(request.redirect("/servers?done=deleted"))
 }

@@ -1,82 +1,119 @@
 //! What to paste into a client so that it uses the gateway.
 
+use std::sync::Arc;
+
 use askama::Template;
 use mcp_core::{
     HttpUrl,
-    config::{self, Client, KEY_PLACEHOLDER, KEY_VARIABLE},
-    names,
+    config::{self, Client, GatewayEntry, KEY_PLACEHOLDER, KEY_VARIABLE},
     registry::InvalidInput,
 };
 
 use super::{
-    page::{Reply, Section},
-    servers::{Heading, Tab},
-    visit::{Visit, Visiting},
+    page::{self, Reply, Section},
+    request::{ConsoleRequest, Id, SignedIn},
+    servers::{self, Heading, Tab},
 };
 use crate::{Error, Server, api::extract::Path};
 
-const CLIENTS: [Client; 8] = [
+const CLIENTS: [Client; 9] = [
     Client::ClaudeCode,
     Client::Cursor,
     Client::VsCode,
     Client::ClaudeDesktop,
     Client::Codex,
     Client::Gemini,
+    Client::OpenCode,
     Client::Windsurf,
     Client::Zed,
 ];
+/// The gateway's page names this many of the servers that need an entry of their own.
+const MAX_PERSONAL: usize = 20;
 
 #[derive(Template)]
 #[template(path = "snippets.html")]
 struct Snippets<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     heading: Option<Heading<'a>>,
     url: HttpUrl,
     /// `None` for Rust.
     client: Option<Client>,
     snippet: String,
+    /// Each header that the caller must supply, and where the snippet takes its value from.
+    own_headers: Vec<(String, String)>,
+    /// The servers that the snippet cannot reach, because they need the caller's own headers.
+    personal: Vec<Arc<Server>>,
 }
 
 impl<'a> Snippets<'a> {
-    fn new(visit: &'a Visit, server: Option<&'a Server>) -> Result<Self, Error> {
-        let registry = format!("{}{}", visit.origin, visit.base);
+    fn new(request: &'a ConsoleRequest, server: Option<&'a Server>) -> Result<Self, Error> {
         // By id, which a rename leaves as it is.
-        let path = server.map(|server| format!("/{}", server.id)).unwrap_or_default();
-        let url: HttpUrl = format!("{registry}/mcp{path}").parse().map_err(|_| {
-            InvalidInput::general("the address at which you signed in is not a URL")
-        })?;
-        let client = match visit.query.text("for") {
+        let url = request.gateway_url(server.map(|server| &*server.id))?;
+        let client = match request.query.text("for") {
             "rust" => None,
             other => Some(other.parse().unwrap_or(CLIENTS[0])),
         };
-        let name = server.map_or("registry".into(), |s| names::prefix_from(&s.settings.name));
+        let name = server.map_or("registry", |server| &server.settings.name);
+        let entry = GatewayEntry::new(name, url.clone())
+            .project(request.who.project_id())
+            .user_headers(server.into_iter().flat_map(Server::required_headers));
+        // Like most clients, a Rust program takes them from its environment.
+        let sources = entry.user_header_sources(client.unwrap_or(CLIENTS[0]));
+        let own_headers = Vec::from_iter(sources.map(|(name, source)| (name.to_owned(), source)));
         let snippet = match client {
-            Some(client) => config::write(client, [(&*name, &url)]),
-            None => rust(&registry, server),
+            Some(client) => config::write(client, &[entry]),
+            None => page::html(&RustSnippet { request, server, own_headers: &own_headers }),
         };
-        let heading = server.map(|server| Heading::new(visit, server, Tab::Use));
-        Ok(Self { visit, heading, url, client, snippet })
+        let heading = server.map(|server| Heading::new(request, server, Tab::Use));
+        Ok(Self { request, heading, url, client, snippet, own_headers, personal: Vec::new() })
+    }
+
+    fn has_variables(&self) -> bool {
+        self.client.is_none_or(Client::has_variables)
     }
 
     fn may_need_allowed_host(&self) -> bool {
         let is_named = self.url.expose_url().domain().is_some() && !self.url.is_loopback();
-        is_named && self.visit.registry.config().gateway.allow_hosts.is_empty()
+        is_named && self.request.registry.config().gateway.allow_hosts.is_empty()
     }
 }
 
-fn rust(registry: &str, server: Option<&Server>) -> String {
-    let gateway = server.map_or("gateway()".into(), |s| format!("gateway_for({:?})?", s.id));
-    // The client crate's tests compile this file.
-    include_str!("../../templates/agent.txt")
-        .replace("gateway()", &gateway)
-        .replace("\"REGISTRY_URL\"", &format!("{registry:?}"))
+#[derive(Template)]
+#[template(path = "agent.txt")]
+struct RustSnippet<'a> {
+    request: &'a ConsoleRequest,
+    server: Option<&'a Server>,
+    own_headers: &'a [(String, String)],
 }
 
-pub(super) async fn for_project(visit: Visiting) -> Reply {
-    Ok(visit.page(Section::Gateway, "Gateway", &Snippets::new(&visit, None)?))
+impl ConsoleRequest {
+    /// The gateway's URL as this browser knows the registry: for one server, or else for all.
+    pub(super) fn gateway_url(&self, server_id: Option<&str>) -> Result<HttpUrl, InvalidInput> {
+        let path = server_id.map(|id| format!("/{id}")).unwrap_or_default();
+        format!("{}{}/mcp{path}", self.origin, self.base)
+            .parse()
+            .map_err(|_| InvalidInput::general("the address at which you signed in is not a URL"))
+    }
 }
 
-pub(super) async fn for_server(visit: Visiting, Path(id): Path<String>) -> Reply {
-    let server = visit.server(&id).await?;
-    Ok(visit.page(Section::Servers, &server.settings.name, &Snippets::new(&visit, Some(&server))?))
+pub(super) async fn for_project(request: SignedIn) -> Reply {
+    let all = request.registry.project_servers(&request.who).await?;
+    let personal = all.iter().filter(|server| {
+        servers::is_usable(&request, server) && server.required_headers().next().is_some()
+    });
+    let personal = personal.take(MAX_PERSONAL).cloned().collect();
+    Ok(request.page(
+        Section::Gateway,
+        "Gateway",
+        &Snippets { personal, ..Snippets::new(&request, None)? },
+    ))
+}
+
+pub(super) async fn for_server(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    let server = request.server(&id).await?;
+    Ok(request.page(
+        Section::Servers,
+        &server.settings.name,
+        &Snippets::new(&request, Some(&server))?,
+    ))
 }

@@ -13,17 +13,20 @@ use super::{
     outcome::Outcome,
     page::{Reply, Section},
     pager::Pager,
+    request::{ConsoleRequest, Id, SignedIn},
     servers::{self, Heading, Tab},
     text,
-    visit::{Visit, Visiting},
 };
 use crate::{Error, Server, api::extract::Path};
 
 /// An editor sees every tool, and a caller those that the gateway would list.
-pub(super) fn shown<'a>(visit: &'a Visit, server: &'a Server) -> impl Iterator<Item = &'a Tool> {
-    let (all, served) = match visit.is_editor() {
+pub(super) fn shown<'a>(
+    request: &'a ConsoleRequest,
+    server: &'a Server,
+) -> impl Iterator<Item = &'a Tool> {
+    let (all, served) = match request.is_editor() {
         true => (server.stored_tools(), None),
-        false => (&[][..], Some(server.tools_for(&visit.who))),
+        false => (&[][..], Some(server.tools_for(&request.who))),
     };
     all.iter().chain(served.into_iter().flatten())
 }
@@ -46,7 +49,7 @@ fn badges(server: &Server, tool: &Tool) -> Vec<(&'static str, &'static str)> {
 #[derive(Template)]
 #[template(path = "tools.html")]
 struct List<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     server: &'a Server,
     heading: Heading<'a>,
     verdict: Option<&'a McpServerConnection>,
@@ -54,31 +57,31 @@ struct List<'a> {
     pager: Pager,
 }
 
-pub(super) async fn list(visit: Visiting, Path(id): Path<String>) -> Reply {
-    list_with(&visit, &id, None).await
+pub(super) async fn list(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    list_with(&request, &id, None).await
 }
 
 /// The list, under what the connection attempt that has just ended has to report.
 pub(super) async fn list_with(
-    visit: &Visit,
+    request: &ConsoleRequest,
     id: &str,
     verdict: Option<&McpServerConnection>,
 ) -> Reply {
-    let server = &*visit.server(id).await?;
-    let search = visit.query.text("q").to_lowercase();
+    let server = &*request.server(id).await?;
+    let search = request.query.text("q").to_lowercase();
     let holds = |text: &str| search.is_empty() || text.to_lowercase().contains(&search);
-    let matching = shown(visit, server)
+    let matching = shown(request, server)
         .filter(|tool| holds(tool.name()) || tool.description().is_some_and(holds));
-    let (tools, pager) = Pager::cut(&visit.query, matching.collect());
-    let heading = Heading::new(visit, server, Tab::Tools);
-    let list = List { visit, server, heading, verdict, tools, pager };
-    Ok(visit.page(Section::Servers, &server.settings.name, &list))
+    let (tools, pager) = Pager::cut(&request.query, matching.collect());
+    let heading = Heading::new(request, server, Tab::Tools);
+    let list = List { request, server, heading, verdict, tools, pager };
+    Ok(request.page(Section::Servers, &server.settings.name, &list))
 }
 
 #[derive(Template)]
 #[template(path = "tool.html")]
 struct Trial<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     server: &'a Server,
     tool: &'a Tool,
     /// `None` if the arguments are typed as JSON.
@@ -88,17 +91,17 @@ struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    fn new(visit: &'a Visit, server: &'a Server) -> Result<Self, Error> {
-        let tool = shown(visit, server).find(|tool| tool.name() == visit.query.exact("name"));
+    fn new(request: &'a ConsoleRequest, server: &'a Server) -> Result<Self, Error> {
+        let tool = shown(request, server).find(|tool| tool.name() == request.query.exact("name"));
         let tool = tool.ok_or(Error::NotFound("tool on this server"))?;
-        let wants_fields = !visit.query.has("json");
+        let wants_fields = !request.query.has("json");
         let arguments = wants_fields.then(|| arguments::of_schema(tool.input_schema())).flatten();
-        Ok(Self { visit, server, tool, arguments, form: Form::default(), outcome: None })
+        Ok(Self { request, server, tool, arguments, form: Form::default(), outcome: None })
     }
 
     fn path(&self) -> String {
         let name = text::url_encoded(self.tool.name());
-        format!("{}/servers/{}/tool?name={name}", self.visit.base, self.server.id)
+        format!("{}/servers/{}/tool?name={name}", self.request.project_path, self.server.id)
     }
 
     fn schemas(&self) -> Vec<(&'static str, String)> {
@@ -109,31 +112,34 @@ impl<'a> Trial<'a> {
     }
 
     fn respond(&self) -> Response {
-        self.form.with_status(self.visit.page(Section::Servers, self.tool.name(), self))
+        self.form.with_status(self.request.page(Section::Servers, self.tool.name(), self))
     }
 }
 
-pub(super) async fn show(visit: Visiting, Path(id): Path<String>) -> Reply {
-    Ok(Trial::new(&visit, &*visit.server(&id).await?)?.respond())
+pub(super) async fn show(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    Ok(Trial::new(&request, &*request.server(&id).await?)?.respond())
 }
 
-pub(super) async fn call(visit: Visiting, Path(id): Path<String>) -> Reply {
-    let server = visit.server(&id).await?;
-    let mut trial = Trial::new(&visit, &server)?;
+pub(super) async fn call(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    let server = request.server(&id).await?;
+    let mut trial = Trial::new(&request, &server)?;
     let report = async {
         let arguments = match &trial.arguments {
-            Some(arguments) => arguments::read(arguments, &visit.posted),
-            None => arguments::read_json(&visit.posted),
+            Some(arguments) => arguments::read(arguments, &request.posted),
+            None => arguments::read_json(&request.posted),
         };
         let call = ToolCall::new(trial.tool.name(), arguments?);
-        visit.registry.call_tool(&visit.who, &server.id, call, user_headers(&visit, &server)?).await
+        request
+            .registry
+            .call_tool(&request.who, &server.id, call, user_headers(&request, &server)?)
+            .await
     };
     match report.await {
         Ok(report) => {
             trial.outcome = Some(Outcome::new(report));
-            trial.form = Form::new(visit.posted.clone());
+            trial.form = Form::new(request.posted.clone());
         }
-        Err(error) => trial.form = Form::refused(visit.posted.clone(), &error),
+        Err(error) => trial.form = Form::refused(request.posted.clone(), &error),
     }
     Ok(trial.respond())
 }
@@ -143,12 +149,15 @@ pub(super) fn header_control(name: &str) -> String {
 }
 
 /// The visitor's own values for the headers that the server leaves to its callers.
-pub(super) fn user_headers(visit: &Visit, server: &Server) -> Result<Headers, InvalidInput> {
+pub(super) fn user_headers(
+    request: &ConsoleRequest,
+    server: &Server,
+) -> Result<Headers, InvalidInput> {
     let mut headers = Headers::new();
     for name in &server.settings.user_headers {
         let control = header_control(name);
-        if visit.posted.has(&control) {
-            let inserted = headers.insert(name, visit.posted.text(&control));
+        if request.posted.has(&control) {
+            let inserted = headers.insert(name, request.posted.text(&control));
             inserted.map_err(|why| InvalidInput::new(control, format!("cannot be used: {why}")))?;
         }
     }

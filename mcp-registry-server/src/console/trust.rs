@@ -12,22 +12,22 @@ use mcp_core::{
 use super::{
     command_line, editing,
     page::{Reply, Section},
+    request::{ConsoleRequest, Id, SignedIn},
     text,
-    visit::{Visit, Visiting},
 };
 use crate::api::extract::Path;
 
 #[derive(Template)]
 #[template(path = "trust.html")]
 struct Trust<'a> {
-    visit: &'a Visit,
+    request: &'a ConsoleRequest,
     server: McpServer,
 }
 
 impl Trust<'_> {
     /// The one place where masks come off, and only when the operator asks.
     fn is_masked(&self) -> bool {
-        !self.visit.posted.has("reveal")
+        !self.request.posted.has("reveal")
             && Masker::default().arguments(&self.server.args).iter().any(|arg| has_mask(arg))
     }
 
@@ -51,16 +51,16 @@ impl Trust<'_> {
     }
 }
 
-pub(super) async fn show(visit: Visiting, Path(id): Path<String>) -> Reply {
-    visit.who.require(Role::Operator)?;
-    let server = visit.registry.server(&visit.who, &id).await?.to_record();
-    Ok(visit.page(Section::Servers, "Trust a server", &Trust { visit: &visit, server }))
+pub(super) async fn show(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    request.who.require(Role::Operator)?;
+    let server = request.registry.server(&request.who, &id).await?.to_record();
+    Ok(request.page(Section::Servers, "Trust a server", &Trust { request: &request, server }))
 }
 
-pub(super) async fn grant(visit: Visiting, Path(id): Path<String>) -> Reply {
-    if visit.posted.has("reveal") {
-        return show(visit, Path(id)).await;
+pub(super) async fn grant(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    if request.posted.has("reveal") {
+        return show(request, Path(Id { id })).await;
     }
-    visit.registry.trust_server(&visit.who, &id, Some(visit.posted.revision()?)).await?;
-    Ok(editing::connect_next(&visit, &id))
+    request.registry.trust_server(&request.who, &id, Some(request.posted.revision()?)).await?;
+    Ok(editing::connect_next(&request, &id))
 }

@@ -11,7 +11,7 @@ use crate::support::{OPERATOR_KEY, SERVERS, Storage, eventually, http_server};
 on_both_databases!(a_sign_in_works_on_every_replica_until_it_ends);
 
 async fn is_signed_in(visitor: &Visitor) -> bool {
-    visitor.clone().get("/servers").await.path == "/servers"
+    visitor.clone().get("/servers").await.path.ends_with("/servers")
 }
 
 async fn a_sign_in_works_on_every_replica_until_it_ends(storage: Storage) {
@@ -70,7 +70,7 @@ async fn the_cookie_holds_no_key_and_serves_as_none() {
     visitor.send(Method::GET, SERVERS, &[]).await.error(401);
     registry.with_key(visitor.cookie.split_once('=').unwrap().1).get(SERVERS).await.error(401);
 
-    // An editor cannot become the operator, or reach its projects, by rewriting the cookie.
+    // An editor cannot become the operator by rewriting the cookie, or reach its projects.
     let (editor, key_path) = registry.issue(json!({"name": "editor"})).await;
     let mut editor = Visitor::signed_in(&editor).await;
     let mut forged = editor.clone();
@@ -79,8 +79,9 @@ async fn the_cookie_holds_no_key_and_serves_as_none() {
     assert!(!is_signed_in(&forged).await);
     registry.create(http_server("ours", "https://a.example/mcp", json!({}))).await;
     let other = registry.post("/v2/projects", json!({"name": "other"})).await.data();
-    editor.cookie += &format!("~{}", other["project"]["id"].as_str().unwrap());
-    editor.get("/servers").await.shows(200, "ours");
+    let refused =
+        editor.get(&format!("/p/{}/servers", other["project"]["id"].as_str().unwrap())).await;
+    editor.get(&refused.shows(403, "another project").link("Servers")).await.shows(200, "ours");
 }
 
 #[tokio::test]
@@ -92,7 +93,7 @@ async fn signing_in_leads_to_the_wanted_page_and_never_to_another_site() {
     assert_eq!(refused.error_at("key"), "This API key is not known.");
     refused.lacks("not-a-key");
     let key = [("key", OPERATOR_KEY)];
-    assert_eq!(visitor.press(&refused, "Sign in", &key).await.path, "/keys?q=a%26b");
+    assert!(visitor.press(&refused, "Sign in", &key).await.path.ends_with("/keys?q=a%26b"));
 
     for next in ["//a.example", "/%5Ca.example", "https://a.example", "/%09/a.example", "/a%0D%0Ab"]
     {
@@ -175,18 +176,22 @@ async fn each_role_gets_its_own_pages_and_forms() {
         "/keys/1/revoke".into(),
         "/keys/1/valid".into(),
         "/projects".into(),
-        "/projects/switch".into(),
         at("/trust"),
     ];
     let editors_forms =
         ["/servers".into(), at("/settings"), at("/connect"), at("/changes"), at("/delete")];
     let all_forms = [&operators_forms[..], &editors_forms].concat();
     for (visitor, forms) in [(&mut editor, &operators_forms[..]), (&mut caller, &all_forms)] {
-        let token = visitor.get("/").await.form("Sign out").fields["token"].clone();
+        let token =
+            visitor.get(&at("/tool?name=open")).await.form("Call tool").fields["token"].clone();
+        let project = visitor.project_path().await;
         for path in forms {
             let fields =
                 [("token", &*token), ("revision", "1"), ("name", "x"), ("role", "operator")];
-            visitor.post(path, fields).await.shows(403, "needs a key of role");
+            visitor
+                .post(&format!("{project}{path}"), fields)
+                .await
+                .shows(403, "needs a key of role");
         }
     }
 
@@ -200,23 +205,53 @@ async fn each_role_gets_its_own_pages_and_forms() {
 }
 
 #[tokio::test]
-async fn an_operator_switches_project_and_an_older_form_does_not_follow() {
+async fn each_tab_stays_in_its_own_project() {
     let storage = Storage::sqlite();
     let registry = storage.start().await;
-    let path = registry.create(http_server("docs", "https://a.example/mcp", json!({}))).await;
+    registry.create(http_server("docs", "https://a.example/mcp", json!({}))).await;
     let mut visitor = Visitor::signed_in(&registry).await;
-    let older_form = visitor.get("/servers/new").await;
+    let first_tab = visitor.get("/servers").await;
+    let second_tab = visitor.fill("/projects", "Create project", &[("name", "staging")]).await;
+    second_tab.shows(200, "Project staging").shows(200, "Add your first server");
 
-    let entered = visitor.fill("/projects", "Create project", &[("name", "staging")]).await;
-    entered.shows(200, "Project staging").shows(200, "Add your first server");
-    visitor.get(&page_of(&path)).await.shows(404, "No such MCP server");
+    visitor.get(&first_tab.link("docs")).await.shows(200, "Project default");
     let url = [("url", "https://b.example/mcp")];
-    visitor.press(&older_form, "Add only", &url).await.shows(403, "another sign-in or project");
-    visitor.clone().fill("/projects", "Switch", &[]).await.shows(200, "docs");
+    visitor.fill(&first_tab.link("Add server"), "Add only", &url).await.shows(200, "Saved");
+    assert_eq!(registry.get(SERVERS).await.data()["totalMcpServers"], 2);
+    let keys = visitor.get(&second_tab.link("Keys")).await;
+    let issued = visitor.fill(&keys.link("New key"), "Issue key", &[("name", "ci")]).await;
+    let mut holder = Visitor::signed_in(&registry.with_key(&issued.copyable("issued"))).await;
+    assert_eq!(holder.get("/").await.path, second_tab.path);
 
-    let staging = visitor.cookie.rsplit('~').next().unwrap();
+    let staging = second_tab.path.split('/').nth(2).unwrap();
     registry.delete(&format!("/v2/projects/{staging}")).await.data();
-    visitor.get("/servers").await.shows(200, "docs");
+    let gone = visitor.get(&second_tab.path).await;
+    visitor.get(&gone.shows(404, "No such project").link("Servers")).await.shows(200, "docs");
+    visitor.press(&second_tab, "Sign out", &[]).await.shows(200, "Lost the key?");
+}
+
+#[tokio::test]
+async fn a_form_outlives_its_sign_in() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let form = visitor.get("/servers/new").await;
+    storage.execute("UPDATE sign_ins SET expires_at = 0").await;
+
+    let typed = [("url", "https://a.example/mcp"), ("description", "Two\nlines")];
+    let asked = visitor.press(&form, "Add only", &typed).await;
+    let mistyped = visitor.press(&asked, "Sign in and send it", &[("key", "mistyped")]).await;
+    mistyped.shows(400, "What you typed is kept").lacks("mistyped");
+    assert_eq!(registry.get(SERVERS).await.data()["totalMcpServers"], 0);
+    let saved = visitor.press(&mistyped, "Sign in and send it", &[("key", OPERATOR_KEY)]).await;
+    saved.shows(200, "Saved").shows(200, "Two lines");
+
+    // Another tab still has a form of the first sign-in.
+    let asked = visitor.press(&form, "Add only", &[("url", "https://other.example/mcp")]).await;
+    visitor
+        .press(asked.shows(403, "nothing was changed"), "Send it", &[])
+        .await
+        .shows(200, "other");
 }
 
 #[tokio::test]
@@ -275,5 +310,5 @@ async fn it_works_under_a_prefix_and_behind_a_tls_proxy() {
     assert_eq!(visitor.get("/tools/assets/console.css").await.status, 200);
 
     let mut stripped = visitor.sending(&[("x-forwarded-prefix", "//internal/")]);
-    assert_eq!(stripped.get("/tools/gateway").await.link("Keys"), "/internal/tools/keys");
+    assert!(stripped.get(&gateway.path).await.link("Keys").starts_with("/internal/tools/p/"));
 }

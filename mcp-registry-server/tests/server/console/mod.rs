@@ -4,6 +4,7 @@ mod access;
 mod editing;
 mod interop;
 mod pages;
+mod snippets;
 mod tools;
 mod visitor;
 
@@ -17,8 +18,12 @@ fn page_of(api_path: &str) -> String {
     api_path.replace(SERVERS, "/servers")
 }
 
+fn id_in(page_path: &str) -> &str {
+    page_path.split_once("/servers/").unwrap().1.split(['/', '?']).next().unwrap()
+}
+
 fn api_path_of(page_path: &str) -> String {
-    format!("{SERVERS}/{}", page_path.split(['/', '?']).nth(2).unwrap())
+    format!("{SERVERS}/{}", id_in(page_path))
 }
 
 /// Registers and connects a server. The result is its page.

@@ -1,6 +1,5 @@
 //! What holds for every page: text stays text, and long lists come in pages.
 
-use mcp_core::config::{Client, Reader, Variables};
 use mcp_testkit::{FakeServer, FakeTool};
 use serde_json::json;
 
@@ -107,27 +106,4 @@ async fn the_call_log_counts_and_filters_calls() {
     let of_docs = visitor.get("/calls?q=docs&span=week").await;
     of_docs.shows(200, "2 calls 1 error").lacks("wiki");
     visitor.get(&of_docs.link("Errors only")).await.shows(200, "Tool error").lacks("works");
-}
-
-#[tokio::test]
-async fn each_snippet_is_a_config_that_leads_to_the_gateway() {
-    let storage = Storage::sqlite();
-    let registry = storage.start().await;
-    let server = connected(&registry, "Team docs", &FakeServer::new()).await;
-    let id = server.rsplit('/').next().unwrap();
-    let mut visitor = Visitor::signed_in(&registry).await;
-    let page = visitor.get(&format!("{server}/use")).await;
-    for client in [Client::ClaudeCode, Client::Cursor, Client::VsCode] {
-        let text = visitor.get(&page.link(&client.to_string())).await.lacks(&registry.key).text();
-        let snippet = &text[text.find('{').unwrap()..=text.rfind('}').unwrap()];
-        let reader = Reader::new(Variables::new().env("MCP_REGISTRY_API_KEY", "k")).client(client);
-        let entry = reader.read(snippet).unwrap().into_servers().unwrap().remove(0);
-        let mcp_core::Transport::Http(http) = entry.transport else { panic!("{snippet}") };
-        assert_eq!(
-            (&*entry.name, http.url.expose()),
-            ("Team_docs", &*format!("{}/mcp/{id}", registry.url))
-        );
-        assert_eq!(http.headers.get("authorization").unwrap().expose(), "Bearer k");
-    }
-    visitor.get(&page.link("Rust")).await.shows(200, &format!("registry.gateway_for(\"{id}\")?"));
 }

@@ -50,6 +50,11 @@ impl Visitor {
         self
     }
 
+    /// What the address of each page of the key's own project begins with.
+    pub async fn project_path(&mut self) -> String {
+        self.get("/").await.path.strip_suffix("/servers").unwrap().into()
+    }
+
     pub async fn get(&mut self, path: &str) -> Page {
         self.follow(Method::GET, path, Vec::new()).await
     }
@@ -69,7 +74,9 @@ impl Visitor {
             assert!(page.html.contains(&format!(" name=\"{name}\"")), "no field {name}");
             fields.insert((*name).into(), (*value).into());
         }
-        fields.values_mut().for_each(|value| *value = value.replace('\n', "\r\n"));
+        for value in fields.values_mut() {
+            *value = value.replace("\r\n", "\n").replace('\n', "\r\n");
+        }
         self.post(&action, fields.iter().map(|(name, value)| (&**name, &**value))).await
     }
 
@@ -93,7 +100,7 @@ impl Visitor {
 
     async fn follow(&mut self, mut method: Method, path: &str, fields: Vec<(&str, &str)>) -> Page {
         let mut path = path.to_owned();
-        for _ in 0..5 {
+        for _ in 0..6 {
             let Reply { status, headers, text } = self.send(method.clone(), &path, &fields).await;
             let Some(location) = headers.get(header::LOCATION) else {
                 return Page { status, headers, path, html: text };
@@ -128,6 +135,15 @@ impl Page {
     pub fn lacks(&self, text: &str) -> &Self {
         assert!(!unescape(&self.html).contains(text), "{} holds {text}", self.path);
         self
+    }
+
+    /// The text of a block that has a Copy button.
+    #[track_caller]
+    pub fn copyable(&self, id: &str) -> String {
+        let opening = format!("<pre id=\"{id}\" tabindex=\"0\">");
+        unescape(
+            between(&self.html, &opening, "</pre>").unwrap_or_else(|| panic!("{}", self.text())),
+        )
     }
 
     /// The message that stands beside a field.
