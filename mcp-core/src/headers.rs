@@ -58,6 +58,12 @@ impl Headers {
     ) -> Result<(), InvalidValue> {
         let (name, value) = (name.into(), value.into());
         Self::check_name(&name)?;
+        self.insert_any(name, value)
+    }
+
+    /// Like [`insert`](Self::insert), for any header that HTTP can carry.
+    pub(crate) fn insert_any(&mut self, name: String, value: Secret) -> Result<(), InvalidValue> {
+        HeaderName::try_from(&name).map_err(|_| InvalidValue::HeaderName)?;
         if HeaderValue::try_from(value.expose()).is_err() {
             return Err(InvalidValue::HeaderValue(name));
         }

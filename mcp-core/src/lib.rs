@@ -31,8 +31,7 @@ mod json;
 mod limits;
 pub mod names;
 pub mod registry;
-mod scrubber;
-mod secret;
+pub mod secrets;
 #[cfg(feature = "telemetry")]
 pub mod telemetry;
 pub mod text;
@@ -48,8 +47,7 @@ pub use http_url::HttpUrl;
 pub use invalid::InvalidValue;
 pub use json::{Json, JsonObject};
 pub use limits::Limits;
-pub use scrubber::Scrubber;
-pub use secret::{BearerToken, Secret};
+pub use secrets::{BearerToken, Scrubber, Secret};
 pub use tool::{Tool, UnusableTool};
 pub use tool_result::{Content, ToolResult};
 pub use transport::{

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, path::PathBuf, str::FromStr};
 
-use crate::{Headers, HttpUrl, InvalidValue, Secret};
+use crate::{Headers, HttpUrl, InvalidValue, Secret, registry::Sandbox};
 
 /// How to reach an MCP server.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,12 +33,15 @@ pub struct StdioTransport {
     pub env: BTreeMap<String, Secret>,
     /// The child's working directory, if not ours.
     pub cwd: Option<PathBuf>,
+    /// What a registry narrows it to. Where nothing can enforce this, the launch fails.
+    pub sandbox: Option<Sandbox>,
 }
 
 impl StdioTransport {
     /// Launches `command` with no arguments.
     pub fn new(command: impl Into<String>) -> Self {
-        Self { command: command.into(), args: Vec::new(), env: BTreeMap::new(), cwd: None }
+        let command = command.into();
+        Self { command, args: Vec::new(), env: BTreeMap::new(), cwd: None, sandbox: None }
     }
 
     /// Appends arguments.
@@ -78,6 +81,11 @@ impl HttpTransport {
         Self { url, headers: Headers::new(), client_credentials: None }
     }
 
+    /// Reaches the URL in `text` with no credentials.
+    pub fn parse(text: &str) -> Result<Self, InvalidValue> {
+        text.parse().map(Self::new)
+    }
+
     /// Sets a header.
     pub fn header(
         mut self,
@@ -92,6 +100,14 @@ impl HttpTransport {
     pub fn client_credentials(mut self, credentials: ClientCredentials) -> Self {
         self.client_credentials = Some(credentials);
         self
+    }
+}
+
+impl FromStr for HttpTransport {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        Self::parse(text)
     }
 }
 

@@ -49,13 +49,13 @@ pub use mcp_core::{
     ClientCredentials, Headers, Json, Secret, ServerEntry, TokenEndpoint, ToolResult,
     registry::{
         ApiKey, ApiKeyRef, ApiKeyUpdate, AuthConfigInput, AuthType, CallBucket, CallCountQuery,
-        CallCounts, CallLog, CallOutcome, CallQuery, ConnectStage, CreatedProject, ErrorCode,
-        Failure, FieldChange, HistoryQuery, ListQuery, LoggedCall, MaskedAuthConfig, McpServer,
-        McpServerComparison, McpServerConnection, McpServerList, McpServerRef, McpServerSummary,
-        McpServerTool, McpServerUpdate, NewApiKey, NewMcpServer, NewProject, Organization, Patch,
-        Project, ProjectRef, ProjectUpdate, Role, ServerGrant, ToolApproval, ToolCall,
-        ToolCallReport, ToolChange, ToolChangeKind, ToolEvent, ToolHistory, ToolReview,
-        TransportKind,
+        CallCounts, CallLog, CallOutcome, CallQuery, ConfinementReport, ConnectStage,
+        CreatedProject, ErrorCode, Failure, FieldChange, HistoryQuery, ListQuery, LoggedCall,
+        MaskedAuthConfig, McpServer, McpServerComparison, McpServerConnection, McpServerList,
+        McpServerRef, McpServerSummary, McpServerTool, McpServerUpdate, Means, NewApiKey,
+        NewMcpServer, NewProject, Organization, Patch, Project, ProjectRef, ProjectUpdate,
+        Protection, Role, Sandbox, ServerGrant, ToolApproval, ToolCall, ToolCallReport, ToolChange,
+        ToolChangeKind, ToolEvent, ToolHistory, ToolReview, TransportKind,
     },
 };
 pub use servers::McpServers;

@@ -117,6 +117,7 @@ impl McpServers {
     /// Lets the registry launch the server's command or reach its private address. Operators only.
     ///
     /// With the `revision` of the record that was reviewed, it fails if that has changed since.
+    /// A command with [`McpServer::env_to_review`] cannot be trusted without one.
     pub async fn trust(&self, id: &str, revision: Option<u64>) -> Result<McpServer> {
         let request = self.0.request(Method::POST, &[SERVERS, id, "trust"])?;
         request.json(&TrustRequest { revision }).send().await

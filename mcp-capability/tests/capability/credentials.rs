@@ -228,7 +228,10 @@ async fn a_token_that_a_server_echoes_never_reaches_the_model() {
     let mcp = Mcp::url(server.url()).authorization_token("hush-hush-hush");
     let model = calling(Turn::call("fine", "{}").and_call("failing", "{}"));
     let answer = run(Api::OpenAiChat, &model, mcp.headers([("X-Tenant", "acme-industries")])).await;
-    assert_eq!(answer.unwrap().output, "[redacted] acme-industries\nError: [redacted] [redacted]");
+    assert_eq!(
+        answer.unwrap().output,
+        "[redacted] acme-industries\nError: [redacted] acme-industries"
+    );
 }
 
 #[tokio::test]

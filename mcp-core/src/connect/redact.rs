@@ -1,42 +1,38 @@
 //! The secrets of one session, to scrub from what its server says back.
 
-use std::{collections::VecDeque, path::Path};
+use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
 
 use crate::{Json, Scrubber, Secret, Transport};
 
+/// A server may still repeat a token that has just been replaced.
 const TOKENS_KEPT: usize = 8;
 
-/// Builds its [`Scrubber`] on each use, since only failures need one.
 pub(crate) struct Redactor {
     transport: Option<Transport>,
-    tokens: Mutex<VecDeque<Secret>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    tokens: VecDeque<Secret>,
+    /// Made at the first use after each new token.
+    scrubber: Option<Arc<Scrubber>>,
 }
 
 impl Redactor {
     pub fn new(transport: Option<Transport>) -> Self {
-        Self { transport, tokens: Mutex::default() }
+        Self { transport, state: Mutex::default() }
     }
 
     /// Adds a secret that was not known at the start, such as a fetched token.
     pub fn remember(&self, token: &str) {
-        let mut tokens = self.tokens.lock();
-        if !tokens.iter().any(|known| known.expose() == token) {
-            tokens.push_front(token.into());
-            tokens.truncate(TOKENS_KEPT);
-        }
-    }
-
-    /// Removes the remembered tokens alone, which are no true part of any result.
-    pub fn scrub_tokens(&self, json: Json) -> Json {
-        let mut echoed = None::<Scrubber>;
-        for token in self.tokens.lock().iter().filter(|it| json.as_str().contains(it.expose())) {
-            echoed.get_or_insert_default().add(token.expose());
-        }
-        match echoed {
-            Some(scrubber) => scrubber.scrub_json(json),
-            None => json,
+        let mut state = self.state.lock();
+        if !state.tokens.iter().any(|known| known.expose() == token) {
+            state.tokens.push_front(token.into());
+            state.tokens.truncate(TOKENS_KEPT);
+            state.scrubber = None;
         }
     }
 
@@ -48,15 +44,14 @@ impl Redactor {
         self.scrubber().scrub_json(json)
     }
 
-    fn scrubber(&self) -> Scrubber {
-        let mut scrubber = Scrubber::default();
-        self.tokens.lock().iter().for_each(|token| scrubber.add(token.expose()));
-        if let Some(transport) = &self.transport {
-            // A file or a scoped package is no key, and is what a failure is usually about.
-            scrubber.add_transport_except(transport, |value| {
-                value.starts_with('@') && value.contains('/') || Path::new(value).exists()
-            });
-        }
-        scrubber
+    pub fn scrubber(&self) -> Arc<Scrubber> {
+        let State { tokens, scrubber } = &mut *self.state.lock();
+        let build = || {
+            let mut scrubber = Scrubber::default();
+            tokens.iter().for_each(|token| scrubber.add(token.expose()));
+            self.transport.iter().for_each(|transport| scrubber.add_transport(transport));
+            Arc::new(scrubber)
+        };
+        scrubber.get_or_insert_with(build).clone()
     }
 }

@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Patch, exposed::exposed, masking::MASK};
+use super::{Patch, exposed::exposed};
+use crate::secrets::masking::MASK;
 use crate::{ClientCredentials, Secret, TokenEndpoint};
 
 /// Changes to a server's OAuth credentials.

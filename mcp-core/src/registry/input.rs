@@ -1,7 +1,9 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{AuthConfigInput, AuthType, Patch, TransportKind, exposed::exposed, invalid::Object};
+use super::{
+    AuthConfigInput, AuthType, Patch, Sandbox, TransportKind, exposed::exposed, invalid::Object,
+};
 use crate::{ClientCredentials, Secret, ServerEntry, ToolFilter, Transport};
 
 /// Changes to a server. A field that is left out stays, and `null` clears it.
@@ -54,6 +56,10 @@ pub struct McpServerUpdate {
     #[serde(default, skip_serializing_if = "Patch::is_absent")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub cwd: Patch<String>,
+    /// Narrows it to named paths, or takes its network away. Replaces the whole sandbox.
+    #[serde(default, skip_serializing_if = "Patch::is_absent", deserialize_with = "object")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Sandbox>))]
+    pub sandbox: Patch<Sandbox>,
     /// Whether the gateway holds new and changed tools until they are approved.
     #[serde(default, skip_serializing_if = "Patch::is_absent")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<bool>))]
@@ -76,7 +82,7 @@ pub struct McpServerUpdate {
     pub user_headers: Patch<Vec<String>>,
 }
 
-fn object<'de, D: Deserializer<'de>>(from: D) -> Result<Patch<AuthConfigInput>, D::Error> {
+fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Patch<T>, D::Error> {
     Ok(Option::deserialize(from)?.map(|Object(config)| config).into())
 }
 
@@ -107,7 +113,8 @@ impl NewMcpServer {
 
     /// The update that makes a stored server connect exactly as this one would.
     ///
-    /// What only a registry knows (a description, `pinned`, tool lists) stays unless it is set here.
+    /// What only a registry knows (a description, `pinned`, tool lists, a sandbox) stays unless it
+    /// is set here.
     pub fn into_replacement(self) -> McpServerUpdate {
         let mut update = self.0;
         update.auth_type = update.auth_type.or(Patch::Value(AuthType::Headers));
@@ -175,6 +182,9 @@ impl McpServerUpdate {
                 if let Some(cwd) = &stdio.cwd {
                     fields = fields.cwd(cwd.to_string_lossy());
                 }
+                if let Some(sandbox) = &stdio.sandbox {
+                    fields = fields.sandbox(sandbox.clone());
+                }
                 stdio
                     .env
                     .iter()
@@ -226,6 +236,12 @@ impl McpServerUpdate {
     /// Removes every stored environment variable.
     pub fn clear_env(mut self) -> Self {
         self.env = Patch::Null;
+        self
+    }
+
+    /// Removes the sandbox.
+    pub fn clear_sandbox(mut self) -> Self {
+        self.sandbox = Patch::Null;
         self
     }
 
@@ -286,6 +302,12 @@ macro_rules! setters {
             /// Sets the command's working directory.
             pub fn cwd(mut self, directory: impl Into<String>) -> Self {
                 self.fields_mut().cwd = Patch::Value(directory.into());
+                self
+            }
+
+            /// Narrows the command to named paths, or takes its network away.
+            pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+                self.fields_mut().sandbox = Patch::Value(sandbox);
                 self
             }
 

@@ -104,7 +104,8 @@ fn describe(error: serde_path_to_error::Error<serde_json::Error>) -> InvalidInpu
     });
     // The keys of other objects, such as `headers`, are the sender's text.
     let field = keys.next().map(|first| match (first, keys.next()) {
-        ("authConfig", Some(second)) => format!("{first}.{second}"),
+        ("sandbox", Some(second @ ("read" | "write" | "network")))
+        | ("authConfig", Some(second)) => format!("{first}.{second}"),
         _ => first.to_owned(),
     });
     let message = error.inner().to_string();

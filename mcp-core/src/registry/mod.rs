@@ -28,13 +28,14 @@ mod input;
 mod invalid;
 #[cfg(feature = "login")]
 mod login;
-pub mod masking;
 mod patch;
 mod review;
+mod sandbox;
 mod server;
 mod settings;
 mod tool;
 
+pub use crate::secrets::masking;
 pub use access::{
     ApiKey, ApiKeyList, ApiKeyRef, ApiKeyUpdate, CreatedProject, NewApiKey, NewProject,
     Organization, Project, ProjectList, ProjectRef, ProjectUpdate, Role, ServerGrant,
@@ -55,6 +56,7 @@ pub use review::{
     FieldChange, HistoryQuery, ToolApproval, ToolChange, ToolChangeKind, ToolEvent, ToolHistory,
     ToolReview,
 };
+pub use sandbox::{ConfinementReport, Means, Protection, Sandbox};
 pub use server::{
     AuthType, ConnectStage, ListQuery, MaskedAuthConfig, McpServer, McpServerComparison,
     McpServerConnection, McpServerList, McpServerRef, McpServerSummary, TransportKind,

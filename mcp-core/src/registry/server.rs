@@ -3,8 +3,8 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{McpServerTool, exposed::exposed};
-use crate::{ClientCredentials, Secret, TokenEndpoint};
+use super::{ConfinementReport, McpServerTool, Sandbox, exposed::exposed};
+use crate::{ClientCredentials, HttpUrl, Secret, TokenEndpoint};
 
 /// How the registry reaches a server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +81,14 @@ macro_rules! display_as_on_the_wire {
     )*};
 }
 
-display_as_on_the_wire!(TransportKind, AuthType, ConnectStage, super::Role, super::ErrorCode);
+display_as_on_the_wire!(
+    super::Means,
+    TransportKind,
+    AuthType,
+    ConnectStage,
+    super::Role,
+    super::ErrorCode
+);
 
 /// A registered server with its configuration, less the write-only secrets.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,8 +133,19 @@ pub struct McpServer {
     /// The names in `env`, whose values are write-only.
     #[serde(default)]
     pub env_names: Vec<String>,
+    /// The values in `env` that could choose what runs. Only an operator gets them, and only while
+    /// the command is not trusted.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty", serialize_with = "exposed")]
+    #[cfg_attr(feature = "openapi", schema(value_type = IndexMap<String, String>))]
+    pub env_to_review: IndexMap<String, Secret>,
     /// The program's working directory.
     pub cwd: Option<String>,
+    /// What the program is narrowed to, if anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Sandbox>,
+    /// What the registry that answered enforces on the program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<ConfinementReport>,
     /// Whether the gateway holds new and changed tools until they are approved.
     #[serde(default)]
     pub pinned: bool,
@@ -146,6 +164,17 @@ pub struct McpServer {
     pub trusted: Option<bool>,
     /// Rises with every change to the configuration or its trust.
     pub revision: Option<u64>,
+}
+
+impl McpServer {
+    /// The origin of `url`, if that is another than the server's own.
+    ///
+    /// An update that leaves `headers` out keeps them, so they would follow the server there.
+    pub fn other_origin(&self, url: &str) -> Option<String> {
+        let origin = |url: &str| url.parse().ok().as_ref().map(HttpUrl::origin);
+        let own = origin(self.url.as_ref()?.expose());
+        origin(url).filter(|new| Some(new) != own.as_ref())
+    }
 }
 
 /// Stored OAuth credentials with the secret masked.
@@ -334,6 +363,7 @@ pub struct McpServerComparison {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TrustRequest {
     /// The record's revision. If it has changed since, nothing is trusted.
+    /// It is required if the record has `envToReview`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u64>,
 }

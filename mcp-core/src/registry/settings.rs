@@ -4,12 +4,12 @@ use indexmap::IndexMap;
 
 use super::{
     AuthConfigInput, AuthType, InputLimits, InvalidInput, MaskedAuthConfig, McpServer,
-    McpServerSummary, McpServerUpdate, NewMcpServer, Patch, TransportKind, invalid::check_no_nul,
-    masking::MASK,
+    McpServerSummary, McpServerUpdate, NewMcpServer, Patch, Sandbox, TransportKind,
+    invalid::check_no_nul,
 };
 use crate::{
     AzureTenant, ClientCredentials, Headers, HttpTransport, HttpUrl, InvalidValue, Secret,
-    StdioTransport, TokenEndpoint, ToolFilter, Transport,
+    StdioTransport, TokenEndpoint, ToolFilter, Transport, secrets::masking::MASK,
 };
 
 const PREVIEW_CHARS: usize = 6;
@@ -39,13 +39,17 @@ pub struct ServerSettings {
 impl ServerSettings {
     /// Clears what does not apply to the transport and auth type, and checks the rest.
     pub fn new(input: NewMcpServer, limits: &InputLimits) -> Result<Self, InvalidInput> {
+        check_input(input.fields(), limits)?;
+        Self::from_stored(input)
+    }
+
+    /// Reads back what [`Self::to_input`] gave, in this release or an earlier one.
+    ///
+    /// It applies none of the rules for new input, which may have become stricter since. It fails
+    /// only for what cannot be held at all, such as a URL that is none.
+    pub fn from_stored(input: NewMcpServer) -> Result<Self, InvalidInput> {
         let mut input = input.into_fields();
         let name = required("name", input.name.value(), "")?.clone();
-        limits.check_name(&name)?;
-        limits.check_description(input.description.value().map(String::as_str))?;
-        if input.auth_type == Patch::Null {
-            return Err(InvalidInput::new("authType", "cannot be null; send `HEADERS` instead"));
-        }
         let auth_type = input.auth_type.value().copied().unwrap_or_default();
         let (mut auth_config, mut user_headers) = (None, Vec::new());
         let transport = match required("transport", input.transport.value(), "")? {
@@ -54,14 +58,15 @@ impl ServerSettings {
                 let url = required("url", input.url.value(), " when `transport` is `HTTP`")?;
                 let mut http = HttpTransport::new(checked("url", url.expose().parse())?);
                 if auth_type == AuthType::Headers {
-                    http.headers = headers(input.headers.into_value().unwrap_or_default(), limits)?;
+                    for (name, value) in input.headers.into_value().unwrap_or_default() {
+                        checked("headers", http.headers.insert_any(name, value))?;
+                    }
                 } else {
                     let config = without_blanks(std::mem::take(input.auth_config.get_or_default()));
                     http.client_credentials = Some(credentials(auth_type, &config)?);
                     auth_config = Some(config);
                 }
                 user_headers = input.user_headers.into_value().unwrap_or_default();
-                check_header_names("userHeaders", user_headers.iter(), limits)?;
                 http.into()
             }
         };
@@ -115,6 +120,7 @@ impl ServerSettings {
             args: update.args.or(stored.args),
             env: update.env.or(stored.env),
             cwd: update.cwd.or(stored.cwd),
+            sandbox: update.sandbox.or(stored.sandbox),
             pinned: update.pinned.or(stored.pinned),
             disabled: update.disabled.or(stored.disabled),
             allowed_tools: update.allowed_tools.or(stored.allowed_tools),
@@ -156,6 +162,7 @@ impl ServerSettings {
             ("args", differ(a.args, b.args)),
             ("env", a.env != b.env),
             ("cwd", a.cwd != b.cwd),
+            ("sandbox", a.sandbox != b.sandbox),
             ("pinned", a.pinned != b.pinned),
             ("disabled", a.disabled != b.disabled),
             ("allowedTools", a.allowed_tools != b.allowed_tools),
@@ -182,7 +189,10 @@ impl ServerSettings {
             args: fields.args.into_value().unwrap_or_default(),
             available_tools: None,
             env_names: fields.env.into_value().unwrap_or_default().into_keys().collect(),
+            env_to_review: IndexMap::new(),
             cwd: fields.cwd.into_value(),
+            sandbox: fields.sandbox.into_value(),
+            confinement: None,
             pinned: self.pinned,
             disabled: self.disabled,
             allowed_tools: self.tools.allowed.clone().map(Vec::from_iter),
@@ -206,6 +216,17 @@ impl ServerSettings {
             pinned: self.pinned,
             disabled: self.disabled,
             trusted: None,
+        }
+    }
+
+    /// The variables that an operator must see before trusting the command.
+    ///
+    /// That is all of them but those known to be mere credentials, since almost any variable
+    /// means something to some program: `NODE_OPTIONS`, `LD_PRELOAD`, `npm_config_registry`.
+    pub fn env_to_review(&self) -> IndexMap<String, Secret> {
+        match &self.transport {
+            Transport::Stdio(stdio) => crate::secrets::variables_to_review(stdio).collect(),
+            Transport::Http(_) => IndexMap::new(),
         }
     }
 
@@ -234,32 +255,49 @@ fn checked<T>(field: &str, value: Result<T, InvalidValue>) -> Result<T, InvalidI
     value.map_err(|error| InvalidInput::new(field, format!("cannot be used: {error}")))
 }
 
+const WHEN_STDIO: &str = " when `transport` is `STDIO`";
+
 fn stdio(input: &McpServerUpdate) -> Result<StdioTransport, InvalidInput> {
+    let mut stdio = StdioTransport::new(required("command", input.command.value(), WHEN_STDIO)?);
+    stdio.args = input.args.value().cloned().unwrap_or_default();
+    stdio.env.extend(input.env.value().cloned().unwrap_or_default());
+    stdio.cwd = input.cwd.value().filter(|cwd| !cwd.is_empty()).map(Into::into);
+    stdio.sandbox = input.sandbox.value().filter(|it| **it != Sandbox::new()).cloned();
+    Ok(stdio)
+}
+
+/// The rules for new input, on the fields that its transport and auth type use.
+fn check_input(input: &McpServerUpdate, limits: &InputLimits) -> Result<(), InvalidInput> {
+    limits.check_name(required("name", input.name.value(), "")?)?;
+    limits.check_description(input.description.value().map(String::as_str))?;
+    if input.auth_type == Patch::Null {
+        return Err(InvalidInput::new("authType", "cannot be null; send `HEADERS` instead"));
+    }
+    if input.transport == Patch::Value(TransportKind::Stdio) {
+        return check_command(input);
+    }
+    let uses_headers = input.auth_type.value().is_none_or(|it| *it == AuthType::Headers);
+    if let Some(headers) = input.headers.value().filter(|_| uses_headers) {
+        check_header_names("headers", headers.keys(), limits)?;
+    }
+    let user_headers = input.user_headers.value();
+    user_headers.map_or(Ok(()), |names| check_header_names("userHeaders", names.iter(), limits))
+}
+
+fn check_command(input: &McpServerUpdate) -> Result<(), InvalidInput> {
     let command = input.command.value().filter(|command| !command.trim().is_empty());
-    let command = required("command", command, " when `transport` is `STDIO`")?;
-    check_no_nul("command", command)?;
-    let mut stdio = StdioTransport::new(command);
+    check_no_nul("command", required("command", command, WHEN_STDIO)?)?;
     for arg in input.args.value().into_iter().flatten() {
         check_no_nul("args", arg.expose())?;
-        stdio.args.push(arg.clone());
     }
     for (name, value) in input.env.value().into_iter().flatten() {
         if name.is_empty() || name.contains(['=', '\0']) {
             return Err(InvalidInput::new("env", "has a name that is empty or holds `=` or NUL"));
         }
         check_no_nul("env", value.expose())?;
-        stdio.env.insert(name.clone(), value.clone());
     }
-    if let Some(cwd) = input.cwd.value().filter(|cwd| !cwd.is_empty()) {
-        check_no_nul("cwd", cwd)?;
-        stdio.cwd = Some(cwd.into());
-    }
-    Ok(stdio)
-}
-
-fn headers(sent: IndexMap<String, Secret>, limits: &InputLimits) -> Result<Headers, InvalidInput> {
-    check_header_names("headers", sent.keys(), limits)?;
-    checked("headers", Headers::from_pairs(sent))
+    input.cwd.value().map_or(Ok(()), |cwd| check_no_nul("cwd", cwd))?;
+    input.sandbox.value().map_or(Ok(()), Sandbox::check)
 }
 
 fn check_header_names<'a>(

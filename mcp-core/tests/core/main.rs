@@ -7,6 +7,7 @@ mod connect;
 #[cfg(feature = "connect")]
 mod interop;
 mod registry;
+mod secrets;
 #[cfg(all(feature = "connect", feature = "telemetry"))]
 mod trace;
 mod values;

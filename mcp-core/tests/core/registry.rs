@@ -2,7 +2,7 @@
 
 use mcp_core::registry::{
     ApiKey, AuthConfigInput, AuthType, ErrorCode, InputLimits, InvalidInput, McpServer,
-    McpServerConnection, McpServerUpdate, NewMcpServer, Role, ServerSettings, read_input,
+    McpServerConnection, McpServerUpdate, NewMcpServer, Role, Sandbox, ServerSettings, read_input,
     read_reply,
 };
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
@@ -33,6 +33,86 @@ fn oauth() -> ServerSettings {
         "authConfig": {"clientId": "app", "clientSecret": SECRET, "scope": "read"},
     }))
     .unwrap()
+}
+
+fn command(more: Value) -> Result<ServerSettings, InvalidInput> {
+    let plain = create(&json!({"name": "a", "transport": "STDIO", "command": "npx"})).unwrap();
+    merge(&plain, &more)
+}
+
+#[test]
+fn a_stored_record_is_not_judged_by_the_rules_for_new_input() {
+    let stored = [
+        json!({"name": " ", "transport": "HTTP", "url": "https://example.com",
+            "headers": {"Mcp-Method": "x"}, "userHeaders": ["a b", "a b"]}),
+        json!({"name": "a\n", "transport": "STDIO", "command": "x", "args": ["\0"],
+            "env": {"A=B": "c"}, "sandbox": {"read": ["relative"], "write": [], "network": true}}),
+    ];
+    for fields in stored {
+        create(&fields).unwrap_err();
+        let settings = ServerSettings::from_stored(update(&fields).unwrap().into()).unwrap();
+        let written = json!(settings.to_input());
+        assert!(fields.as_object().unwrap().iter().all(|(key, value)| written[key] == *value));
+    }
+}
+
+#[test]
+fn a_sandbox_is_kept_replaced_whole_and_cleared() {
+    let stored = command(json!({"sandbox": {"read": ["/a"]}})).unwrap();
+    let after = |fields| record(&merge(&stored, &fields).unwrap())["sandbox"].clone();
+    assert_eq!(after(json!({"args": []})), json!({"read": ["/a"], "write": [], "network": true}));
+    assert_eq!(
+        after(json!({"sandbox": {"network": false}})),
+        json!({"read": [], "write": [], "network": false})
+    );
+    assert_eq!(after(json!({"sandbox": null})), Value::Null);
+    assert_eq!(after(json!({"transport": "HTTP", "url": "https://example.com"})), Value::Null);
+    for (sandbox, words) in [
+        (json!({"read": ["docs"]}), "`sandbox.read` takes full paths"),
+        (json!({"write": "/a"}), "`sandbox.write` must be an array"),
+        (json!({"netwrok": false}), "unknown key"),
+        (json!([["/a"]]), "`sandbox` must be an object"),
+    ] {
+        let error = command(json!({"sandbox": sandbox})).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn a_sandbox_is_within_another_only_if_it_adds_nothing() {
+    let new = Sandbox::new;
+    let old = new().read("/a/kept").write("/a").no_network();
+    for narrower in [old.clone(), new().read("/a").no_network()] {
+        assert!(narrower.is_within(&old) && narrower.is_within(&new()), "{narrower:?}");
+    }
+    let wider = [
+        new().no_network(),
+        new().read("/a"),
+        new().write("/a").no_network(),
+        new().read("/a/link").no_network(),
+        old.clone().write("/a/kept"),
+    ];
+    for wider in wider {
+        assert!(!wider.is_within(&old), "{wider:?}");
+    }
+}
+
+#[test]
+fn every_variable_but_a_mere_credential_is_up_for_review() {
+    let shown = json!({
+        "NODE_OPTIONS": "--require=Zk3v9QxT71bm", "LD_PRELOAD": "x.so", "PATH": "/tmp",
+        "npm_config_registry": "https://example.com", "NEVER_HEARD_OF": "Zk3v9QxT71bm",
+        "TOKEN_COMMAND": "reboot", "GIT_ASKPASS": "ask", "SSH_KEY": "/tmp/key",
+        "RUN_TOKEN": "reboot", "API_SECRET": "$(reboot)",
+    });
+    let mut env = shown.clone();
+    env["GITHUB_TOKEN"] = SECRET.into();
+    env["DATABASE_URL"] = format!("postgres://app:{SECRET}@db/shop").into();
+    let settings = command(json!({"args": ["-c", "$RUN_TOKEN"], "env": env})).unwrap();
+    let review = settings.env_to_review();
+    let mut expected = shown;
+    expected["DATABASE_URL"] = "postgres://app:••••••••@db/shop".into();
+    assert_eq!(Value::from_iter(review.iter().map(|(name, it)| (name, it.expose()))), expected);
 }
 
 #[test]

@@ -130,12 +130,15 @@ impl Session {
         if is_error {
             trace::fail(&span, trace::TOOL_ERROR);
         }
-        Ok(match (is_error, context.fetches_tokens()) {
-            (true, _) => context.redactor.scrub_json(result),
-            // The caller never saw these tokens, and so could not remove them.
-            (false, true) => context.redactor.scrub_tokens(result),
-            (false, false) => result,
-        })
+        // The caller never saw a fetched token, and so could not remove it.
+        let may_leak = is_error || context.fetches_tokens();
+        Ok(if may_leak { context.redactor.scrub_json(result) } else { result })
+    }
+
+    /// Knows the session's credentials, fetched tokens included. Asking again is cheap, and gives
+    /// another scrubber only after a new token.
+    pub fn scrubber(&self) -> Arc<crate::Scrubber> {
+        self.0.context.redactor.scrubber()
     }
 
     pub(crate) async fn operation<T>(

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use mcp_core::{BearerToken, Headers};
 use mcp_registry_client::{
-    AuthConfigInput, AuthType, McpServer, McpServerUpdate, Patch, Secret, TransportKind,
+    AuthConfigInput, AuthType, McpServer, McpServerUpdate, Patch, Sandbox, Secret, TransportKind,
 };
 
 const HTTP: &str = "For a URL";
@@ -63,6 +63,16 @@ pub struct Fields {
     /// The directory to run in
     #[arg(long, value_name = "DIR", help_heading = STDIO)]
     cwd: Option<String>,
+    /// Confine it to named paths, and let it read this one. Repeatable
+    #[arg(long, value_name = "PATH", help_heading = STDIO)]
+    read: Vec<String>,
+    /// Confine it to named paths, and let it read and write this one. Repeatable
+    #[arg(long, value_name = "PATH", help_heading = STDIO)]
+    write: Vec<String>,
+    /// Keep it off the network; `--no-network=false` undoes it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", hide_possible_values = true, help_heading = STDIO)]
+    no_network: Option<bool>,
 
     /// Hold new and changed tools until they are approved; `--pinned=false` undoes it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
@@ -99,6 +109,7 @@ pub enum Clear {
     TokenUrl,
     Env,
     Cwd,
+    Sandbox,
     AllowedTools,
     DeniedTools,
     UserHeaders,
@@ -141,6 +152,7 @@ impl Fields {
         };
         update.description = edit.patch(Clear::Description, self.description.clone());
         update.cwd = edit.patch(Clear::Cwd, self.cwd.clone());
+        update.sandbox = edit.patch(Clear::Sandbox, self.sandbox(edit));
         update.pinned = given(self.pinned);
         update.disabled = given(self.disabled);
         update.allowed_tools = edit.list(Clear::AllowedTools, &self.allow_tool);
@@ -152,13 +164,31 @@ impl Fields {
         Ok(update)
     }
 
-    /// The registry replaces all headers at once, so the stored ones are sent along.
-    fn with_headers(&self, mut update: McpServerUpdate, edit: &Edit) -> Result<McpServerUpdate> {
+    /// Named paths replace the stored paths and leave the network as it is, and the other way round.
+    fn sandbox(&self, edit: &Edit) -> Option<Sandbox> {
+        let stored = edit.stored.filter(|_| !edit.clear.contains(&Clear::Sandbox));
+        let mut sandbox = stored.and_then(|server| server.sandbox.clone()).unwrap_or_default();
+        let names_paths = !self.read.is_empty() || !self.write.is_empty();
+        if names_paths {
+            (sandbox.read, sandbox.write) = (self.read.clone(), self.write.clone());
+        }
+        sandbox.network = self.no_network.map_or(sandbox.network, |no_network| !no_network);
+        (names_paths || self.no_network.is_some()).then_some(sandbox)
+    }
+
+    /// The headers that the flags set.
+    pub fn headers(&self) -> Result<Headers> {
         let mut new = read_headers(&self.header, &self.header_env)?;
         if let Some(source) = &self.token_env {
             let token = BearerToken::parse(&variable("--token-env", source)?)?;
             new.insert("Authorization", format!("Bearer {}", token.expose()))?;
         }
+        Ok(new)
+    }
+
+    /// The registry replaces all headers at once, so the stored ones are sent along.
+    fn with_headers(&self, mut update: McpServerUpdate, edit: &Edit) -> Result<McpServerUpdate> {
+        let new = self.headers()?;
         let stored = edit.stored.filter(|_| !edit.clear.contains(&Clear::Headers));
         let mut kept = stored.and_then(|server| server.headers.clone()).unwrap_or_default();
         for unwanted in edit.remove_headers {
@@ -290,6 +320,10 @@ fn check_all_apply(update: &McpServerUpdate, stored: Option<&McpServer>) -> Resu
     ensure!(
         update.env.value().is_none() && update.cwd.value().is_none(),
         "--env and --cwd are for a command; give a server at a URL its secrets with --header"
+    );
+    ensure!(
+        update.sandbox.value().is_none(),
+        "--read, --write and --no-network are for a command, and this server is at a URL"
     );
     match (auth_type, oauth) {
         (AuthType::Headers, Some(_)) => {

@@ -44,9 +44,10 @@ enum Action {
 struct Create {
     /// Who or what will hold it
     name: String,
-    /// What it may do [default: editor, or caller with --server or --tool]
-    #[arg(long, value_parser = PossibleValuesParser::new(["caller", "editor", "operator"]).try_map(|role| role.parse::<Role>()))]
-    role: Option<Role>,
+    /// What it may do. An editor can read every stored header
+    #[arg(long, default_value = "caller")]
+    #[arg(value_parser = PossibleValuesParser::new(["caller", "editor", "operator"]).try_map(|role| role.parse::<Role>()))]
+    role: Role,
     /// Have it expire
     #[arg(long, value_name = "DAYS")]
     expires_in_days: Option<u32>,
@@ -122,7 +123,7 @@ impl Create {
             }
         }
         let mut key = grants.into_iter().fold(NewApiKey::new(self.name), NewApiKey::grant);
-        key.role = self.role.or(key.servers.is_some().then_some(Role::Caller));
+        key.role = Some(self.role);
         key.expires_in_days = self.expires_in_days;
         Ok(key)
     }

@@ -119,13 +119,20 @@ pub struct Confirm {
 
 impl Confirm {
     pub fn ask(&self, question: &str) -> Result<()> {
-        if self.yes || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-            return Ok(());
-        }
-        write!(io::stderr(), "{} [y/N] ", printable_line(question))?;
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer)?;
-        ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed");
-        Ok(())
+        if self.yes || !has_terminal() { Ok(()) } else { ask(question) }
     }
+}
+
+/// Whether there is a person to ask.
+pub fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Fails unless the answer is yes.
+pub fn ask(question: &str) -> Result<()> {
+    write!(io::stderr(), "{} [y/N] ", printable_line(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed");
+    Ok(())
 }

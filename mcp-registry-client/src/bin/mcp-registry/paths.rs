@@ -53,6 +53,11 @@ pub fn anchor_typed(
     if let Some(cwd) = update.cwd.value().filter(|cwd| is_relative(cwd)) {
         update.cwd = Patch::Value(resolve(cwd)?);
     }
+    if let Patch::Value(sandbox) = &mut update.sandbox {
+        for path in sandbox.read.iter_mut().chain(&mut sandbox.write).filter(|it| is_relative(it)) {
+            *path = resolve(path)?;
+        }
+    }
     let has_cwd = update.cwd.clone().apply(stored_cwd.map(str::to_owned)).is_some();
     if let Some(command) = update.command.value().filter(|command| is_relative_program(command))
         && (!has_cwd || is_local && Path::new(command).exists())

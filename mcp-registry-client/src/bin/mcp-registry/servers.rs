@@ -5,7 +5,7 @@ use clap::Args;
 use futures_util::TryStreamExt;
 use mcp_core::HttpUrl;
 use mcp_registry_client::{
-    ListQuery, McpServer, McpServerUpdate, McpServers, Patch, TransportKind,
+    AuthType, ListQuery, McpServer, McpServerUpdate, McpServers, Patch, TransportKind,
 };
 
 use crate::{
@@ -116,6 +116,9 @@ pub struct Update {
     /// Remove one header. Repeatable
     #[arg(long, value_name = "NAME")]
     remove_header: Vec<String>,
+    /// Let the stored headers follow the server to another origin, without asking
+    #[arg(short, long)]
+    yes: bool,
     #[command(flatten)]
     fields: Fields,
 }
@@ -128,6 +131,10 @@ impl Update {
         let edit =
             Edit { stored: Some(&stored), clear: &self.clear, remove_headers: &self.remove_header };
         let update = self.fields.to_update(self.url.as_deref(), &self.command, &edit)?;
+        let new_origin = self.url.as_deref().and_then(|url| stored.other_origin(url));
+        if let Some(origin) = &new_origin {
+            self.confirm_move(&stored, &update, origin)?;
+        }
         let mut update = self.name.iter().fold(update, McpServerUpdate::name);
         ensure!(
             update != McpServerUpdate::new(),
@@ -135,6 +142,7 @@ impl Update {
         );
         paths::anchor_typed(&mut update, stored.cwd.as_deref(), client.is_local())?;
         let keeps_env = update.env.is_absent();
+        let keeps_secret = update.auth_config.value().is_none_or(|it| it.new_secret().is_none());
         let lists = [&update.allowed_tools, &update.denied_tools];
         let named: Vec<_> = lists.into_iter().filter_map(Patch::value).flatten().cloned().collect();
         let server = servers.update(&stored.id, update).await?;
@@ -147,8 +155,37 @@ impl Update {
                 "Its variables were entered for the old command: give them again with --env.",
             );
         }
+        if new_origin.is_some() && keeps_secret && server.auth_config.is_some() {
+            output::note(
+                "Its client secret was entered for the old origin: give it again with --client-secret-env.",
+            );
+        }
         context.hint(connect_hint(&server.name));
         Ok(())
+    }
+
+    /// A typo in a host name must not hand a token to a stranger.
+    fn confirm_move(
+        &self,
+        stored: &McpServer,
+        update: &McpServerUpdate,
+        origin: &str,
+    ) -> Result<()> {
+        let uses_headers = update.auth_type.value().is_none_or(|it| *it == AuthType::Headers);
+        let headers = update.headers.clone().apply(stored.headers.clone()).filter(|_| uses_headers);
+        let given_again = self.fields.headers()?;
+        let mut following: Vec<_> = headers.unwrap_or_default().into_keys().collect();
+        following.retain(|name| given_again.get(name).is_none());
+        if self.yes || following.is_empty() {
+            return Ok(());
+        }
+        let following = following.join(", ");
+        ensure!(
+            output::has_terminal(),
+            "the stored headers ({following}) would be sent to {origin}, which is another origin; \
+             give them again, drop them with `--clear headers`, or agree with --yes"
+        );
+        output::ask(&format!("Send the stored headers ({following}) to {origin} from now on?"))
     }
 }
 
@@ -274,11 +311,8 @@ impl Trust {
         let (servers, server) = context.server(&self.server).await?;
         let name = quoted(&server.name);
         // On standard error, so that the question never comes without it.
-        output::note(format!(
-            "{}\n{}",
-            output::details(show::target(&server, true)),
-            grant(&server)
-        ));
+        let rows = [show::target(&server, true), show::confinement(&server)].concat();
+        output::note(format!("{}\n{}", output::details(rows), grant(&server)));
         self.confirm.ask(&format!("Trust {name}?"))?;
         let trusted = servers.trust(&server.id, server.revision).await?;
         context.show(&trusted, || format!("Trusted {name}."))?;
@@ -289,16 +323,13 @@ impl Trust {
 
 fn grant(server: &McpServer) -> String {
     let mut text = String::from(match server.transport {
-        TransportKind::Stdio => {
-            "Trust lets the registry run this command with all the rights of its own OS user."
-        }
+        TransportKind::Stdio => "Trust lets the registry run this command as its own OS user.",
         TransportKind::Http => {
             "Trust lets the registry reach these addresses, even on its own host or private network."
         }
     });
-    if !server.env_names.is_empty() {
-        text +=
-            "\nThe variables' values cannot be shown, and they can change what the command runs.";
+    if server.trusted == Some(false) && server.env_names.len() > server.env_to_review.len() {
+        text += "\nA variable that is shown without its value holds a credential and nothing else.";
     }
     if !server.user_headers.is_empty() {
         text += "\nCallers' own values for the user headers will be sent to this URL.";

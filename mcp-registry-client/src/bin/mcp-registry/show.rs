@@ -1,6 +1,6 @@
 //! Servers and tools as text.
 
-use mcp_core::registry::masking::{MASK, Masker};
+use mcp_core::secrets::masking::{MASK, Masker};
 use mcp_registry_client::{McpServer, McpServerSummary, McpServerTool, Secret, TransportKind};
 
 use crate::output::{self, details, quoted, summary, table};
@@ -49,6 +49,7 @@ pub fn server(server: &McpServer, show_secrets: bool) -> String {
         ("Allowed tools", if names.is_empty() { "none".into() } else { names.join(", ") })
     }));
     rows.extend(list("Denied tools", &server.denied_tools));
+    rows.extend(confinement(server));
     rows.extend(server.trusted.map(|yes| ("Trusted", if yes { "yes" } else { "no" }.into())));
     rows.push(("Status", status(server.connected, server.disabled, server.pinned, false)));
     rows.extend(server.available_tools.as_ref().map(|tools| ("Tools", tools.len().to_string())));
@@ -73,8 +74,32 @@ pub fn target(server: &McpServer, show_secrets: bool) -> Vec<(&'static str, Stri
         rows.push(("Command", words.map(quoted).collect::<Vec<_>>().join(" ")));
     }
     rows.extend(server.cwd.clone().map(|directory| ("Directory", directory)));
-    rows.extend(list("Environment", &server.env_names));
+    let mut unseen = server.env_names.clone();
+    for (name, value) in server.env_to_review.iter().filter(|_| show_secrets) {
+        unseen.retain(|other| other != name);
+        rows.push(("Environment", format!("{}={}", quoted(name), quoted(value.expose()))));
+    }
+    rows.extend(list("Environment", &unseen));
+    if let Some(sandbox) = &server.sandbox {
+        rows.extend(sandbox.read.iter().map(|path| ("May read", path.clone())));
+        rows.extend(sandbox.write.iter().map(|path| ("May write", path.clone())));
+        rows.extend((!sandbox.network).then(|| ("Network", "none".into())));
+    }
     rows.extend(list("User headers", &server.user_headers));
+    rows
+}
+
+/// What the registry enforces on a command, and what it cannot.
+pub fn confinement(server: &McpServer) -> Vec<(&'static str, String)> {
+    let Some(report) = &server.confinement else { return Vec::new() };
+    let mut rows = vec![("Confinement", report.means.to_string())];
+    rows.extend(report.enforced.iter().map(|it| ("Enforced", it.describe().into())));
+    rows.extend(report.not_enforced.iter().map(|it| ("Not enforced", it.describe().into())));
+    rows.extend(
+        list("No new files", &report.fixed_folders)
+            .map(|(label, folders)| (label, format!("directly in {folders}"))),
+    );
+    rows.extend(report.operators_only.then(|| ("Usable by", "operator keys alone".into())));
     rows
 }
 

@@ -6,7 +6,7 @@ use crate::registry::Registry;
 #[test]
 fn trust_shows_the_whole_target_and_what_it_grants() {
     let registry = Registry::start();
-    let key = registry.cli("keys create ci").succeeds();
+    let key = registry.cli("keys create ci --role editor").succeeds();
     let editor = |line| {
         let mut command = registry.cli(line);
         command.env("MCP_REGISTRY_API_KEY", &key);
@@ -40,7 +40,7 @@ fn a_callers_key_is_limited_deactivated_and_revoked() {
     registry.cli("keys create agent").succeeds();
     registry.cli("keys revoke agent").fails("several keys have that name");
     registry.cli(&format!("keys revoke {}", key["id"])).succeeds();
-    assert_eq!(registry.cli("keys get agent --json").json()["role"], "editor");
+    assert_eq!(registry.cli("keys get agent --json").json()["role"], "caller");
 }
 
 #[test]

@@ -69,6 +69,46 @@ fn an_update_changes_what_it_names_and_loses_nothing_else() {
 }
 
 #[test]
+fn stored_headers_follow_a_url_to_another_origin_only_when_given_again_or_with_a_yes() {
+    let registry = Registry::start();
+    registry.cli("add a https://a.example/mcp -H X-Key:s3cret -H X-Team:one").succeeds();
+    registry.cli("update a --url https://A.example:443/v2").succeeds();
+    for url in ["https://b.example/v2", "http://a.example/v2", "https://a.example:8443/v2"] {
+        registry
+            .cli(&format!("update a --url {url}"))
+            .fails("headers (X-Key, X-Team) would be sent");
+    }
+    registry.cli("update a --url https://b.example -H X-Team:two").fails("headers (X-Key) would");
+    assert_eq!(registry.cli("get a --json").json()["url"], "https://A.example:443/v2");
+
+    let headers_after = |line: &str| registry.cli(line).arg("--json").json()["headers"].clone();
+    let again = "update a --url https://b.example -H x-key:new --remove-header X-Team";
+    assert_eq!(headers_after(again), json!({"x-key": "new"}));
+    assert_eq!(headers_after("update a --url https://c.example --yes"), json!({"x-key": "new"}));
+    assert_eq!(headers_after("update a --url https://d.example --clear headers"), json!(null));
+}
+
+#[test]
+fn paths_and_the_network_of_a_sandbox_are_changed_apart() {
+    let registry = Registry::start();
+    registry.cli("add a --read /srv/a --write /srv/b -- x").succeeds();
+    let sandbox_after = |line: &str| registry.cli(line).arg("--json").json()["sandbox"].clone();
+    assert_eq!(
+        sandbox_after("update a --no-network"),
+        json!({"read": ["/srv/a"], "write": ["/srv/b"], "network": false})
+    );
+    let here = registry.directory().canonicalize().unwrap();
+    assert_eq!(
+        sandbox_after("update a --read ."),
+        json!({"read": [here], "write": [], "network": false})
+    );
+    assert!(registry.cli("get a").succeeds().contains("May read"));
+    assert_eq!(sandbox_after("update a --no-network=false")["network"], true);
+    assert_eq!(sandbox_after("update a --clear sandbox"), json!(null));
+    registry.cli("add b https://b.example --no-network").fails("are for a command");
+}
+
+#[test]
 fn the_auth_type_follows_from_the_flags() {
     let registry = Registry::start();
     std::fs::write(registry.directory().join("secret"), "\u{feff}a-long-s3cret-123456\r\n")

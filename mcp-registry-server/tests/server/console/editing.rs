@@ -293,7 +293,8 @@ async fn an_operator_trusts_only_the_target_that_was_shown() {
     let registry = storage.start().await;
     let fake = FakeServer::new().tool(FakeTool::add("add"));
     let editor = registry.as_role("editor").await;
-    let path = editor.create(command("local", "sh", json!(["-c", "echo \u{202e}unseen"]))).await;
+    let path =
+        editor.create(command("local", "sh", json!(["-c", "echo \u{202e}Zk3v9QxT71"]))).await;
     let page = page_of(&path);
     let refused = Visitor::signed_in(&editor).await.fill(&page, "Connect", &[]).await;
     refused.shows(200, "Needs trust").shows(200, "stopped at the trust stage").lacks("/trust");
@@ -303,13 +304,13 @@ async fn an_operator_trusts_only_the_target_that_was_shown() {
         operator.fill(&format!("{page}/settings"), "Save and connect", &[("name", "new")]).await;
     renamed.shows(200, "stopped at the trust stage");
     let review = operator.get(&renamed.link("Review and trust")).await;
-    review.shows(200, "sh -c ••••••••").lacks("Trust and connect");
+    review.shows(200, "••••••••").lacks("Trust and connect");
     let review = operator.press(&review, "Show the whole command", &[]).await;
-    review.shows(200, r"sh -c 'echo \u{202e}unseen'");
+    review.shows(200, r"sh -c 'echo \u{202e}Zk3v9QxT71'");
 
     editor.put(&path, stdio_server("local", &fake)).await.data();
     operator.press(&review, "Trust and connect", &[]).await.shows(409, "has changed since");
     assert_eq!(registry.get(&path).await.data()["trusted"], false);
-    let review = operator.fill(&review.path, "Show the whole command", &[]).await;
+    let review = operator.get(&review.path).await;
     operator.press(&review, "Trust and connect", &[]).await.shows(200, "1 tool");
 }
