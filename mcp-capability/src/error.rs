@@ -13,7 +13,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[expect(missing_docs, reason = "each message explains its variant")]
 pub enum ConfigError {
     #[error(
-        "{0:?} does not name a model; write PROVIDER:NAME, where the provider is openai, openai-chat, anthropic or xai"
+        "{0:?} does not name a model; write PROVIDER:NAME, where the provider is openai, openai-chat, anthropic, google or xai"
     )]
     ModelName(String),
     #[error("no API key; set {key_variable}, or set {url_variable} to a server that needs none")]
@@ -186,6 +186,12 @@ pub enum Warning {
     /// A name among the allowed tools is not one of the server's.
     #[error("MCP server `{id}`: the allowed tool {tool:?} does not exist")]
     UnknownAllowedTool { id: String, tool: String },
+    /// The provider refused a tool's definition, so the run goes on without that tool.
+    #[error("the tool `{tool}` was left out, since {reason}")]
+    RefusedTool { tool: String, reason: String },
+    /// The model refused the images or documents of a tool's result, so it is only told of them.
+    #[error("the model refused a tool's images or documents, so it is only told of them")]
+    RefusedMedia,
     /// A resumed run had ended while the provider may have been calling a native server. The model
     /// is told the same.
     #[error(

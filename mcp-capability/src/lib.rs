@@ -69,12 +69,12 @@ pub use mcp_core::{
     self, ClientCredentials, HttpTransport, Json, ServerEntry, StdioTransport, Tool, ToolResult,
 };
 pub use message::{
-    Approval, Media, Message, NativeCall, NativeResult, Original, Reply, Stop, ToolCall,
-    ToolReturn, Usage,
+    Approval, Attachment, Media, Message, NativeCall, NativeListing, NativeResult, Original,
+    Prompt, Reply, Stop, ToolCall, ToolReturn, Usage,
 };
 pub use provider::{
-    Abilities, Api, HttpProvider, IntoProvider, ModelRequest, ModelSettings, NativeEntry, Provider,
-    ProviderError, TextSink,
+    Abilities, Api, HttpProvider, IntoProvider, ModelRequest, ModelSettings, NativeEntry,
+    OutputSchema, Provider, ProviderError, TextSink, Workaround,
 };
 pub use tool::ToolDefinition;
 #[cfg(feature = "local")]

@@ -171,7 +171,9 @@ fn error_type(error: &Error) -> &'static str {
 
 fn message_form(message: &Message) -> Option<Value> {
     Some(match message {
-        Message::User(text) => json!({"role": "user", "parts": [text_part(text)]}),
+        Message::User(text) | Message::Prompt(crate::Prompt { text, .. }) => {
+            json!({"role": "user", "parts": [text_part(text)]})
+        }
         Message::Assistant(reply) => reply_form(reply),
         Message::Tool(result) => {
             let part = json!({"type": "tool_call_response", "id": result.call_id, "response": result.text});

@@ -156,11 +156,11 @@ impl<'a, D: Send + Sync + 'static> Turns<'a, D> {
     /// calling a native server.
     async fn ask(&mut self) -> Result<Option<Reply>, Error> {
         #[derive(Serialize)]
-        struct Input<'a> {
+        struct Input<'a, T> {
             model: [&'a str; 2],
             instructions: &'a str,
-            messages: &'a [Message],
-            tools: &'a [ToolDefinition],
+            messages: Vec<mcp_core::Json>,
+            tools: Vec<T>,
             native_servers: Vec<&'a str>,
         }
         let (provider, events, spans) = (&*self.agent.provider, self.events, self.spans);
@@ -177,15 +177,17 @@ impl<'a, D: Send + Sync + 'static> Turns<'a, D> {
             tools: &self.toolbox.definitions,
             native_servers: &self.toolbox.native_servers,
             settings: self.agent.options.settings,
+            output: None,
+            single_attempt: false,
             on_text: events.0.map(|_| &on_text as TextSink),
         };
-        let input = Input {
+        let input = self.workflow.map(|_| Input {
             model: [provider.name(), provider.model()],
             instructions: request.instructions,
-            messages: request.messages,
-            tools: request.tools,
+            messages: crate::message::version_1_form(request.messages),
+            tools: request.tools.iter().map(ToolDefinition::version_1_form).collect(),
             native_servers: request.native_servers.iter().map(|server| &*server.label).collect(),
-        };
+        });
         let steps = self.steps();
         let work = Box::pin(async {
             let span = spans.chat(&request);
@@ -199,7 +201,8 @@ impl<'a, D: Send + Sync + 'static> Turns<'a, D> {
         let reply = steps.run(&["model", "request"], &input, if_interrupted, work).await?;
         self.usage.requests += 1;
         let Some(reply) = reply else { return Ok(None) };
-        self.usage += Usage::tokens(reply.usage.input_tokens, reply.usage.output_tokens);
+        self.usage += Usage { requests: 0, tool_calls: 0, ..reply.usage };
+        reply.warnings().for_each(|warning| events.warn(warning));
         if !has_streamed.load(Relaxed) {
             on_text(&reply.text);
         }

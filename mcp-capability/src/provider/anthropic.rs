@@ -1,6 +1,6 @@
 //! Requests to Anthropic's Messages API.
 
-use std::{borrow::Cow, collections::HashSet, fmt::Write};
+use std::{borrow::Cow, collections::HashSet};
 
 use mcp_core::{Json, JsonObject};
 use reqwest::header::{HeaderMap, HeaderValue};
@@ -8,14 +8,24 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Api, NativeEntry,
-    wire::{Body, Turn},
+    Api, NativeEntry, OutputSchema, Workaround,
+    attachment::{self, Content, File, Part},
+    wire::{Body, Turn, with_server_descriptions},
+    workaround::Workarounds,
 };
-use crate::{Media, Message, ModelRequest, NativeServer, Reply, ToolDefinition};
+use crate::{
+    Message, ModelRequest, NativeServer, Reply, ToolDefinition,
+    message::{replies, split_at_last_prompt},
+    tool::schema::{Enforcer, enforceable},
+};
 
-const MCP_BETA: (&str, &str) = ("anthropic-beta", "mcp-client-2025-11-20");
-/// The API has no default of its own.
-const MAX_TOKENS: u32 = 8192;
+const BETA_HEADER: &str = "anthropic-beta";
+const MCP_BETA: &str = "mcp-client-2025-11-20";
+const THINKING_BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
+/// The API has no default of its own, and thinking counts. Every current model allows this many.
+const MAX_TOKENS: u32 = 64_000;
+/// For older models and other servers that refuse the default.
+const FEWER_TOKENS: u32 = 8192;
 
 pub(super) fn declare(tool: &ToolDefinition) -> Json {
     #[derive(Serialize)]
@@ -27,6 +37,16 @@ pub(super) fn declare(tool: &ToolDefinition) -> Json {
     }
     let (name, description) = (tool.name(), tool.description());
     Json::of(&Declaration { name, description, input_schema: tool.parameters() })
+}
+
+pub(super) fn output_format(output: &OutputSchema) -> Option<Json> {
+    #[derive(Serialize)]
+    struct Format {
+        r#type: &'static str,
+        schema: Json,
+    }
+    let schema = enforceable(output.shown(), Enforcer::Anthropic)?;
+    Some(Json::of(&Format { r#type: "json_schema", schema }))
 }
 
 pub(super) fn native_entry(server: &NativeServer) -> NativeEntry {
@@ -42,11 +62,16 @@ pub(super) fn native_entry(server: &NativeServer) -> NativeEntry {
     NativeEntry {
         tool: toolset.into(),
         mcp_server: Some(mcp_server.into()),
-        header: Some(MCP_BETA),
+        header: Some((BETA_HEADER, MCP_BETA)),
     }
 }
 
-pub(super) fn add_headers(headers: &mut HeaderMap, request: &ModelRequest<'_>, extra: &JsonObject) {
+pub(super) fn add_headers(
+    headers: &mut HeaderMap,
+    request: &ModelRequest<'_>,
+    extra: &JsonObject,
+    workarounds: &Workarounds,
+) {
     // The current version refuses the sampling settings, which the one before it takes.
     let samples = request.settings.temperature.is_some()
         || ["temperature", "top_p", "top_k"].iter().any(|name| extra.contains_key(*name));
@@ -56,44 +81,54 @@ pub(super) fn add_headers(headers: &mut HeaderMap, request: &ModelRequest<'_>, e
     if !request.native_servers.is_empty()
         || replies(request.messages).any(|reply| !reply.native_calls.is_empty())
     {
-        headers.append(MCP_BETA.0, HeaderValue::from_static(MCP_BETA.1));
+        headers.append(BETA_HEADER, HeaderValue::from_static(MCP_BETA));
+    }
+    if workarounds.has(&Workaround::DropStaleThinking) {
+        headers.append(BETA_HEADER, HeaderValue::from_static(THINKING_BINDING_BETA));
+    }
+    // Some proxies keep only one line of a repeated header.
+    let betas: Vec<_> = headers.get_all(BETA_HEADER).iter().map(HeaderValue::as_bytes).collect();
+    if betas.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&betas.join(&b','))
+    {
+        headers.insert(BETA_HEADER, joined);
     }
 }
 
 pub(super) fn write(body: &mut Body<'_>, request: &ModelRequest<'_>) {
-    body.field("max_tokens", &request.settings.max_output_tokens.unwrap_or(MAX_TOKENS));
-    body.optional("system", Some(system_prompt(request).trim()).filter(|text| !text.is_empty()));
+    let workarounds = body.workarounds;
+    let limit =
+        if workarounds.has(&Workaround::ShorterReplies) { FEWER_TOKENS } else { MAX_TOKENS };
+    body.field("max_tokens", &request.settings.max_output_tokens.unwrap_or(limit));
+    let (system, format) = body.instructions_and_format(request);
+    let system = with_server_descriptions(system, request.native_servers, |it| it.label.clone());
+    body.optional("system", Some(system.trim()).filter(|text| !text.is_empty()));
     body.list("messages", |body| write_history(body, request.messages));
     let entries: Vec<_> = request.native_servers.iter().map(native_entry).collect();
-    if !request.tools.is_empty() || !entries.is_empty() {
-        body.list("tools", |body| {
-            request.tools.iter().for_each(|tool| body.item(Api::Anthropic.declare(tool)));
-            entries.iter().for_each(|entry| body.item(&entry.tool));
-        });
-    }
+    body.tools(request, &entries);
     if !entries.is_empty() {
         body.list("mcp_servers", |body| entries.iter().for_each(|e| body.item(&e.mcp_server)));
     }
+    body.object("output_config", format.map(|format| ("format", format.clone())));
+    if !workarounds.has(&Workaround::WithoutCaching) {
+        body.field("cache_control", &json!({"type": "ephemeral"}));
+    }
+    if workarounds.has(&Workaround::DropStaleThinking) {
+        let binding = json!({"prefix_mismatch_behavior": "drop_block"});
+        body.object(
+            "thinking",
+            [("type", Json::of("adaptive")), ("block_binding", binding.into())],
+        );
+    }
     body.optional("temperature", request.settings.temperature);
     body.optional("stream", request.on_text.map(|_| true));
-}
-
-/// A server's entry has no field for its description, so that goes here.
-fn system_prompt<'a>(request: &ModelRequest<'a>) -> Cow<'a, str> {
-    let mut prompt = Cow::from(request.instructions);
-    for server in request.native_servers {
-        if let Some(description) = &server.description {
-            _ = write!(prompt.to_mut(), "\n\nMCP server `{}`: {description}", server.label);
-        }
-    }
-    prompt
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Block<'a> {
     Text {
-        text: &'a str,
+        text: Cow<'a, str>,
     },
     ToolUse {
         id: Cow<'a, str>,
@@ -117,16 +152,23 @@ fn write_history(body: &mut Body<'_>, messages: &[Message]) {
     let mut turn = Turn { role: "user", content: Vec::new() };
     for message in messages {
         let (role, blocks) = match message {
-            Message::User(text) => ("user", vec![Block::Text { text }]),
+            Message::User(text) => ("user", vec![Block::Text { text: text.into() }]),
+            Message::Prompt(prompt) => {
+                let blocks = attachment::parts(prompt).map(|part| match part {
+                    Part::Text(text) => Block::Text { text },
+                    Part::File(file) => media_block(file),
+                });
+                ("user", blocks.collect())
+            }
             Message::Assistant(reply) => ("assistant", reply_blocks(reply, &abandoned)),
             Message::Tool(result) => {
                 let text = Some(&*result.text).filter(|text| !text.trim().is_empty());
-                let text = text.map(|text| Block::Text { text });
+                let text = text.map(|text| Block::Text { text: text.into() });
                 // The API refuses an error result that holds anything but text.
-                let media = if result.is_error { &[] } else { body.media(result) };
+                let media = body.media(result).filter(|_| !result.is_error);
                 let block = Block::ToolResult {
                     tool_use_id: plain_id(&result.call_id),
-                    content: text.into_iter().chain(media.iter().map(media_block)).collect(),
+                    content: text.into_iter().chain(media.map(media_block)).collect(),
                     is_error: result.is_error,
                 };
                 ("user", vec![block])
@@ -158,7 +200,8 @@ fn reply_blocks<'a>(reply: &'a Reply, abandoned: &HashSet<&str>) -> Vec<Block<'a
         };
         return items.iter().filter(is_kept).map(Block::Original).collect();
     }
-    let text = (!reply.text.trim().is_empty()).then_some(Block::Text { text: &reply.text });
+    let text =
+        (!reply.text.trim().is_empty()).then_some(Block::Text { text: (&reply.text).into() });
     let calls = reply.tool_calls.iter().map(|call| Block::ToolUse {
         id: plain_id(&call.id),
         name: &call.name,
@@ -169,8 +212,7 @@ fn reply_blocks<'a>(reply: &'a Reply, abandoned: &HashSet<&str>) -> Vec<Block<'a
 
 /// Native calls that never got a result. The API refuses them once the user has spoken again.
 fn abandoned_calls(messages: &[Message]) -> HashSet<&str> {
-    let last_prompt = messages.iter().rposition(|message| matches!(message, Message::User(_)));
-    let earlier = replies(&messages[..last_prompt.unwrap_or(0)]);
+    let earlier = replies(split_at_last_prompt(messages).0);
     let mut calls: HashSet<_> =
         earlier.flat_map(|reply| &reply.native_calls).map(|call| &*call.id).collect();
     for result in replies(messages).flat_map(|reply| &reply.native_results) {
@@ -179,21 +221,23 @@ fn abandoned_calls(messages: &[Message]) -> HashSet<&str> {
     calls
 }
 
-fn replies(messages: &[Message]) -> impl Iterator<Item = &Reply> {
-    messages.iter().filter_map(|message| match message {
-        Message::Assistant(reply) => Some(reply),
-        _ => None,
-    })
-}
-
 /// Another provider's call ids can hold characters that this API refuses.
 fn plain_id(id: &str) -> Cow<'_, str> {
     let is_refused = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '-');
     if id.contains(is_refused) { id.replace(is_refused, "_").into() } else { id.into() }
 }
 
-fn media_block(media: &Media) -> Block<'_> {
-    let source = json!({"type": "base64", "media_type": media.mime_type, "data": media.data});
-    let kind = if media.is_image() { "image" } else { "document" };
-    Block::Media(json!({"type": kind, "source": source}))
+fn media_block(file: File<'_>) -> Block<'_> {
+    let source = match file.content {
+        Content::Base64(data) => {
+            json!({"type": "base64", "media_type": file.mime_type, "data": data})
+        }
+        Content::Url(url) => json!({"type": "url", "url": url}),
+    };
+    let mut block = json!({"type": file.kind()});
+    block["source"] = source;
+    if let Some(name) = file.name.filter(|_| file.kind() == "document") {
+        block["title"] = name.into();
+    }
+    Block::Media(block)
 }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Api, TextSink,
-    wire::{StreamDecoder, ended_early, error_text, parse, text_of, text_of_blocks},
+    wire::{BrokenArguments, StreamDecoder, parse, raw, text_of, text_of_blocks},
 };
 use crate::{
     NativeCall, NativeResult, Original, ProviderError, Reply, Stop, ToolCall, Usage,
@@ -50,7 +50,11 @@ impl Tokens {
         let input =
             [self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens];
         let input = input.into_iter().flatten().fold(0, u64::saturating_add);
-        Usage::tokens(input, self.output_tokens.unwrap_or(0))
+        Usage {
+            cached_input_tokens: self.cache_read_input_tokens.unwrap_or(0),
+            cache_write_tokens: self.cache_creation_input_tokens.unwrap_or(0),
+            ..Usage::tokens(input, self.output_tokens.unwrap_or(0))
+        }
     }
 }
 
@@ -75,7 +79,7 @@ pub(super) fn decode(body: &str) -> Result<Reply, ProviderError> {
 
 fn read(answer: Answer) -> Result<Reply, ProviderError> {
     if let Some(error) = answer.error {
-        return Err(ProviderError::Failed(error_text(error.as_str())));
+        return Err(ProviderError::reported(error.as_str()));
     }
     let blocks =
         answer.content.ok_or_else(|| ProviderError::Malformed("it holds no content".into()))?;
@@ -124,10 +128,6 @@ fn read(answer: Answer) -> Result<Reply, ProviderError> {
     Ok(reply)
 }
 
-fn raw(value: Option<&RawValue>) -> &str {
-    value.map_or("", RawValue::get)
-}
-
 #[derive(Default)]
 pub(super) struct Stream {
     answer: Answer,
@@ -146,7 +146,7 @@ struct Growing {
 
 impl Growing {
     /// The block, and its input if that is not valid JSON.
-    fn finish(self) -> (Json, Option<String>) {
+    fn finish(self) -> (JsonObject, Option<String>) {
         let Self { start: mut block, texts, citations } = self;
         let mut broken_input = None;
         for (field, added) in texts {
@@ -162,7 +162,7 @@ impl Growing {
         if !citations.is_empty() {
             block.insert("citations".into(), Json::of(&citations));
         }
-        (Json::of(&block), broken_input)
+        (block, broken_input)
     }
 }
 
@@ -216,36 +216,28 @@ impl StreamDecoder for Stream {
                 self.answer.usage = Some(earlier.updated(event.usage.unwrap_or_default()));
             }
             "message_stop" => self.is_done = true,
-            "error" => return Err(ProviderError::Failed(error_text(data))),
+            "error" => return Err(ProviderError::reported(data)),
             _ => {}
         }
         Ok(())
+    }
+
+    fn has_begun(&self) -> bool {
+        !self.blocks.is_empty()
     }
 
     fn is_done(&self) -> bool {
         self.is_done
     }
 
-    fn finish(self: Box<Self>) -> Result<Reply, ProviderError> {
+    fn finish(self: Box<Self>) -> Result<Option<Reply>, ProviderError> {
         if !self.is_done {
-            return Err(ended_early());
+            return Ok(None);
         }
         let mut content = self.answer.content.unwrap_or_default();
-        let mut broken_inputs = BTreeMap::new();
-        for growing in self.blocks.into_values() {
-            let (block, broken_input) = growing.finish();
-            if let Some(input) = broken_input {
-                broken_inputs.insert(text_of(parse::<Block>(block.as_str())?.id), input);
-            }
-            content.push(block);
-        }
-        let mut reply = read(Answer { content: Some(content), ..self.answer })?;
-        // The replayed block keeps its empty input, but the call must not run with that.
-        for call in &mut reply.tool_calls {
-            if let Some(input) = broken_inputs.remove(&call.id) {
-                call.arguments = input;
-            }
-        }
-        Ok(reply)
+        let mut broken_inputs = BrokenArguments::default();
+        content.extend(self.blocks.into_values().map(|block| broken_inputs.note(block.finish())));
+        let reply = read(Answer { content: Some(content), ..self.answer })?;
+        Ok(Some(broken_inputs.restore(reply)))
     }
 }

@@ -1,7 +1,8 @@
 use mcp_core::Json;
 
 use super::{
-    Abilities, anthropic, anthropic_reply, chat, chat_reply, responses, responses_reply,
+    Abilities, OutputSchema, anthropic, anthropic_reply, attachment, chat, chat_reply, google,
+    google_reply, responses, responses_reply,
     wire::{Body, StreamDecoder},
 };
 use crate::{ModelRequest, NativeServer, ProviderError, Reply, ToolDefinition};
@@ -12,12 +13,14 @@ use crate::{ModelRequest, NativeServer, ProviderError, Reply, ToolDefinition};
 pub enum Api {
     /// `openai`: the Responses API.
     OpenAi,
-    /// `openai-chat`: Chat Completions, also of Ollama, vLLM, llama.cpp and Gemini.
+    /// `openai-chat`: Chat Completions, also of Ollama, vLLM, llama.cpp and Mistral.
     OpenAiChat,
     /// `anthropic`: the Messages API.
     Anthropic,
     /// `xai`: xAI's version of the Responses API.
     Xai,
+    /// `google`: Gemini's Interactions API.
+    Google,
 }
 
 /// What a request needs for the provider to connect to an MCP server. It holds credentials, so it
@@ -34,7 +37,8 @@ pub struct NativeEntry {
 }
 
 impl Api {
-    pub(super) const ALL: [Self; 4] = [Self::OpenAi, Self::OpenAiChat, Self::Anthropic, Self::Xai];
+    pub(super) const ALL: [Self; 5] =
+        [Self::OpenAi, Self::OpenAiChat, Self::Anthropic, Self::Xai, Self::Google];
     pub(crate) const COUNT: usize = Self::ALL.len();
 
     /// The part of a model's name before the colon.
@@ -44,6 +48,7 @@ impl Api {
             Self::OpenAiChat => "openai-chat",
             Self::Anthropic => "anthropic",
             Self::Xai => "xai",
+            Self::Google => "google",
         }
     }
 
@@ -51,9 +56,10 @@ impl Api {
     pub fn abilities(self) -> Abilities {
         Abilities {
             native_mcp: self != Self::OpenAiChat,
-            native_headers: matches!(self, Self::OpenAi | Self::Xai),
+            native_headers: matches!(self, Self::OpenAi | Self::Xai | Self::Google),
             native_approvals: self == Self::OpenAi,
             plain_parameter_names: self == Self::Anthropic,
+            output_schema: true,
         }
     }
 
@@ -63,6 +69,7 @@ impl Api {
             Self::OpenAi | Self::Xai => responses::declare(tool),
             Self::OpenAiChat => chat::declare(tool),
             Self::Anthropic => anthropic::declare(tool),
+            Self::Google => google::declare(tool),
         })
     }
 
@@ -72,15 +79,28 @@ impl Api {
             Self::OpenAi | Self::Xai => Some(responses::native_entry(self, server)),
             Self::OpenAiChat => None,
             Self::Anthropic => Some(anthropic::native_entry(server)),
+            Self::Google => Some(google::native_entry(server)),
         }
     }
 
-    /// The variables for the key and the base URL.
-    pub(super) fn variables(self) -> (&'static str, &'static str) {
+    /// What holds the model to `output`, or `None` if this API cannot express that schema.
+    pub(super) fn output_format(self, output: &OutputSchema) -> Option<&Json> {
+        let make = || match self {
+            Self::OpenAi | Self::Xai => Some(responses::output_format(output, Some("json_schema"))),
+            Self::OpenAiChat => Some(responses::output_format(output, None)),
+            Self::Anthropic => anthropic::output_format(output),
+            Self::Google => Some(google::output_format(output)),
+        };
+        output.format(self).get_or_init(make).as_ref()
+    }
+
+    /// The variables for the key, of which the first that is set counts, and for the base URL.
+    pub(super) fn variables(self) -> (&'static [&'static str], &'static str) {
         match self {
-            Self::OpenAi | Self::OpenAiChat => ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
-            Self::Anthropic => ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
-            Self::Xai => ("XAI_API_KEY", "XAI_BASE_URL"),
+            Self::OpenAi | Self::OpenAiChat => (&["OPENAI_API_KEY"], "OPENAI_BASE_URL"),
+            Self::Anthropic => (&["ANTHROPIC_API_KEY"], "ANTHROPIC_BASE_URL"),
+            Self::Xai => (&["XAI_API_KEY"], "XAI_BASE_URL"),
+            Self::Google => (&["GOOGLE_API_KEY", "GEMINI_API_KEY"], "GOOGLE_GEMINI_BASE_URL"),
         }
     }
 
@@ -89,23 +109,39 @@ impl Api {
             Self::OpenAi | Self::OpenAiChat => "https://api.openai.com/v1",
             Self::Anthropic => "https://api.anthropic.com",
             Self::Xai => "https://api.x.ai/v1",
+            Self::Google => "https://generativelanguage.googleapis.com",
         }
     }
 
-    pub(super) fn path(self) -> &'static str {
+    /// The path of requests, given that of the base URL, which may or may not end in a version.
+    pub(super) fn path_under(self, base: &str) -> String {
         match self {
-            Self::OpenAi | Self::Xai => "/responses",
-            Self::OpenAiChat => "/chat/completions",
-            Self::Anthropic => "/v1/messages",
+            Self::OpenAi | Self::Xai => format!("{base}/responses"),
+            Self::OpenAiChat => format!("{base}/chat/completions"),
+            Self::Anthropic => format!("{}/v1/messages", base.strip_suffix("/v1").unwrap_or(base)),
+            Self::Google if base.ends_with("/v1") || base.ends_with("/v1beta") => {
+                format!("{base}/interactions")
+            }
+            Self::Google => format!("{base}/v1beta/interactions"),
         }
     }
 
-    pub(super) fn write(self, body: &mut Body<'_>, request: &ModelRequest<'_>) {
+    pub(super) fn write(
+        self,
+        body: &mut Body<'_>,
+        request: &ModelRequest<'_>,
+    ) -> Result<(), ProviderError> {
+        attachment::check(request.messages, body.options)?;
         match self {
             Self::OpenAi | Self::Xai => responses::write(self, body, request),
             Self::OpenAiChat => chat::write(body, request),
             Self::Anthropic => anthropic::write(body, request),
+            Self::Google => {
+                google::check_server_names(request.native_servers)?;
+                google::write(body, request);
+            }
         }
+        Ok(())
     }
 
     pub(super) fn decode(self, body: &str) -> Result<Reply, ProviderError> {
@@ -113,6 +149,7 @@ impl Api {
             Self::OpenAi | Self::Xai => responses_reply::decode(self, body),
             Self::OpenAiChat => chat_reply::decode(body),
             Self::Anthropic => anthropic_reply::decode(body),
+            Self::Google => google_reply::decode(body),
         }
     }
 
@@ -121,6 +158,7 @@ impl Api {
             Self::OpenAi | Self::Xai => Box::new(responses_reply::Stream::new(self)),
             Self::OpenAiChat => Box::<chat_reply::Stream>::default(),
             Self::Anthropic => Box::<anthropic_reply::Stream>::default(),
+            Self::Google => Box::<google_reply::Stream>::default(),
         }
     }
 }

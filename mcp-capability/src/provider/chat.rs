@@ -4,13 +4,17 @@ use std::borrow::Cow;
 
 use mcp_core::Json;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    Api,
-    wire::{Body, Turn, flagged_text, image_caption},
+    Api, Workaround,
+    attachment::{self, Part},
+    wire::{Body, Turn, asking_for_output, flagged_text, image_caption},
 };
 use crate::{Message, ModelRequest, Reply, ToolDefinition};
+
+/// What the assistant says where a model takes no user's message straight after a tool's.
+const ACKNOWLEDGEMENT: &str = "OK.";
 
 pub(super) fn declare(tool: &ToolDefinition) -> Json {
     #[derive(Serialize)]
@@ -22,19 +26,29 @@ pub(super) fn declare(tool: &ToolDefinition) -> Json {
 }
 
 pub(super) fn write(body: &mut Body<'_>, request: &ModelRequest<'_>) {
+    let is_openai = body.host == "api.openai.com" || body.host.ends_with(".openai.azure.com");
+    let model = &body.options.model;
+    let is_openais_model = is_openai || model.starts_with("gpt-") && !model.starts_with("gpt-oss");
+    // Ollama, vLLM and others hold every reply to a format, so that no tool is ever called.
+    let (instructions, format) = if is_openais_model || request.tools.is_empty() {
+        body.instructions_and_format(request)
+    } else {
+        (asking_for_output(request), None)
+    };
     body.list("messages", |body| {
-        if !request.instructions.is_empty() {
-            body.item(&Turn { role: "system", content: request.instructions });
+        if !instructions.is_empty() {
+            body.item(&Turn { role: "system", content: instructions });
         }
         write_history(body, request.messages);
     });
-    if !request.tools.is_empty() {
-        body.list("tools", |body| {
-            request.tools.iter().for_each(|tool| body.item(Api::OpenAiChat.declare(tool)));
-        });
+    body.tools(request, &[]);
+    if let Some(format) = format {
+        body.object(
+            "response_format",
+            [("type", Json::of("json_schema")), ("json_schema", format.clone())],
+        );
     }
     // OpenAI's newer models refuse the old name, and other servers ignore the new one.
-    let is_openai = body.host == "api.openai.com" || body.host.ends_with(".openai.azure.com");
     let limit = if is_openai { "max_completion_tokens" } else { "max_tokens" };
     body.optional(limit, request.settings.max_output_tokens);
     body.optional("temperature", request.settings.temperature);
@@ -54,25 +68,55 @@ struct ToolTurn<'a> {
 fn write_history(body: &mut Body<'_>, messages: &[Message]) {
     // A tool message takes text alone, and nothing may come between those of one turn.
     let mut images = Vec::new();
+    let alternates = body.workarounds.has(&Workaround::AlternateRoles);
     for (index, message) in messages.iter().enumerate() {
         match message {
-            Message::User(text) => body.item(&Turn { role: "user", content: text }),
+            Message::User(text) if images.is_empty() => {
+                body.item(&Turn { role: "user", content: text })
+            }
+            Message::User(text) => {
+                write_parts(body, images.drain(..).chain([Part::Text(text.into())]))
+            }
+            Message::Prompt(prompt) => {
+                write_parts(body, images.drain(..).chain(attachment::parts(prompt)))
+            }
             Message::Assistant(reply) => write_reply(body, reply),
             Message::Tool(result) => {
                 let content = flagged_text(result);
                 body.item(&ToolTurn { role: "tool", tool_call_id: &result.call_id, content });
-                for image in body.media(result).iter().filter(|media| media.is_image()) {
-                    images.push(json!({"type": "text", "text": image_caption(result)}));
-                    images
-                        .push(json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+                for image in body.media(result).filter(|file| file.kind() == "image") {
+                    images.extend([Part::Text(image_caption(result).into()), Part::File(image)]);
+                }
+                let next =
+                    messages[index + 1..].iter().find(|it| !matches!(it, Message::Approval(_)));
+                let user_is_next = next.is_some_and(|next| next.user_text().is_some());
+                if matches!(next, Some(Message::Tool(_))) || images.is_empty() && !user_is_next {
+                    continue;
+                }
+                if alternates {
+                    body.item(&Turn { role: "assistant", content: ACKNOWLEDGEMENT });
+                }
+                // Otherwise the images join the user's message, since some models refuse two in a row.
+                if !user_is_next {
+                    write_parts(body, images.drain(..));
                 }
             }
             Message::Approval(_) => {}
         }
-        if !images.is_empty() && !matches!(messages.get(index + 1), Some(Message::Tool(_))) {
-            body.item(&Turn { role: "user", content: std::mem::take(&mut images) });
-        }
     }
+}
+
+fn write_parts<'a>(body: &mut Body<'_>, parts: impl Iterator<Item = Part<'a>>) {
+    let content = parts.map(|part| match part {
+        Part::Text(text) => json!({"type": "text", "text": text}),
+        Part::File(file) if file.kind() == "image" => {
+            json!({"type": "image_url", "image_url": {"url": file.url()}})
+        }
+        Part::File(file) => {
+            json!({"type": "file", "file": {"filename": file.name_with_extension(), "file_data": file.url()}})
+        }
+    });
+    body.item(&Turn { role: "user", content: content.collect::<Value>() });
 }
 
 fn write_reply(body: &mut Body<'_>, reply: &Reply) {

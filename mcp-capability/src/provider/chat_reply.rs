@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 
 use super::{
     Api, TextSink,
-    wire::{StreamDecoder, ended_early, error_text, parse, text_of, text_of_blocks},
+    chat_arguments::Arguments,
+    wire::{InputDetails, StreamDecoder, parse, text_of, text_of_blocks},
 };
 use crate::{Original, ProviderError, Reply, Stop, ToolCall, Usage};
 
@@ -40,6 +41,25 @@ struct Tokens {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
     total_tokens: Option<u64>,
+    prompt_tokens_details: Option<InputDetails>,
+    /// Where DeepSeek, Mistral and Moonshot count cached tokens.
+    prompt_cache_hit_tokens: Option<u64>,
+    num_cached_tokens: Option<u64>,
+    cached_tokens: Option<u64>,
+}
+
+impl Tokens {
+    fn usage(self) -> Usage {
+        let input = self.prompt_tokens.unwrap_or(0);
+        // Gemini counts its reasoning in the total alone.
+        let output =
+            self.completion_tokens.max(self.total_tokens.map(|all| all.saturating_sub(input)));
+        let mut details = self.prompt_tokens_details.unwrap_or_default();
+        let elsewhere =
+            self.prompt_cache_hit_tokens.or(self.num_cached_tokens).or(self.cached_tokens);
+        details.cached_tokens = details.cached_tokens.or(elsewhere);
+        details.usage(input, output.unwrap_or(0))
+    }
 }
 
 #[derive(Deserialize)]
@@ -70,14 +90,9 @@ impl<'a> Completion<'a> {
     fn read(json: &'a str, reply: &mut Reply) -> Result<Option<Choice<'a>>, ProviderError> {
         let completion: Self = parse(json)?;
         if let Some(error) = completion.error {
-            return Err(ProviderError::Failed(error_text(error.get())));
+            return Err(ProviderError::reported(error.get()));
         }
-        if let Some(Tokens { prompt_tokens, completion_tokens, total_tokens }) = completion.usage {
-            let input = prompt_tokens.unwrap_or(0);
-            // Gemini counts its reasoning in the total alone.
-            let output = completion_tokens.max(total_tokens.map(|all| all.saturating_sub(input)));
-            reply.usage = Usage::tokens(input, output.unwrap_or(0));
-        }
+        reply.usage = completion.usage.map_or(reply.usage, Tokens::usage);
         reply.model = completion.model.or(reply.model.take());
         let choice = completion.choices.into_iter().flatten().next();
         let reason = choice.as_ref().and_then(|choice| choice.finish_reason.as_deref());
@@ -107,9 +122,12 @@ fn with_message(mut reply: Reply, message: Json) -> Result<Reply, ProviderError>
         let Function { name, arguments } = call.function.unwrap_or_default();
         is_replayable &= id.is_some() && arguments.is_some_and(|raw| raw.get().starts_with("\"{"));
         let id = id.unwrap_or_else(|| format!("call_{:016x}", fastrand::u64(..)));
-        let call = ToolCall::new(id, name.unwrap_or_default(), text_of(arguments));
-        is_replayable &= parse::<&RawValue>(&call.arguments).is_ok();
-        reply.tool_calls.push(call);
+        let sent = text_of(arguments);
+        let is_valid = parse::<&RawValue>(&sent).is_ok();
+        is_replayable &= is_valid;
+        // A proxy that joins a stream's pieces passes on their repeats.
+        let arguments = if is_valid { sent } else { Arguments::from(&*sent).finish() };
+        reply.tool_calls.push(ToolCall::new(id, name.unwrap_or_default(), arguments));
     }
     let message = if is_replayable { message } else { repair(&message, &reply.tool_calls)? };
     reply.original =
@@ -142,10 +160,19 @@ pub(super) struct Stream {
     content: String,
     /// Fields such as `reasoning_content`, which some servers need to see again.
     others: IndexMap<String, Piecemeal>,
-    calls: Vec<(ToolCall, JsonObject)>,
+    calls: Vec<GrowingCall>,
     position_of_index: HashMap<usize, usize>,
     has_finish_reason: bool,
     is_done: bool,
+}
+
+#[derive(Default)]
+struct GrowingCall {
+    id: String,
+    name: String,
+    arguments: Arguments,
+    /// Fields such as Gemini's `extra_content`.
+    others: JsonObject,
 }
 
 enum Piecemeal {
@@ -177,33 +204,31 @@ impl Stream {
         // Gemini sends no index, and some servers give every call the index 0.
         let held = match index {
             Some(index) => self.position_of_index.get(&index).copied(),
-            None => self.calls.len().checked_sub(1),
+            None => (self.calls.iter().rposition(|call| !id.is_empty() && call.id == id))
+                .or(self.calls.len().checked_sub(1)),
         };
         let continued = held.filter(|&position| {
-            let call = &self.calls[position].0;
+            let call = &self.calls[position];
             let is_same_id = !id.is_empty() && id == call.id;
-            let begins_anew = || {
-                name != call.name
-                    || arguments.starts_with('{') && parse::<&RawValue>(&call.arguments).is_ok()
-            };
+            let begins_anew = || name != call.name || call.arguments.are_followed_by(&arguments);
             let repeats_name = || id.is_empty() && index.is_some() && !begins_anew();
             name.is_empty() || call.name.is_empty() || is_same_id || repeats_name()
         });
         let position = continued.unwrap_or_else(|| {
-            self.calls.push((ToolCall::new("", "", ""), JsonObject::new()));
+            self.calls.push(GrowingCall::default());
             self.calls.len() - 1
         });
         self.position_of_index.extend(index.map(|index| (index, position)));
-        let (call, others) = &mut self.calls[position];
+        let call = &mut self.calls[position];
         for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
             if field.is_empty() {
                 *field = value;
             }
         }
-        call.arguments.push_str(&arguments);
+        call.arguments.push(&arguments);
         for (key, value) in parse::<IndexMap<String, &RawValue>>(piece.get())? {
             if !matches!(&*key, "index" | "id" | "type" | "function") && value.get() != "null" {
-                others.insert(key, value.into());
+                call.others.insert(key, value.into());
             }
         }
         Ok(())
@@ -237,13 +262,17 @@ impl StreamDecoder for Stream {
         Ok(())
     }
 
+    fn has_begun(&self) -> bool {
+        !self.content.is_empty() || !self.calls.is_empty()
+    }
+
     fn is_done(&self) -> bool {
         self.is_done
     }
 
-    fn finish(self: Box<Self>) -> Result<Reply, ProviderError> {
+    fn finish(self: Box<Self>) -> Result<Option<Reply>, ProviderError> {
         if !self.is_done && !self.has_finish_reason {
-            return Err(ended_early());
+            return Ok(None);
         }
         let mut message = JsonObject::new();
         message.insert("role".into(), Json::of("assistant"));
@@ -254,14 +283,14 @@ impl StreamDecoder for Stream {
             Piecemeal::Whole(json) => (name, json),
         }));
         if !self.calls.is_empty() {
-            let calls = self.calls.into_iter().map(|(call, others)| {
-                call_fields(&call.id, &call.name, &call.arguments)
+            let calls = self.calls.into_iter().map(|call| {
+                call_fields(&call.id, &call.name, &call.arguments.finish())
                     .into_iter()
-                    .chain(others)
+                    .chain(call.others)
                     .collect()
             });
             message.insert("tool_calls".into(), Json::of(&calls.collect::<Vec<JsonObject>>()));
         }
-        with_message(self.reply, Json::of(&message))
+        with_message(self.reply, Json::of(&message)).map(Some)
     }
 }

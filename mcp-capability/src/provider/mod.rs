@@ -1,24 +1,36 @@
-//! Model providers: the trait, and the four APIs that are built in.
+//! Model providers: the trait, and the APIs that are built in.
 
 mod anthropic;
 mod anthropic_reply;
 mod api;
+mod attachment;
 mod chat;
+mod chat_arguments;
 mod chat_reply;
 mod client;
+mod endpoint;
+mod error;
+mod exchange;
+mod google;
+mod google_reply;
 mod http;
+mod output;
 mod responses;
 mod responses_reply;
 mod retry;
 mod wire;
+mod workaround;
 
 use std::sync::Arc;
 
 pub use api::{Api, NativeEntry};
+pub use error::ProviderError;
 pub use http::HttpProvider;
+pub use output::OutputSchema;
 use serde::Serialize;
+pub use workaround::Workaround;
 
-use crate::{BoxError, BoxFuture, ConfigError, Message, NativeServer, Reply, ToolDefinition};
+use crate::{BoxFuture, ConfigError, Message, NativeServer, Reply, ToolDefinition};
 
 /// Something that answers model requests. [`HttpProvider`] is the built-in one.
 ///
@@ -112,6 +124,9 @@ pub struct Abilities {
     pub native_approvals: bool,
     /// It takes only parameter names of up to 64 letters, digits, `_`, `.` and `-`.
     pub plain_parameter_names: bool,
+    /// It asks the model for an answer that fits [`ModelRequest::output`]. Otherwise the agent
+    /// does so in the instructions.
+    pub output_schema: bool,
 }
 
 /// One request to a model.
@@ -126,6 +141,10 @@ pub struct ModelRequest<'a> {
     pub tools: &'a [ToolDefinition],
     /// The MCP servers that the provider connects to.
     pub native_servers: &'a [NativeServer],
+    /// The schema of the final answer, if it is to be JSON.
+    pub output: Option<&'a OutputSchema>,
+    /// Whether a failure must be reported at once, because the caller does the retrying.
+    pub single_attempt: bool,
     /// How to generate.
     pub settings: ModelSettings,
     /// If set, the reply should be streamed, and each piece of its text passed here.
@@ -140,6 +159,15 @@ impl<'a> ModelRequest<'a> {
     pub fn new(messages: &'a [Message]) -> Self {
         Self { messages, ..Self::default() }
     }
+
+    /// Whether sending this request again could help, and cannot repeat a call to a native server.
+    pub fn may_retry(&self, error: &ProviderError) -> bool {
+        error.is_transient() && !self.may_have_called_a_server(error)
+    }
+
+    fn may_have_called_a_server(&self, error: &ProviderError) -> bool {
+        !self.native_servers.is_empty() && error.may_have_run()
+    }
 }
 
 /// The settings that every provider has. What is unset is left to the provider.
@@ -150,53 +178,4 @@ pub struct ModelSettings {
     pub max_output_tokens: Option<u32>,
     /// The sampling temperature.
     pub temperature: Option<f64>,
-}
-
-/// A model request that failed.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ProviderError {
-    /// The provider answered with an HTTP error, after any retries.
-    #[error("the model provider answered HTTP {status}: {message}")]
-    Status {
-        /// The HTTP status.
-        status: u16,
-        /// The provider's own text, with credentials removed.
-        message: String,
-    },
-    /// The provider took the request and then reported a failure, in these words.
-    #[error("the model provider reported an error: {0}")]
-    Failed(String),
-    /// No whole answer came.
-    #[error("no answer from the model provider at {host}")]
-    Connection {
-        /// The provider's host.
-        host: String,
-        /// The cause.
-        source: BoxError,
-    },
-    /// The answer is not what the API describes.
-    #[error("the model provider's answer cannot be read: {0}")]
-    Malformed(String),
-    /// A setting cannot be used.
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    /// Any other failure of your own [`Provider`].
-    #[error(transparent)]
-    Other(BoxError),
-}
-
-impl ProviderError {
-    /// Whether the model may have begun on the request, and so have called a native server.
-    pub(crate) fn may_have_run(&self) -> bool {
-        match self {
-            // 503 and Anthropic's 529 turn a request away for lack of capacity.
-            Self::Status { status, .. } => *status >= 500 && !matches!(status, 503 | 529),
-            Self::Connection { source, .. } => {
-                !source.downcast_ref().is_some_and(reqwest::Error::is_connect)
-            }
-            Self::Config(_) => false,
-            Self::Failed(_) | Self::Malformed(_) | Self::Other(_) => true,
-        }
-    }
 }

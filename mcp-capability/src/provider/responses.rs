@@ -5,10 +5,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Api, NativeEntry,
+    Api, NativeEntry, OutputSchema,
+    attachment::{self, Content, File, Part},
     wire::{Body, Turn, flagged_text, image_caption},
 };
-use crate::{Media, Message, ModelRequest, NativeServer, Reply, ToolDefinition, ToolReturn};
+use crate::{
+    Message, ModelRequest, NativeServer, Reply, ToolDefinition, ToolReturn,
+    tool::schema::{Enforcer, enforceable},
+};
 
 pub(super) fn declare(tool: &ToolDefinition) -> Json {
     #[derive(Serialize)]
@@ -20,6 +24,21 @@ pub(super) fn declare(tool: &ToolDefinition) -> Json {
     }
     // Strict mode is this API's default, and would make every optional parameter required.
     Json::of(&Declaration { r#type: "function", tool, strict: false })
+}
+
+/// The format of a typed answer. Chat Completions has the same one, with its `type` elsewhere.
+pub(super) fn output_format(output: &OutputSchema, r#type: Option<&'static str>) -> Json {
+    #[derive(Serialize)]
+    struct Format<'a> {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        r#type: Option<&'static str>,
+        name: &'a str,
+        schema: &'a Json,
+        strict: bool,
+    }
+    let closed = enforceable(output.shown(), Enforcer::OpenAi);
+    let schema = closed.as_ref().unwrap_or(output.shown());
+    Json::of(&Format { r#type, name: output.name(), schema, strict: closed.is_some() })
 }
 
 pub(super) fn native_entry(api: Api, server: &NativeServer) -> NativeEntry {
@@ -44,7 +63,8 @@ pub(super) fn native_entry(api: Api, server: &NativeServer) -> NativeEntry {
 }
 
 pub(super) fn write(api: Api, body: &mut Body<'_>, request: &ModelRequest<'_>) {
-    let instructions = Some(request.instructions).filter(|text| !text.is_empty());
+    let (instructions, format) = body.instructions_and_format(request);
+    let instructions = Some(&*instructions).filter(|text| !text.is_empty());
     body.list("input", |body| {
         // Both take a system message, where xAI has not always taken `instructions`.
         if let Some(content) = instructions.filter(|_| api == Api::Xai) {
@@ -53,15 +73,10 @@ pub(super) fn write(api: Api, body: &mut Body<'_>, request: &ModelRequest<'_>) {
         write_history(api, body, request.messages);
     });
     body.optional("instructions", instructions.filter(|_| api != Api::Xai));
-    if !request.tools.is_empty() || !request.native_servers.is_empty() {
-        body.list("tools", |body| {
-            request.tools.iter().for_each(|tool| body.item(api.declare(tool)));
-            for server in request.native_servers {
-                body.item(&native_entry(api, server).tool);
-            }
-        });
-    }
-    if may_reason(body.model) {
+    let entries: Vec<_> = request.native_servers.iter().map(|it| native_entry(api, it)).collect();
+    body.tools(request, &entries);
+    body.object("text", format.map(|format| ("format", format.clone())));
+    if may_reason(&body.options.model) {
         body.field("include", &["reasoning.encrypted_content"]);
     }
     body.optional("max_output_tokens", request.settings.max_output_tokens);
@@ -80,6 +95,13 @@ fn write_history(api: Api, body: &mut Body<'_>, messages: &[Message]) {
     for (index, message) in messages.iter().enumerate() {
         match message {
             Message::User(text) => body.item(&Turn { role: "user", content: text }),
+            Message::Prompt(prompt) => {
+                let content = attachment::parts(prompt).map(|part| match part {
+                    Part::Text(text) => text_part(&text),
+                    Part::File(file) => media_part(file),
+                });
+                body.item(&Turn { role: "user", content: content.collect::<Value>() });
+            }
             Message::Assistant(reply) => {
                 let items = reply.items_from(api.name());
                 reply_is_ours = items.is_some();
@@ -88,16 +110,16 @@ fn write_history(api: Api, body: &mut Body<'_>, messages: &[Message]) {
                     None => write_foreign_reply(body, reply),
                 }
             }
-            // xAI takes images from the user alone, and only these two kinds.
+            // xAI takes images from the user alone.
             Message::Tool(result) if api == Api::Xai => {
-                write_result(body, result, &[]);
-                for image in body.media(result) {
-                    if matches!(&*image.mime_type, "image/png" | "image/jpeg") {
-                        images.extend([text_part(&image_caption(result)), media_part(image)]);
-                    }
+                write_result(body, result, Vec::new());
+                for image in body.media(result).filter(|file| file.kind() == "image") {
+                    images.extend([text_part(&image_caption(result)), media_part(image)]);
                 }
             }
-            Message::Tool(result) => write_result(body, result, body.media(result)),
+            Message::Tool(result) => {
+                write_result(body, result, body.media(result).map(media_part).collect());
+            }
             Message::Approval(approval) if reply_is_ours => {
                 let mut item = json!({
                     "type": "mcp_approval_response",
@@ -131,7 +153,7 @@ fn write_foreign_reply(body: &mut Body<'_>, reply: &Reply) {
     }
 }
 
-fn write_result(body: &mut Body<'_>, result: &ToolReturn, media: &[Media]) {
+fn write_result(body: &mut Body<'_>, result: &ToolReturn, media: Vec<Value>) {
     #[derive(Serialize)]
     struct Output<'a, T> {
         r#type: &'static str,
@@ -142,7 +164,7 @@ fn write_result(body: &mut Body<'_>, result: &ToolReturn, media: &[Media]) {
     if media.is_empty() {
         return body.item(&Output { r#type, call_id, output: text });
     }
-    let parts = std::iter::once(text_part(&text)).chain(media.iter().map(media_part));
+    let parts = std::iter::once(text_part(&text)).chain(media);
     body.item(&Output { r#type, call_id, output: parts.collect::<Vec<_>>() });
 }
 
@@ -150,10 +172,14 @@ fn text_part(text: &str) -> Value {
     json!({"type": "input_text", "text": text})
 }
 
-fn media_part(media: &Media) -> Value {
-    if media.is_image() {
-        json!({"type": "input_image", "image_url": media.data_url()})
-    } else {
-        json!({"type": "input_file", "filename": "result.pdf", "file_data": media.data_url()})
+fn media_part(file: File<'_>) -> Value {
+    match file.content {
+        _ if file.kind() == "image" => {
+            json!({"type": "input_image", "image_url": file.url(), "detail": "auto"})
+        }
+        Content::Url(url) => json!({"type": "input_file", "file_url": url}),
+        Content::Base64(_) => {
+            json!({"type": "input_file", "filename": file.name_with_extension(), "file_data": file.url()})
+        }
     }
 }

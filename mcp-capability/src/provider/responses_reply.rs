@@ -8,10 +8,10 @@ use serde_json::value::RawValue;
 
 use super::{
     Api, TextSink,
-    wire::{StreamDecoder, ended_early, error_text, parse, text_of, text_of_blocks},
+    wire::{InputDetails, StreamDecoder, error_text, parse, raw, text_of, text_of_blocks},
 };
 use crate::{
-    NativeCall, NativeResult, Original, ProviderError, Reply, Stop, ToolCall, Usage,
+    NativeCall, NativeListing, NativeResult, Original, ProviderError, Reply, Stop, ToolCall,
     message::push_paragraph,
 };
 
@@ -35,6 +35,7 @@ struct Incomplete {
 struct Tokens {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
+    input_tokens_details: Option<InputDetails>,
 }
 
 /// Every field is raw, since an item of an unknown type may use the same name for anything.
@@ -49,6 +50,7 @@ struct Item<'a> {
     server_label: Option<&'a RawValue>,
     content: Option<&'a RawValue>,
     output: Option<&'a RawValue>,
+    tools: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
 }
 
@@ -58,13 +60,14 @@ pub(super) fn decode(api: Api, body: &str) -> Result<Reply, ProviderError> {
 
 fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
     if let Some(error) = response.error {
-        return Err(ProviderError::Failed(error_text(error.get())));
+        return Err(ProviderError::reported(error.get()));
     }
     let mut items =
         response.output.ok_or_else(|| ProviderError::Malformed("it holds no output".into()))?;
     let mut reply = Reply { model: response.model, ..Reply::default() };
-    if let Some(Tokens { input_tokens, output_tokens }) = response.usage {
-        reply.usage = Usage::tokens(input_tokens.unwrap_or(0), output_tokens.unwrap_or(0));
+    if let Some(Tokens { input_tokens, output_tokens, input_tokens_details }) = response.usage {
+        let details = input_tokens_details.unwrap_or_default();
+        reply.usage = details.usage(input_tokens.unwrap_or(0), output_tokens.unwrap_or(0));
     }
     if let Some(status) = response.status.filter(|status| status != "completed") {
         let reason = response.incomplete_details.and_then(|details| details.reason);
@@ -93,6 +96,10 @@ fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
                 reply.native_calls.push(NativeCall::new(text_of(item.server_label), listing));
                 reply.native_results.push(native_result(&item));
             }
+            "mcp_list_tools" => reply.native_listings.push(NativeListing {
+                server: text_of(item.server_label),
+                tools: tool_names(item.tools),
+            }),
             _ => {}
         }
     }
@@ -100,6 +107,14 @@ fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
     items.truncate(replayable);
     reply.original = Some(Original { provider: api.name().into(), items });
     Ok(reply)
+}
+
+fn tool_names(tools: Option<&RawValue>) -> Vec<String> {
+    #[derive(Deserialize)]
+    struct Named {
+        name: String,
+    }
+    parse::<Vec<Named>>(raw(tools)).into_iter().flatten().map(|tool| tool.name).collect()
 }
 
 fn native_result(item: &Item<'_>) -> NativeResult {
@@ -124,12 +139,13 @@ pub(super) struct Stream {
     /// Used only if the final event repeats no items, since not every item gets a `done` event.
     done_items: Vec<Json>,
     last_text_item: Option<u64>,
+    has_begun: bool,
     reply: Option<Reply>,
 }
 
 impl Stream {
     pub fn new(api: Api) -> Self {
-        Self { api, done_items: Vec::new(), last_text_item: None, reply: None }
+        Self { api, done_items: Vec::new(), last_text_item: None, has_begun: false, reply: None }
     }
 }
 
@@ -145,6 +161,7 @@ impl StreamDecoder for Stream {
             response: Option<&'a RawValue>,
         }
         let event: Event = parse(data)?;
+        self.has_begun |= event.output_index.is_some() || event.item.is_some();
         match (&*event.r#type, event.response) {
             ("response.output_text.delta" | "response.refusal.delta", _) => {
                 let item = event.output_index.unwrap_or(0);
@@ -159,19 +176,24 @@ impl StreamDecoder for Stream {
                 if response.output.as_ref().is_none_or(Vec::is_empty) {
                     response.output = Some(std::mem::take(&mut self.done_items));
                 }
+                self.has_begun |= response.output.as_ref().is_some_and(|items| !items.is_empty());
                 self.reply = Some(read(self.api, response)?);
             }
-            ("error" | "", _) => return Err(ProviderError::Failed(error_text(data))),
+            ("error" | "", _) => return Err(ProviderError::reported(data)),
             _ => {}
         }
         Ok(())
+    }
+
+    fn has_begun(&self) -> bool {
+        self.has_begun
     }
 
     fn is_done(&self) -> bool {
         self.reply.is_some()
     }
 
-    fn finish(self: Box<Self>) -> Result<Reply, ProviderError> {
-        self.reply.ok_or_else(ended_early)
+    fn finish(self: Box<Self>) -> Result<Option<Reply>, ProviderError> {
+        Ok(self.reply)
     }
 }

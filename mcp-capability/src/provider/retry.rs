@@ -2,16 +2,19 @@
 
 use std::time::{Duration, SystemTime};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use reqwest::{StatusCode, header::HeaderMap};
 
-use crate::{Message, ModelRequest, ProviderError};
+use super::{ProviderError, endpoint::Loss, error::is_transient_status};
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const FIRST_BACKOFF: Duration = Duration::from_millis(375);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 /// A provider that asks for a longer wait gets its error reported at once.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
-pub(super) enum Retry {
+/// What a failure says about another attempt.
+#[derive(Clone, Copy)]
+pub(super) enum Advice {
     Never,
     /// It might help.
     WithBackoff,
@@ -19,28 +22,41 @@ pub(super) enum Retry {
     After(Duration),
 }
 
-impl Retry {
+impl Advice {
     pub fn after_status(status: StatusCode, headers: &HeaderMap) -> Self {
-        let is_passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-        if !is_passing || headers.get("x-should-retry").is_some_and(|value| value == "false") {
+        let asked = headers.get("x-should-retry").and_then(|it| it.to_str().ok()?.parse().ok());
+        if !asked.unwrap_or(is_transient_status(status.as_u16())) {
             return Self::Never;
         }
         retry_after(headers).map_or(Self::WithBackoff, Self::After)
     }
 
-    pub fn after_loss(error: &reqwest::Error) -> Self {
-        if error.is_connect() || !error.is_timeout() { Self::WithBackoff } else { Self::Never }
+    pub fn after_error(error: &ProviderError) -> Self {
+        let may_help = error.loss().map_or(error.is_transient(), Loss::is_worth_a_retry);
+        if may_help { Self::WithBackoff } else { Self::Never }
+    }
+}
+
+/// The waits between the attempts of one request.
+pub(super) struct Backoff(ExponentialBackoff);
+
+impl Backoff {
+    pub fn new(retries: u32) -> Self {
+        let delays = ExponentialBuilder::new()
+            .with_min_delay(FIRST_BACKOFF)
+            .with_max_delay(LONGEST_BACKOFF)
+            .with_max_times(retries as usize)
+            .with_jitter();
+        Self(delays.build())
     }
 
     /// The wait before the next attempt, if there is to be one. If the provider `may_have_called`
     /// a native server, another attempt could make the same calls again.
-    pub fn delay(self, attempt: u32, may_have_called: bool) -> Option<Duration> {
-        match self {
-            Self::After(delay) if delay <= LONGEST_RETRY_AFTER => Some(delay),
-            Self::WithBackoff if !may_have_called => {
-                let full = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(attempt));
-                Some(full.min(LONGEST_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0))
-            }
+    pub fn next_delay(&mut self, advice: Advice, may_have_called: bool) -> Option<Duration> {
+        let backoff = self.0.next()?;
+        match advice {
+            Advice::After(delay) if delay <= LONGEST_RETRY_AFTER => Some(delay),
+            Advice::WithBackoff if !may_have_called => Some(backoff),
             _ => None,
         }
     }
@@ -54,16 +70,4 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         Some(date.duration_since(SystemTime::now()).unwrap_or_default())
     };
     number("retry-after-ms").map(|ms| ms / 1000).or_else(|| number("retry-after")).or_else(date)
-}
-
-/// Whether the model takes no images or documents, or not one of these. Only the words tell, and
-/// llama.cpp says them with a 500. Every later request would fail too, since the history has them.
-pub(super) fn refuses_media(error: &ProviderError, request: &ModelRequest<'_>) -> bool {
-    const WORDS: [&str; 5] = ["image", "multimodal", "multi-modal", "vision", "pdf"];
-    let ProviderError::Status { status: 400 | 404 | 422 | 500, message } = error else {
-        return false;
-    };
-    let message = message.to_lowercase();
-    WORDS.iter().any(|word| message.contains(word))
-        && request.messages.iter().any(|it| matches!(it, Message::Tool(it) if !it.media.is_empty()))
 }

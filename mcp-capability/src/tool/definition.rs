@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 
 use mcp_core::{Json, names};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::schema::{self, Renames};
 use crate::{Abilities, Api};
@@ -9,20 +9,34 @@ use crate::{Abilities, Api};
 /// A tool with a name and a schema that the provider accepts. Clones are cheap.
 ///
 /// It serializes as `name`, `description` and `parameters`.
-#[derive(Debug, Clone, Serialize)]
-#[serde(transparent)]
+#[derive(Debug, Clone)]
 pub struct ToolDefinition(Arc<Parts>);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 struct Parts {
     name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<String>,
-    parameters: Json,
-    #[serde(skip)]
+    /// The tool's own schema, in which references are looked up.
+    input_schema: Json,
+    flattened: Json,
     renames: Renames,
-    #[serde(skip)]
+    parameters: OnceLock<Json>,
     declarations: [OnceLock<Json>; Api::COUNT],
+}
+
+/// A definition with its schema in one dialect.
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<&'a str>,
+    parameters: Json,
+}
+
+impl Serialize for ToolDefinition {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.with_parameters(self.parameters().clone()).serialize(serializer)
+    }
 }
 
 impl ToolDefinition {
@@ -32,12 +46,14 @@ impl ToolDefinition {
         input_schema: &Json,
         abilities: Abilities,
     ) -> Self {
-        let (parameters, renames) = schema::adapt(input_schema, abilities);
+        let (flattened, renames) = schema::flatten_root(input_schema, abilities);
         Self(Arc::new(Parts {
             name: names::portable(name),
             description: description.map(str::to_owned),
-            parameters,
+            input_schema: input_schema.clone(),
+            flattened,
             renames,
+            parameters: OnceLock::new(),
             declarations: Default::default(),
         }))
     }
@@ -52,9 +68,22 @@ impl ToolDefinition {
         self.0.description.as_deref()
     }
 
-    /// The JSON Schema of its arguments: an object with `properties` and no alternatives at its root.
+    /// The schema of its arguments, as valid JSON Schema 2020-12. The root is an object with
+    /// `properties` and no alternatives.
     pub fn parameters(&self) -> &Json {
-        &self.0.parameters
+        self.0
+            .parameters
+            .get_or_init(|| schema::standardize(&self.0.flattened, &self.0.input_schema))
+    }
+
+    /// The definition with another schema.
+    pub(crate) fn with_parameters(&self, parameters: Json) -> impl Serialize {
+        Function { name: self.name(), description: self.description(), parameters }
+    }
+
+    /// The definition as journals of version 1 hashed it.
+    pub(crate) fn version_1_form(&self) -> impl Serialize {
+        self.with_parameters(schema::with_array_items(self.0.flattened.clone(), 0))
     }
 
     pub(crate) fn declaration(&self, api: Api) -> &OnceLock<Json> {

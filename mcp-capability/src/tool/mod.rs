@@ -5,7 +5,7 @@ mod function;
 mod output;
 #[cfg(feature = "local")]
 mod render;
-mod schema;
+pub(crate) mod schema;
 
 pub use definition::ToolDefinition;
 pub(crate) use function::FunctionTool;

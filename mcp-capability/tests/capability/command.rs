@@ -51,7 +51,10 @@ async fn the_answer_goes_to_standard_output_and_the_calls_to_standard_error() {
         );
         assert_eq!(model.requests()[0].tool_names(), ["add"]);
         assert_eq!(
-            model.requests()[0].token().or(model.requests()[0].header("x-api-key")),
+            model.requests()[0]
+                .token()
+                .or(model.requests()[0].header("x-api-key"))
+                .or(model.requests()[0].header("x-goog-api-key")),
             Some("test-key")
         );
     }

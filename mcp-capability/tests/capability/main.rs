@@ -11,6 +11,7 @@ mod hooks;
 #[cfg(feature = "cli")]
 mod interop;
 mod provider_faults;
+mod provider_history;
 mod provider_replies;
 mod provider_requests;
 mod recordings;

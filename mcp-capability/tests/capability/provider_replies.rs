@@ -1,6 +1,6 @@
 //! How each provider's replies are read and replayed.
 
-use mcp_capability::{Api, Error, Mcp, Message};
+use mcp_capability::{Agent, Api, Error, Mcp, Message};
 use mcp_testkit::{FakeServer, FakeTool, ScriptedModel, Turn, Value, json};
 
 use crate::support::*;
@@ -149,14 +149,15 @@ async fn a_broken_stream_is_an_error_in_the_providers_words() {
         (Api::OpenAi, json!({"type": "response.failed", "response": {"error": error}})),
         (Api::Xai, json!({"type": "error", "message": "Overloaded"})),
         (Api::Anthropic, json!({"type": "error", "error": error})),
+        (Api::Google, json!({"event_type": "error", "error": error})),
     ];
     for (api, event) in table {
         for (turn, expected) in
             [(events([event]), "error: Overloaded"), (events([]), "ended before")]
         {
             let model = ScriptedModel::new([turn]);
-            let failure = builder(api, &model).build().unwrap().run("go", ()).await.unwrap_err();
-            assert_contains(failure.to_string(), &[expected]);
+            let agent = Agent::builder(provider(api, &model).max_retries(0)).build().unwrap();
+            assert_contains(format!("{:?}", agent.run("go", ()).await.unwrap_err()), &[expected]);
         }
     }
 }

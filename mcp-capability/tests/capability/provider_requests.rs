@@ -6,8 +6,14 @@ use mcp_testkit::{FakeServer, FakeTool, ModelRequest, Reply, ScriptedModel, Turn
 use crate::support::*;
 
 fn wire(request: &ModelRequest) -> Value {
-    let names =
-        ["authorization", "x-api-key", "anthropic-version", "anthropic-beta", "content-type"];
+    let names = [
+        "authorization",
+        "x-api-key",
+        "x-goog-api-key",
+        "anthropic-version",
+        "anthropic-beta",
+        "content-type",
+    ];
     let headers = names.iter().filter_map(|name| Some((*name, request.header(name)?)));
     json!({"path": request.path, "headers": headers.collect::<Value>(), "body": request.json})
 }
@@ -39,7 +45,7 @@ async fn local_tools_and_their_results() {
 
 #[tokio::test]
 async fn native_servers_with_every_setting_and_with_none() {
-    for api in [Api::OpenAi, Api::Anthropic, Api::Xai] {
+    for api in [Api::OpenAi, Api::Anthropic, Api::Xai, Api::Google] {
         let mut docs = McpServerTool::new("docs", PUBLIC_URL)
             .authorization_token("Bearer TOK")
             .allowed_tools(["search"])

@@ -7,7 +7,7 @@ use mcp_capability::{
 use mcp_testkit::{FakeServer, FakeTool, ScriptedModel, Turn, json};
 use parking_lot::Mutex;
 
-pub const APIS: [Api; 4] = [Api::OpenAi, Api::OpenAiChat, Api::Anthropic, Api::Xai];
+pub const APIS: [Api; 5] = [Api::OpenAi, Api::OpenAiChat, Api::Anthropic, Api::Xai, Api::Google];
 /// For native servers, which only a real provider would connect to.
 pub const PUBLIC_URL: &str = "https://mcp.example.com/mcp";
 

@@ -1,5 +1,6 @@
 //! A model provider that plays a script.
 
+mod interactions;
 mod request;
 mod turn;
 mod wire;
@@ -17,7 +18,7 @@ pub use self::{
 use crate::{HttpRequest, listener::Listener, runtime::wait};
 
 /// A model provider on loopback that answers in the wire format of the route it is asked on:
-/// Chat Completions, Responses or Anthropic Messages, streamed or not.
+/// Chat Completions, Responses, Anthropic Messages or Gemini Interactions, streamed or not.
 ///
 /// It finds its place in the script by counting the model's turns in each request, so any number
 /// of runs can share it at once. A request past the end of the script gets a 400.
@@ -83,7 +84,7 @@ impl ScriptedModel {
         self
     }
 
-    /// `http://127.0.0.1:PORT`, the base URL in Anthropic's style.
+    /// `http://127.0.0.1:PORT`, the base URL in Anthropic's and Google's style.
     pub fn origin(&self) -> String {
         self.listener.origin()
     }
@@ -95,11 +96,12 @@ impl ScriptedModel {
 
     /// The variables that point a program at this provider, with `test-key` as each API key.
     pub fn env(&self) -> Vec<(&'static str, String)> {
-        let keys = ["OPENAI_API_KEY", "XAI_API_KEY", "ANTHROPIC_API_KEY"];
+        let keys = ["OPENAI_API_KEY", "XAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"];
         let urls = [
             ("OPENAI_BASE_URL", self.base_url()),
             ("XAI_BASE_URL", self.base_url()),
             ("ANTHROPIC_BASE_URL", self.origin()),
+            ("GOOGLE_GEMINI_BASE_URL", self.origin()),
         ];
         urls.into_iter().chain(keys.map(|name| (name, "test-key".to_owned()))).collect()
     }

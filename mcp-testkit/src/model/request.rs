@@ -16,6 +16,8 @@ pub enum Api {
     Responses,
     /// A path that ends in `/messages`, at Anthropic.
     Messages,
+    /// A path that ends in `/interactions`, at Google.
+    Interactions,
 }
 
 /// A request to the scripted model. It dereferences to the [`HttpRequest`].
@@ -43,7 +45,13 @@ impl ModelRequest {
             path if path.ends_with("/chat/completions") => Api::ChatCompletions,
             path if path.ends_with("/responses") => Api::Responses,
             path if path.ends_with("/messages") => Api::Messages,
-            _ => return Err((404, "use /v1/chat/completions, /v1/responses or /v1/messages")),
+            path if path.ends_with("/interactions") => Api::Interactions,
+            _ => {
+                return Err((
+                    404,
+                    "use /v1/chat/completions, /v1/responses, /v1/messages or /v1beta/interactions",
+                ));
+            }
         };
         let json = Some(http.json()).filter(Value::is_object);
         Ok(Self { api, json: json.ok_or((400, "the body is not a JSON object"))?, http })
@@ -51,12 +59,14 @@ impl ModelRequest {
 
     /// How many turns the model has had in this conversation.
     pub fn turn(&self) -> usize {
-        if self.api != Api::Responses {
+        if self.has_messages() {
             return self.items().filter(|message| message["role"] == "assistant").count();
         }
         // One turn is a run of the model's own items.
         let is_models = |item: &Value| match (item["role"].as_str(), item["type"].as_str()) {
             (Some(role), _) => role == "assistant",
+            (None, Some("model_output" | "tool_search_output")) => true,
+            (None, Some("user_input" | "function_result")) => false,
             (None, kind) => {
                 kind.is_some_and(|it| !it.ends_with("_output") && !it.ends_with("_response"))
             }
@@ -77,7 +87,10 @@ impl ModelRequest {
     pub fn tool_names(&self) -> Vec<String> {
         let name =
             |tool: &Value| Some(tool.get("function").unwrap_or(tool)["name"].as_str()?.into());
-        elements(&self.json["tools"]).filter_map(name).collect()
+        elements(&self.json["tools"])
+            .filter(|tool| tool["type"] != "mcp_server")
+            .filter_map(name)
+            .collect()
     }
 
     /// The text of every tool result in the conversation, oldest first.
@@ -87,6 +100,7 @@ impl ModelRequest {
         blocks
             .filter_map(|block| match block["type"].as_str() {
                 Some("function_call_output") => Some(text(&block["output"])),
+                Some("function_result") => Some(text(&block["result"])),
                 Some("tool_result") => Some(text(&block["content"])),
                 _ => (block["role"] == "tool").then(|| text(&block["content"])),
             })
@@ -95,15 +109,21 @@ impl ModelRequest {
 
     /// The last thing that the user wrote.
     pub fn prompt(&self) -> String {
-        let said =
-            self.items().filter(|item| item["role"] == "user").map(|item| text(&item["content"]));
+        let said = self
+            .items()
+            .filter(|item| item["role"] == "user" || item["type"] == "user_input")
+            .map(|item| text(&item["content"]));
         said.filter(|text| !text.is_empty())
             .last()
             .unwrap_or_else(|| self.json["input"].as_str().unwrap_or_default().to_owned())
     }
 
     fn items(&self) -> impl Iterator<Item = &Value> {
-        elements(&self.json[if self.api == Api::Responses { "input" } else { "messages" }])
+        elements(&self.json[if self.has_messages() { "messages" } else { "input" }])
+    }
+
+    fn has_messages(&self) -> bool {
+        matches!(self.api, Api::ChatCompletions | Api::Messages)
     }
 }
 

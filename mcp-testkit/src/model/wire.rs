@@ -13,8 +13,8 @@ use super::{Api, ModelRequest, turn::Speech};
 use crate::listener::json_response;
 
 const CREATED: u64 = 1_785_196_800;
-const INPUT_TOKENS: u64 = 10;
-const OUTPUT_TOKENS: u64 = 5;
+pub(super) const INPUT_TOKENS: u64 = 10;
+pub(super) const OUTPUT_TOKENS: u64 = 5;
 
 pub(super) fn speak(request: &ModelRequest, speech: &Speech) -> Response {
     let turn = Spoken { speech, model: &request.json["model"], number: request.turn() };
@@ -23,11 +23,13 @@ pub(super) fn speak(request: &ModelRequest, speech: &Speech) -> Response {
             Api::ChatCompletions => turn.chat().to_string(),
             Api::Responses => turn.response("completed", &turn.output_items()).to_string(),
             Api::Messages => turn.message(),
+            Api::Interactions => turn.interaction(),
         };
         return json_response(200, body);
     }
     let named = |event: Value| {
-        format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
+        let name = event["type"].as_str().or(event["event_type"].as_str());
+        format!("event: {}\ndata: {event}\n\n", name.unwrap_or_default())
     };
     let events: Vec<String> = match request.api {
         Api::ChatCompletions => {
@@ -35,6 +37,7 @@ pub(super) fn speak(request: &ModelRequest, speech: &Speech) -> Response {
         }
         Api::Responses => turn.response_events().into_iter().map(named).collect(),
         Api::Messages => turn.message_events().into_iter().map(named).collect(),
+        Api::Interactions => turn.interaction_events().into_iter().map(named).collect(),
     };
     let body = Body::from_stream(stream::iter(events.into_iter().map(Ok::<_, Infallible>)));
     ([("content-type", "text/event-stream")], body).into_response()
@@ -56,39 +59,43 @@ pub(super) fn error(api: Api, status: u16, message: &str) -> Response {
 }
 
 /// Text streams word by word.
-fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split_inclusive(' ')
 }
 
 /// Arguments stream in two pieces, neither of which is JSON.
-fn halves(text: &str) -> [&str; 2] {
+pub(super) fn halves(text: &str) -> [&str; 2] {
     text.split_at(text.floor_char_boundary(text.len() / 2)).into()
 }
 
 /// `base` with the members of `more`.
-fn merged(mut base: Value, more: Value) -> Value {
+pub(super) fn merged(mut base: Value, more: Value) -> Value {
     if let (Value::Object(base), Value::Object(more)) = (&mut base, more) {
         base.extend(more);
     }
     base
 }
 
-struct Spoken<'a> {
-    speech: &'a Speech,
-    model: &'a Value,
-    number: usize,
+pub(super) struct Spoken<'a> {
+    pub speech: &'a Speech,
+    pub model: &'a Value,
+    pub number: usize,
 }
 
 impl Spoken<'_> {
     /// The id, tool and arguments of each call.
-    fn calls(&self) -> impl Iterator<Item = (String, &str, &str)> {
+    pub(super) fn calls(&self) -> impl Iterator<Item = (String, &str, &str)> {
         let calls = self.speech.calls.iter().enumerate();
         calls.map(|(index, (name, arguments))| {
             (format!("call_{}_{index}", self.number), &**name, &**arguments)
         })
     }
 
-    fn stop_reason(&self, for_text: &'static str, for_calls: &'static str) -> &'static str {
+    pub(super) fn stop_reason(
+        &self,
+        for_text: &'static str,
+        for_calls: &'static str,
+    ) -> &'static str {
         if self.speech.calls.is_empty() { for_text } else { for_calls }
     }
 

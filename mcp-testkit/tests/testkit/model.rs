@@ -17,9 +17,12 @@ async fn speaks_the_format_of_each_route() {
     let model = ScriptedModel::new([
         Turn::text("Adding now.").and_call("add", r#"{"a":18446744073709551617}"#)
     ]);
-    for (name, route) in
-        [("chat", "chat/completions"), ("responses", "responses"), ("messages", "messages")]
-    {
+    for (name, route) in [
+        ("chat", "chat/completions"),
+        ("responses", "responses"),
+        ("messages", "messages"),
+        ("interactions", "interactions"),
+    ] {
         for stream in [false, true] {
             let request =
                 json!({"model": "m", "stream": stream, "stream_options": {"include_usage": true}});

@@ -1,6 +1,4 @@
-//! Turns any input schema into one that every provider accepts.
-//!
-//! The result may admit more than the original, never less: the server still validates each call.
+//! Makes the root of a schema an object with `properties`, which is all that providers take there.
 
 use std::collections::HashMap;
 
@@ -10,16 +8,15 @@ use mcp_core::{Json, JsonObject, names};
 use crate::Abilities;
 
 /// From the parameter names that the model sees to the tool's own.
-pub(super) type Renames = HashMap<String, String>;
+pub(crate) type Renames = HashMap<String, String>;
 
 /// The most subschemas that are folded into one root, since references can form a cycle.
 const MAX_FOLDS: usize = 256;
-const MAX_DEPTH: usize = 32;
 const ALTERNATIVES: [&str; 2] = ["anyOf", "oneOf"];
 const REFUSED_AT_ROOT: [&str; 9] =
     ["$schema", "$ref", "anyOf", "oneOf", "allOf", "not", "enum", "const", "required"];
 
-pub(super) fn adapt(schema: &Json, abilities: Abilities) -> (Json, Renames) {
+pub(crate) fn flatten_root(schema: &Json, abilities: Abilities) -> (Json, Renames) {
     let mut root = schema.to_object().unwrap_or_default();
     let mut folder = Folder { root: &root, folds_left: MAX_FOLDS, open_references: Vec::new() };
     let shape = folder.shape(&root);
@@ -50,7 +47,7 @@ pub(super) fn adapt(schema: &Json, abilities: Abilities) -> (Json, Renames) {
     if !required.is_empty() {
         root.insert("required".into(), Json::of(&required));
     }
-    (with_array_items(Json::of(&root), 0), renames)
+    (Json::of(&root), renames)
 }
 
 fn is_plain(name: &str) -> bool {
@@ -148,34 +145,4 @@ impl Folder<'_> {
         let first = self.root.get(&keys.next()?)?.clone();
         keys.try_fold(first, |parent, key| parent.to_object()?.swap_remove(&key))
     }
-}
-
-/// OpenAI and Gemini refuse an array schema that does not have `items`.
-fn with_array_items(schema: Json, depth: usize) -> Json {
-    let may_hold_array = depth < MAX_DEPTH && schema.as_str().contains("\"array\"");
-    let Some(mut object) = may_hold_array.then(|| schema.to_object()).flatten() else {
-        return schema;
-    };
-    let fix = |schema: Json| with_array_items(schema, depth + 1);
-    for (keyword, value) in &mut object {
-        match keyword.as_str() {
-            "items" | "additionalProperties" => *value = fix(value.clone()),
-            "properties" | "$defs" | "definitions" => {
-                if let Some(members) = value.to_object() {
-                    let fixed = members.into_iter().map(|(name, schema)| (name, fix(schema)));
-                    *value = Json::of(&fixed.collect::<JsonObject>());
-                }
-            }
-            "anyOf" | "oneOf" | "allOf" | "prefixItems" => {
-                if let Ok(list) = value.parse::<Vec<Json>>() {
-                    *value = Json::of(&list.into_iter().map(fix).collect::<Vec<_>>());
-                }
-            }
-            _ => {}
-        }
-    }
-    if object.get("type").is_some_and(|kind| kind.as_str().contains("\"array\"")) {
-        object.entry("items".into()).or_insert_with(Json::empty_object);
-    }
-    Json::of(&object)
 }

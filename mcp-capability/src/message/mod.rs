@@ -1,26 +1,65 @@
 //! A conversation, in a form that every provider can take up and that serializes without loss.
 
-use std::ops::AddAssign;
+pub(crate) mod json_text;
+mod original;
+mod prompt;
+mod usage;
 
 use mcp_core::Json;
+pub use original::Original;
+pub(crate) use original::version_1_form;
+pub(crate) use prompt::Source;
+pub use prompt::{Attachment, Prompt};
 use serde::{Deserialize, Serialize};
+pub use usage::Usage;
+
+use crate::{Warning, Workaround};
 
 /// One entry of a conversation.
 ///
-/// Store a history with `serde_json`'s string or writer functions, not as a `Value`, which would
-/// round wide numbers.
+/// A stored history loads again without loss from a JSON string, a `serde_json::Value` or a field
+/// of your own types, also under `#[serde(tag)]` and `#[serde(flatten)]`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would burden every pattern, and histories are short"
+)]
 pub enum Message {
     /// What the user said.
     User(String),
+    /// What the user said, with images or documents.
+    Prompt(Prompt),
     /// What the model answered to one request.
     Assistant(Reply),
     /// The outcome of one of the preceding reply's tool calls.
     Tool(ToolReturn),
     /// The answer to one of the preceding reply's approval requests.
     Approval(Approval),
+}
+
+impl Message {
+    /// What the user said, if this is the user's message.
+    pub fn user_text(&self) -> Option<&str> {
+        match self {
+            Self::User(text) | Self::Prompt(Prompt { text, .. }) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+/// The model's replies in a conversation.
+pub(crate) fn replies(messages: &[Message]) -> impl Iterator<Item = &Reply> {
+    messages.iter().filter_map(|message| match message {
+        Message::Assistant(reply) => Some(reply),
+        _ => None,
+    })
+}
+
+/// Splits a conversation just before the last thing that the user said.
+pub(crate) fn split_at_last_prompt(messages: &[Message]) -> (&[Message], &[Message]) {
+    messages.split_at(messages.iter().rposition(|it| it.user_text().is_some()).unwrap_or(0))
 }
 
 /// A model's answer to one request.
@@ -38,6 +77,12 @@ pub struct Reply {
     pub native_results: Vec<NativeResult>,
     /// The MCP calls that the provider will make once they are approved.
     pub approval_requests: Vec<NativeCall>,
+    /// The tools that the provider found on its MCP servers, if it says. OpenAI does.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub native_listings: Vec<NativeListing>,
+    /// What had to change before the provider took the request. Later requests keep these changes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workarounds: Vec<Workaround>,
     /// Why the model stopped.
     pub stop: Stop,
     /// The tokens of this request.
@@ -60,20 +105,16 @@ impl Reply {
         Self { tool_calls: calls.into_iter().collect(), ..Self::default() }
     }
 
+    /// What a person should know about this reply, such as a tool that the provider refused.
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+        self.workarounds.iter().filter_map(Workaround::warning)
+    }
+
     /// The items as they came, if `provider` sent them.
     pub fn items_from(&self, provider: &str) -> Option<&[Json]> {
         let original = self.original.as_ref().filter(|original| original.provider == provider)?;
         Some(&original.items)
     }
-}
-
-/// A reply in its provider's own format: reasoning, signatures and unknown items included.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Original {
-    /// The provider that understands the items.
-    pub provider: String,
-    /// The items, in order.
-    pub items: Vec<Json>,
 }
 
 /// Why a model stopped.
@@ -183,10 +224,6 @@ impl Media {
     pub fn is_image(&self) -> bool {
         self.mime_type.starts_with("image/")
     }
-
-    pub(crate) fn data_url(&self) -> String {
-        format!("data:{};base64,{}", self.mime_type, self.data)
-    }
 }
 
 /// A call to an MCP server that the provider makes.
@@ -224,6 +261,16 @@ pub struct NativeResult {
     pub status: Option<u16>,
 }
 
+/// The tools that a provider found on an MCP server.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NativeListing {
+    /// The server's [label](crate::NativeServer::label).
+    pub server: String,
+    /// The server's own names for its tools.
+    pub tools: Vec<String>,
+}
+
 /// The answer to an approval request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -234,39 +281,15 @@ pub struct Approval {
     pub refusal: Option<String>,
 }
 
-/// What a request or a run consumed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Model requests, not counting retries.
-    pub requests: u64,
-    /// Tool calls that the model asked the application for.
-    pub tool_calls: u64,
-    /// Tokens read, cached ones included.
-    pub input_tokens: u64,
-    /// Tokens written, reasoning included.
-    pub output_tokens: u64,
-}
-
-impl Usage {
-    /// The tokens of one request.
-    pub fn tokens(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens, ..Self::default() }
+impl Approval {
+    /// Lets the provider make the call.
+    pub fn granted(request_id: impl Into<String>) -> Self {
+        Self { request_id: request_id.into(), refusal: None }
     }
 
-    /// Tokens read and written.
-    pub fn total_tokens(&self) -> u64 {
-        self.input_tokens.saturating_add(self.output_tokens)
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.requests = self.requests.saturating_add(other.requests);
-        self.tool_calls = self.tool_calls.saturating_add(other.tool_calls);
-        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    /// Forbids the call. The model is told the reason.
+    pub fn refused(request_id: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { request_id: request_id.into(), refusal: Some(reason.into()) }
     }
 }
 
