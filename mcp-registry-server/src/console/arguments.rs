@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 
 use super::{
     form::Fields,
-    text::{url_encoded, visible},
+    text::{url_decoded, url_encoded, visible, with_letters},
 };
 
 /// A larger schema gets the JSON editor alone.
@@ -15,6 +15,7 @@ const MAX_FIELDS: usize = 100;
 const MAX_CHOICES: usize = 500;
 /// References can form a loop.
 const MAX_HOPS: usize = 8;
+const CONTROL_PREFIX: &str = "argument.";
 
 pub(super) struct Argument {
     pub name: String,
@@ -55,7 +56,7 @@ pub(super) fn of_schema(root: &Json) -> Option<Vec<Argument>> {
     let argument = |(name, property): (String, Json)| {
         let schema = Schema::resolve(root, &property);
         Argument {
-            control: format!("argument.{}", url_encoded(&name)),
+            control: format!("{CONTROL_PREFIX}{}", url_encoded(&name)),
             kind: schema.kind(),
             is_required: required.contains(&name),
             is_nullable: schema.is_nullable,
@@ -85,6 +86,50 @@ pub(super) fn read_json(fields: &Fields) -> Result<Json, InvalidInput> {
     json.is_object().then_some(json).ok_or_else(|| InvalidInput::new("json", "must be an object"))
 }
 
+/// Writes what the fields hold into the JSON editor. A value that cannot be read goes as text.
+pub(super) fn fields_to_json(arguments: &[Argument], fields: &mut Fields) {
+    let members = arguments.iter().filter_map(|argument| {
+        let typed = fields.multiline(&argument.control);
+        let as_text = (!typed.trim().is_empty()).then(|| Json::of(&typed));
+        let value = argument.read(fields).unwrap_or(as_text)?;
+        Some(format!("\n  {}: {value}", Json::of(&argument.name)))
+    });
+    let json = format!("{{{}\n}}", Vec::from_iter(members).join(","));
+    fields.set("json", json);
+    fields.set("asJson", "on");
+}
+
+/// Moves what the JSON editor holds into the fields, unless they would send something else.
+pub(super) fn json_to_fields(
+    arguments: &[Argument],
+    fields: &mut Fields,
+) -> Result<(), InvalidInput> {
+    for (name, value) in read_json(fields)?.to_object().unwrap_or_default() {
+        let argument = arguments.iter().find(|argument| argument.name == name);
+        let (control, typed) = argument.and_then(|it| it.control_for(&value)).ok_or_else(|| {
+            InvalidInput::new(
+                "json",
+                format!("has a value for `{name:.200}` that no field can hold"),
+            )
+        })?;
+        fields.set(&control, typed);
+    }
+    fields.set("asJson", "");
+    Ok(())
+}
+
+/// What was typed for an earlier schema and has no field among `arguments`, by the argument's name.
+pub(super) fn orphans(arguments: &[Argument], fields: &Fields) -> Vec<(String, String)> {
+    let typed = fields.typed().filter(|(_, value)| !value.trim().is_empty());
+    let lost = typed.filter(|(control, value)| {
+        !arguments.iter().any(|it| it.control == *control && it.can_show(value))
+    });
+    lost.filter_map(|(control, value)| {
+        Some((visible(&url_decoded(control.strip_prefix(CONTROL_PREFIX)?)), visible(value)))
+    })
+    .collect()
+}
+
 fn parse(typed: &str) -> Result<Json, String> {
     typed.parse().map_err(|error| format!("is not valid JSON: {error}"))
 }
@@ -105,8 +150,34 @@ impl Argument {
     }
 
     pub(super) fn hint(&self) -> String {
-        let default = self.default.as_ref().map(|value| format!("\nDefault: {value}"));
+        let default = self
+            .default
+            .as_ref()
+            .map(|value| format!("\nDefault: {}", with_letters(value.as_str())));
         visible(format!("{}{}", self.description.trim(), default.unwrap_or_default()).trim())
+    }
+
+    fn can_show(&self, typed: &str) -> bool {
+        !matches!(&self.kind, Kind::Choice(all) if all.iter().all(|it| it.as_str() != typed))
+    }
+
+    /// The control that stands for `value`, and what it must hold.
+    fn control_for(&self, value: &Json) -> Option<(String, String)> {
+        let json = with_letters(value.as_str());
+        let typed = match &self.kind {
+            _ if self.is_nullable && json == "null" => {
+                return Some((self.null_control(), "on".into()));
+            }
+            Kind::Text => {
+                value.parse().ok().filter(|text: &String| self.is_required || !text.is_empty())
+            }
+            Kind::Choice(all) => {
+                all.iter().find(|it| with_letters(it.as_str()) == json).map(Json::to_string)
+            }
+            Kind::Integer | Kind::Number => number(&json).map(|_| json),
+            Kind::Json(_) => Some(json),
+        };
+        Some((self.control.clone(), typed?))
     }
 
     /// `None` leaves the argument out.

@@ -10,7 +10,7 @@ use mcp_core::{
 use similar::{ChangeTag, TextDiff};
 
 use super::{
-    page::{Reply, Section},
+    page::{Confirmation, Reply, Section},
     pager::Pager,
     request::{ConsoleRequest, Id, SignedIn},
     servers::{Heading, Tab},
@@ -19,6 +19,8 @@ use super::{
 use crate::{Error, Server, api::extract::Path};
 
 const MAX_FIELDS: usize = 100;
+/// How many tools the question about approving all of them names.
+const MAX_NAMED: usize = 20;
 const MAX_CHANGES_OF_EVENT: usize = 10;
 /// For all the diffs of a page. After it, they mark more than has changed.
 const DIFF_TIME: Duration = Duration::from_millis(200);
@@ -53,7 +55,12 @@ impl Changes<'_> {
             Ok(string) if are_strings => text::visible(&string),
             _ => text::indented(value),
         };
-        match values.map(|value| value.as_ref().map(show)) {
+        let mut shown = values.map(|value| value.as_ref().map(show));
+        // Such as two kinds of line break, or an escape and the text of that escape.
+        if shown[0] == shown[1] {
+            shown = values.map(|value| value.as_ref().map(text::indented));
+        }
+        match shown {
             [Some(before), Some(after)] => {
                 let diff =
                     TextDiff::configure().deadline(self.deadline).diff_words(&before, &after);
@@ -122,14 +129,49 @@ pub(super) async fn show(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply 
     page(&request, &id, false).await
 }
 
+/// Approves the changes to one tool. Its name is in the address, where a browser leaves line breaks
+/// alone.
 pub(super) async fn approve(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
-    // A tool's name is in the address, where a browser leaves line breaks alone.
-    let tool = Some(request.query.exact("tool")).filter(|name| !name.is_empty());
-    let tools = tool.map(|name| vec![name.to_owned()]);
-    let approval = ToolApproval { tools, revision: Some(request.posted.revision()?) };
-    match request.registry.approve_tools(&request.who, &id, approval).await {
+    let tools = Some(vec![request.query.exact("tool").to_owned()]);
+    accept(&request, &id, ToolApproval { tools, revision: Some(request.posted.revision()?) }).await
+}
+
+/// The revision is in the address, so that the yes is to the changes that the list showed.
+pub(super) async fn confirm_all(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    let server = request.registry.server(&request.who, &id).await?;
+    if request.query.revision()? != server.review.revision {
+        return page(&request, &id, true).await;
+    }
+    let pending = server.pending();
+    let names = pending.iter().take(MAX_NAMED).map(|it| text::summary(&it.describe().tool));
+    let more = if pending.len() > MAX_NAMED { " and more" } else { "" };
+    let question = Confirmation {
+        request: &request,
+        verb: "Approve",
+        object: &format!(
+            "all {} changes to “{}”",
+            text::grouped(pending.len()),
+            server.settings.name
+        ),
+        consequence: &format!(
+            "Models will read and obey the new definitions of {}{more}. Approve them only if you \
+             have read every change.",
+            Vec::from_iter(names).join(", ")
+        ),
+        back: &format!("/servers/{id}/changes"),
+    };
+    Ok(request.page(Section::Servers, "Approve all changes", &question))
+}
+
+pub(super) async fn approve_all(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    let revision = Some(request.query.revision()?);
+    accept(&request, &id, ToolApproval { tools: None, revision }).await
+}
+
+async fn accept(request: &ConsoleRequest, id: &str, approval: ToolApproval) -> Reply {
+    match request.registry.approve_tools(&request.who, id, approval).await {
         Ok(_) => Ok(request.redirect(&format!("/servers/{id}/changes?done=approved"))),
-        Err(Error::StaleRevision) => page(&request, &id, true).await,
+        Err(Error::StaleRevision) => page(request, id, true).await,
         Err(error) => Err(error.into()),
     }
 }

@@ -1,11 +1,46 @@
 //! A command line as people paste it. Unlike a shell's rules, these keep the backslashes of a
 //! Windows path, and refuse what only a shell could carry out.
 
+use mcp_core::registry::masking::assignment;
+
+use super::pasted;
+
 const NO_SHELL: &str = "no shell reads this line; write the value out, or put it in single quotes \
     to pass it as it is";
+/// Commands of a shell's own, which are no programs.
+const BUILTINS: [&str; 10] =
+    ["export", "set", "unset", "cd", "pushd", "source", ".", "alias", "exec", "eval"];
 
-/// The words of a line, or what is wrong with it as the rest of a sentence.
-pub(super) fn split(line: &str) -> Result<Vec<String>, String> {
+/// A command line in its parts.
+pub(super) struct CommandLine {
+    /// The `NAME=value` words before the program.
+    pub variables: Vec<(String, String)>,
+    pub program: String,
+    pub args: Vec<String>,
+}
+
+/// The parts of a line, or what is wrong with it as the rest of a sentence.
+pub(super) fn parse(line: &str) -> Result<CommandLine, String> {
+    if pasted::is_config(line) {
+        return Err("is a config file, not a command line; use Add server to read it".into());
+    }
+    let words = split(line)?;
+    let variables = words.iter().map_while(|word| assignment(word));
+    let variables = Vec::from_iter(variables.map(|(name, value)| (name.into(), value.into())));
+    let (program, args) = words[variables.len()..].split_first().ok_or("is required")?;
+    if BUILTINS.contains(&&**program) {
+        return Err(format!(
+            "begins with `{program}`, which only a shell can run; variables and the working \
+             directory have fields of their own"
+        ));
+    }
+    if matches!(args, [first, second, ..] if first == "mcp" && second.starts_with("add")) {
+        return Err("adds a server to another client; give the server's own command or URL".into());
+    }
+    Ok(CommandLine { variables, program: program.clone(), args: args.to_vec() })
+}
+
+fn split(line: &str) -> Result<Vec<String>, String> {
     let mut words = Vec::new();
     let (mut word, mut quote) = (None::<String>, None);
     // Manuals print a prompt before the command.
@@ -22,6 +57,7 @@ pub(super) fn split(line: &str) -> Result<Vec<String>, String> {
             (_, '$') if next.is_some_and(|next| next.is_alphabetic() || "_{(".contains(next)) => {
                 return Err(format!("names a `$` variable, but {NO_SHELL}"));
             }
+            (_, '`') => return Err(format!("has a backtick, but {NO_SHELL}")),
             (None, '\'' | '"') => {
                 quote = Some(c);
                 word.get_or_insert_default();
@@ -29,8 +65,13 @@ pub(super) fn split(line: &str) -> Result<Vec<String>, String> {
             (None, '“' | '”' | '‘') => {
                 return Err("has curly quotes; type straight ones instead".into());
             }
-            (None, '|' | '&' | ';' | '<' | '>' | '`') if word.is_none() => {
+            (None, _) if is_shell_syntax(c, word.as_deref(), next) => {
                 return Err(format!("has `{c}`, but {NO_SHELL}"));
+            }
+            (None, '\n') => {
+                return Err("has several lines; give one command, or end a line with `\\` to \
+                    go on in the next"
+                    .into());
             }
             (None, _) if c.is_whitespace() => words.extend(word.take()),
             _ => word.get_or_insert_default().push(c),
@@ -43,13 +84,27 @@ pub(super) fn split(line: &str) -> Result<Vec<String>, String> {
     Ok(words)
 }
 
+/// Whether a shell would act on `c`, which is outside quotes and follows the start of a `word`.
+fn is_shell_syntax(c: char, word: Option<&str>, next: Option<char>) -> bool {
+    match c {
+        '|' | ';' | '<' | '>' => true,
+        // People leave a URL's query unquoted.
+        '&' => {
+            !(word.is_some_and(|word| word.contains('?'))
+                && next.is_some_and(char::is_alphanumeric))
+        }
+        '#' | '(' | '~' => word.is_none(),
+        _ => false,
+    }
+}
+
 fn is_escapable(c: char, quote: Option<char>) -> bool {
     matches!(c, '"' | '$') || (quote.is_none() && matches!(c, ' ' | '\''))
 }
 
 /// The line that [`split`] turns into these words.
 pub(super) fn join(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "@%+=:,./_-~•".contains(c);
+    let is_plain = |c: char| c.is_alphanumeric() || "@%+=:,./_-•".contains(c);
     let quoted = |word: &str| {
         if !word.is_empty() && word.chars().all(is_plain) {
             return word.to_owned();
@@ -68,7 +123,7 @@ mod tests {
 
         #[test]
         fn a_joined_line_splits_into_the_same_words(
-            words in prop::collection::vec("[a-c \\n\\t'\"\\\\$|&#“é=]{0,6}", 0..5),
+            words in prop::collection::vec("[a-c \\n\\t'\"\\\\$|&#“é=~;`?(]{0,6}", 0..5),
         ) {
             prop_assert_eq!(super::split(&super::join(&words)), Ok(words));
         }

@@ -1,16 +1,19 @@
 //! Adding a server, and changing its settings.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
 use axum::response::{IntoResponse, Redirect, Response};
 use mcp_core::registry::{McpServerUpdate, Patch, Role, masking::has_mask};
 
 use super::{
     form::{Fields, Form},
+    import,
     page::{Reply, Section},
     pasted,
     request::{ConsoleRequest, Id, SignedIn},
-    servers::{self, Heading, Tab},
-    settings::Shown,
+    servers::{Heading, Tab},
+    settings::{self, Shown},
 };
 use crate::{Error, Server, api::extract::Path};
 
@@ -25,6 +28,10 @@ struct Settings<'a> {
     heading: Option<Heading<'a>>,
     form: &'a Form,
     is_stale: bool,
+    /// The names to choose from, once the server's tools are known.
+    tools: Option<BTreeSet<&'a str>>,
+    /// The origin to which the form would send the stored headers, if it is a new one.
+    new_origin: Option<String>,
 }
 
 impl Settings<'_> {
@@ -51,11 +58,21 @@ fn page(request: &ConsoleRequest, server: Option<&Server>, form: Form) -> Respon
     let is_stale = server.is_some_and(|server| form.fields.revision() != Ok(server.revision));
     let heading = server.map(|server| Heading::new(request, server, Tab::Settings));
     let title = server.map_or("Add a server", |server| &server.settings.name);
-    form.with_status(request.page(
-        Section::Servers,
-        title,
-        &Settings { request, heading, form, is_stale },
-    ))
+    let tools = server.and_then(tool_names);
+    let new_origin = server.and_then(|server| {
+        let http = server.settings.http().filter(|http| !http.headers.is_empty())?;
+        settings::new_origin(http.url.expose(), &form.fields)
+    });
+    let settings = Settings { request, heading, form, is_stale, tools, new_origin };
+    form.with_status(request.page(Section::Servers, title, &settings))
+}
+
+/// The server's tools, and any other that its lists name, so that saving drops none of those.
+fn tool_names(server: &Server) -> Option<BTreeSet<&str>> {
+    let lists = &server.settings.tools;
+    let listed = lists.allowed.iter().flatten().chain(&lists.denied).map(String::as_str);
+    let offered = server.tools.as_ref().filter(|tools| !tools.is_empty())?;
+    Some(offered.iter().map(|tool| tool.name()).chain(listed).collect())
 }
 
 pub(super) async fn blank(request: SignedIn) -> Reply {
@@ -65,27 +82,27 @@ pub(super) async fn blank(request: SignedIn) -> Reply {
 
 pub(super) async fn create(request: SignedIn) -> Reply {
     request.who.require(Role::Editor)?;
-    let mut fields = request.posted.clone();
-    if !fields.has("transport") {
-        fields = match pasted::to_fields(fields.multiline("pasted").trim()) {
-            Ok(fields) => fields,
-            Err(invalid) => {
-                return servers::list_with(&request, &Form::refused(fields, &invalid.into())).await;
-            }
-        };
-    } else if fields.text("transport") == "STDIO" && pasted::is_config(fields.text("command")) {
-        // It may disagree with the other fields, so it is shown before it is stored.
-        let form = match pasted::to_fields(fields.text("command")) {
-            Ok(fields) => Form::new(fields),
-            Err(invalid) => Form::refused(fields, &invalid.into()).showing_at("pasted", "command"),
-        };
-        return Ok(page(&request, None, form));
+    let posted = &request.posted;
+    let target = match posted.text("transport") {
+        "" => "pasted",
+        "STDIO" => "command",
+        _ => "url",
+    };
+    if posted.has("config") {
+        return import::begin(&request, posted.exact("config")).await;
+    } else if pasted::is_config(posted.exact(target)) {
+        return import::begin(&request, posted.exact(target)).await;
     }
+    let mut fields = if target == "pasted" {
+        pasted::to_fields(&posted.multiline(target))
+    } else {
+        posted.clone()
+    };
     if request.posted.text("then") == "edit" {
         return Ok(page(&request, None, Form::new(fields)));
     }
     Ok(match add(&request, &mut fields).await {
-        Ok(server) => go_on(&request, &server),
+        Ok(server) => after_saving(&request, &server),
         Err(error) => page(&request, None, Form::refused(fields, &error)),
     })
 }
@@ -123,13 +140,13 @@ pub(super) async fn save(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply 
         request.registry.update_server_at(&request.who, &id, update, Some(server.revision)).await
     };
     Ok(match save.await {
-        Ok(saved) => go_on(&request, &saved),
+        Ok(saved) => after_saving(&request, &saved),
         Err(error) => page(&request, Some(&server), Form::refused(request.posted.clone(), &error)),
     })
 }
 
-fn go_on(request: &ConsoleRequest, server: &Server) -> Response {
-    if request.posted.text("then") == "connect" {
+pub(super) fn after_saving(request: &ConsoleRequest, server: &Server) -> Response {
+    if request.posted.text("then") == "connect" && !server.settings.disabled {
         return connect_next(request, &server.id);
     }
     request.redirect(&format!("/servers/{}?done=saved", server.id))

@@ -9,7 +9,10 @@ use http::{StatusCode, Uri};
 use indexmap::IndexMap;
 use mcp_core::registry::InvalidInput;
 
-use super::{access::KEY_FIELD, text::sentence};
+use super::{
+    access::KEY_FIELD,
+    text::{sentence, url_decoded},
+};
 use crate::{Error, Registry, api::extract::read_body};
 
 /// The values of a form or a query string, by name. A group of checkboxes has several.
@@ -71,10 +74,29 @@ impl Fields {
         self.0.insert(name.into(), vec![value.to_string()]);
     }
 
+    pub(super) fn set_all(&mut self, name: &str, values: impl IntoIterator<Item = String>) {
+        self.0.insert(name.into(), values.into_iter().collect());
+    }
+
+    /// The names in a list that was typed, whatever stands between them.
+    pub(super) fn names(&self, name: &str) -> Vec<String> {
+        names_in(self.exact(name))
+    }
+
+    /// The tools whose boxes are ticked. Their values are encoded, since a browser rewrites line breaks.
+    pub(super) fn ticked(&self, name: &str) -> Vec<String> {
+        self.all(name).iter().map(|value| url_decoded(value)).collect()
+    }
+
     /// The revision that the page showed.
     pub(super) fn revision(&self) -> Result<u64, InvalidInput> {
         self.text("revision").parse().map_err(|_| InvalidInput::general("the form is incomplete"))
     }
+}
+
+pub(super) fn names_in(list: &str) -> Vec<String> {
+    let names = list.split(|c: char| c.is_whitespace() || ",;，、\"'`[]".contains(c));
+    names.filter(|name| !name.is_empty()).map(Into::into).collect()
 }
 
 /// A form to show: new, or again with what was typed.

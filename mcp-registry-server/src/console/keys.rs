@@ -1,12 +1,12 @@
 //! API keys: the list, issuing one and revoking one.
 
 use askama::Template;
-use axum::response::Response;
 use jiff::Timestamp;
 use mcp_core::registry::{ApiKey, InvalidInput, NewApiKey, Role, ServerGrant};
 
 use super::{
-    form::{Fields, Form},
+    form::Form,
+    grants::{self, GrantFields},
     page::{Confirmation, Reply, Section},
     pager::Pager,
     request::{ConsoleRequest, Id, SignedIn},
@@ -27,6 +27,7 @@ struct List<'a> {
 struct New<'a> {
     request: &'a ConsoleRequest,
     form: &'a Form,
+    grants: GrantFields<'a>,
 }
 
 #[derive(Template)]
@@ -45,14 +46,11 @@ fn has_expired(key: &ApiKey) -> bool {
     end.is_some_and(|end| end <= Timestamp::now())
 }
 
-/// The servers and tools to which a key is limited.
-fn limits(key: &ApiKey) -> Option<String> {
-    let describe = |grant: &ServerGrant| {
-        let server = grant.name.as_deref().unwrap_or("a deleted server");
-        let tools = grant.tools.as_ref().map(|tools| format!(" ({})", tools.join(", ")));
-        format!("{server}{}", tools.unwrap_or_default())
-    };
-    Some(text::summary(&key.servers.as_ref()?.iter().map(describe).collect::<Vec<_>>().join(", ")))
+/// One of the servers to which a key is limited, with its tools.
+fn describe(grant: &ServerGrant) -> String {
+    let server = grant.name.as_deref().unwrap_or("a deleted server");
+    let tools = grant.tools.as_ref().map(|tools| format!(" ({})", tools.join(", ")));
+    text::visible(&format!("{server}{}", tools.unwrap_or_default()))
 }
 
 pub(super) async fn list(request: SignedIn) -> Reply {
@@ -63,28 +61,26 @@ pub(super) async fn list(request: SignedIn) -> Reply {
     Ok(request.page(Section::Keys, "Keys", &List { request: &request, keys, pager }))
 }
 
-fn form_page(request: &ConsoleRequest, form: &Form) -> Response {
-    form.with_status(request.page(Section::Keys, "New key", &New { request, form }))
+async fn form_page(request: &ConsoleRequest, form: &Form) -> Reply {
+    let grants = GrantFields::new(request, form).await?;
+    Ok(form.with_status(request.page(Section::Keys, "New key", &New { request, form, grants })))
 }
 
 pub(super) async fn blank(request: SignedIn) -> Reply {
     request.who.require(Role::Operator)?;
-    Ok(form_page(&request, &Form::default()))
+    form_page(&request, &Form::default()).await
 }
 
 pub(super) async fn create(request: SignedIn) -> Reply {
     request.who.require(Role::Operator)?;
-    let issue = async {
-        let new = new_key(&request.posted)?;
-        request.registry.create_key(&request.who, request.who.project_id(), new).await
-    };
-    Ok(match issue.await {
-        Ok(key) => request.page(Section::Keys, "New key", &Issued { request: &request, key }),
-        Err(error) => form_page(&request, &Form::refused(request.posted.clone(), &error)),
-    })
+    match issue(&request).await {
+        Ok(key) => Ok(request.page(Section::Keys, "New key", &Issued { request: &request, key })),
+        Err(error) => form_page(&request, &Form::refused(request.posted.clone(), &error)).await,
+    }
 }
 
-fn new_key(fields: &Fields) -> Result<NewApiKey, Error> {
+async fn issue(request: &ConsoleRequest) -> Result<ApiKey, Error> {
+    let fields = &request.posted;
     let role = fields.text("role").parse().map_err(|_| InvalidInput::general("choose a role"))?;
     let mut new = NewApiKey::new(fields.text("name")).role(role);
     if fields.has("expiresInDays") {
@@ -92,16 +88,10 @@ fn new_key(fields: &Fields) -> Result<NewApiKey, Error> {
         let invalid = |_| InvalidInput::new("expiresInDays", "must be a whole number of days");
         new = new.expires_in_days(days.map_err(invalid)?);
     }
-    for line in fields.lines("servers").filter(|_| role == Role::Caller) {
-        new = new.grant(match line.rsplit_once(": ").or(line.split_once(':')) {
-            Some((server, tools)) => {
-                let tools = tools.split(',').map(str::trim).filter(|tool| !tool.is_empty());
-                ServerGrant::new(server.trim()).tools(tools)
-            }
-            None => ServerGrant::new(line),
-        });
+    if role == Role::Caller {
+        new = grants::read(request).await?.into_iter().fold(new, NewApiKey::grant);
     }
-    Ok(new)
+    request.registry.create_key(&request.who, request.who.project_id(), new).await
 }
 
 pub(super) async fn set_valid(request: SignedIn, Path(Id { id }): Path<Id<i64>>) -> Reply {
@@ -117,8 +107,8 @@ pub(super) async fn confirm_revocation(request: SignedIn, Path(Id { id }): Path<
     } else {
         "Everything that uses this key stops working within a second. This cannot be undone."
     };
-    let (request, name) = (&**request, name(&key));
-    let question = Confirmation { request, verb: "Revoke", name, consequence, back: "/keys" };
+    let (request, object) = (&**request, &format!("“{}”", name(&key)));
+    let question = Confirmation { request, verb: "Revoke", object, consequence, back: "/keys" };
     Ok(request.page(Section::Keys, "Revoke a key", &question))
 }
 

@@ -10,7 +10,10 @@ mod calls;
 mod changes;
 mod command_line;
 mod editing;
+mod examples;
 mod form;
+mod grants;
+mod import;
 mod keys;
 mod outcome;
 mod page;
@@ -24,6 +27,7 @@ mod snippets;
 mod text;
 mod tools;
 mod trust;
+mod try_tool;
 
 use axum::{
     Router, middleware,
@@ -63,14 +67,16 @@ fn project_routes() -> Router<Registry> {
         .route("/", get(servers::list))
         .route("/servers", get(servers::list).post(editing::create))
         .route("/servers/new", get(editing::blank))
+        .route("/servers/import", get(import::blank).post(import::add))
         .route("/servers/{id}", get(tools::list))
-        .route("/servers/{id}/tool", get(tools::show).post(tools::call))
+        .route("/servers/{id}/tool", get(try_tool::show).post(try_tool::send))
         .route("/servers/{id}/connect", get(tools::list).post(servers::connect))
         .route("/servers/{id}/trust", get(trust::show).post(trust::grant))
         .route("/servers/{id}/use", get(snippets::for_server))
         .route("/servers/{id}/settings", get(editing::show).post(editing::save))
         .route("/servers/{id}/delete", get(servers::confirm_deletion).post(servers::delete))
         .route("/servers/{id}/changes", get(changes::show).post(changes::approve))
+        .route("/servers/{id}/approve-all", get(changes::confirm_all).post(changes::approve_all))
         .route("/calls", get(calls::show))
         .route("/gateway", get(snippets::for_project))
         .route("/keys", get(keys::list).post(keys::create))

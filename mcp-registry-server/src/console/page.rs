@@ -49,6 +49,8 @@ impl Frame<'_> {
     fn notice(&self) -> Option<&'static str> {
         Some(match self.request?.query.text("done") {
             "saved" => "Saved.",
+            "added" => "The servers are added.",
+            "disabled" => "The server is disabled, so it was not connected.",
             "connected" => "Connected. Pick a tool to try it.",
             "deleted" => "The server is deleted.",
             "approved" => "Approved.",
@@ -90,7 +92,7 @@ impl IntoResponse for ErrorPage {
 struct Explanation<'a> {
     home: &'a str,
     title: &'a str,
-    message: String,
+    explanation: String,
     request_id: Option<String>,
 }
 
@@ -110,18 +112,19 @@ pub(super) fn render_error(
     let request_id = request_id::current().filter(|_| status.is_server_error());
     let home = request.map_or(base, |request| &request.project_path);
     let body =
-        html(&Explanation { home, title, message: sentence(&error.to_string()), request_id });
+        html(&Explanation { home, title, explanation: sentence(&error.to_string()), request_id });
     (status, Frame { base, request, section: Section::Other, title, body }.respond())
         .into_response()
 }
 
-/// Asks before something that cannot be undone. It posts to its own address.
+/// Asks before something with wide effects. It posts to its own address.
 #[derive(Template)]
 #[template(path = "confirmation.html")]
 pub(super) struct Confirmation<'a> {
     pub request: &'a ConsoleRequest,
     pub verb: &'a str,
-    pub name: &'a str,
+    /// The rest of the question, with any name in quotes.
+    pub object: &'a str,
     pub consequence: &'a str,
     pub back: &'a str,
 }

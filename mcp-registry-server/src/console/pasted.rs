@@ -1,30 +1,53 @@
 //! Making a server of the one thing that a newcomer has at hand.
 
-use indexmap::IndexMap;
+use std::borrow::Cow;
+
 use mcp_core::{
     HttpUrl, Secret,
-    config::{Reader, Variables},
-    registry::{
-        InputLimits, InvalidInput, McpServerUpdate, Patch, ServerSettings, TransportKind,
-        masking::is_path_or_package,
-    },
+    registry::{McpServerUpdate, TransportKind, masking::is_path_or_package},
 };
 
-use super::{
-    command_line,
-    form::Fields,
-    settings::{Shown, one_a_line},
-};
+use super::form::Fields;
 
-pub(super) fn is_config(pasted: &str) -> bool {
-    pasted.starts_with(['{', '"']) && pasted.ends_with('}')
+const FENCE: &str = "```";
+
+/// A README's block without the fence around it.
+fn unfenced(pasted: &str) -> &str {
+    let pasted = pasted.trim_start_matches('\u{feff}').trim();
+    let block = pasted.strip_prefix(FENCE).and_then(|rest| rest.split_once('\n'));
+    block.map_or(pasted, |(_, block)| block.trim_end_matches(FENCE).trim())
 }
 
-/// The form for what was pasted: a URL, a command line, or one server of a client's config.
-pub(super) fn to_fields(pasted: &str) -> Result<Fields, InvalidInput> {
-    if is_config(pasted) {
-        return from_config(pasted);
-    }
+/// Whether the text is meant as JSON or TOML, even if it is broken.
+pub(super) fn is_config(pasted: &str) -> bool {
+    let pasted = unfenced(pasted);
+    let is_structure = |line: &str| line.starts_with(['{', '[']) || is_member(line);
+    let mut lines = pasted.lines().map(str::trim_start);
+    pasted.starts_with("/*")
+        || lines.clone().find(|line| !is_remark(line)).is_some_and(is_structure)
+        || lines.any(|line| line.starts_with("[mcp_servers"))
+}
+
+fn is_remark(line: &str) -> bool {
+    line.is_empty() || line.starts_with('#') || line.starts_with("//")
+}
+
+/// Whether the text begins as `"name":` does.
+fn is_member(text: &str) -> bool {
+    let after_name = text.strip_prefix('"').and_then(|rest| rest.split_once('"'));
+    after_name.is_some_and(|(_, rest)| rest.trim_start().starts_with(':'))
+}
+
+/// The text as a whole file. READMEs also print members of the list by themselves.
+pub(super) fn to_config(pasted: &str) -> Cow<'_, str> {
+    let pasted = unfenced(pasted);
+    let first = pasted.lines().map(str::trim_start).find(|line| !is_remark(line));
+    if first.is_some_and(is_member) { format!("{{{pasted}\n}}").into() } else { pasted.into() }
+}
+
+/// The form for a pasted URL or command line.
+pub(super) fn to_fields(pasted: &str) -> Fields {
+    let pasted = unfenced(pasted);
     let mut fields = Fields::default();
     let is_address = |text: &str| {
         let host = text.split('/').next().unwrap_or_default();
@@ -36,48 +59,7 @@ pub(super) fn to_fields(pasted: &str) -> Result<Fields, InvalidInput> {
         fields.set("transport", TransportKind::Stdio);
         fields.set("command", pasted);
     }
-    Ok(fields)
-}
-
-fn from_config(pasted: &str) -> Result<Fields, InvalidInput> {
-    let invalid = |why: String| InvalidInput::new("pasted", format!("cannot be used: {why}"));
-    // READMEs also print one member of the list by itself.
-    let pasted = if pasted.starts_with('"') { format!("{{{pasted}}}") } else { pasted.into() };
-    // With no variables, so that the registry's own environment stays out of it.
-    let config =
-        Reader::new(Variables::new()).read(pasted).and_then(|config| config.into_servers());
-    let servers = config.map_err(|error| invalid(error.to_string()))?;
-    let [entry] = &servers[..] else {
-        let count = servers.len();
-        return Err(invalid(format!(
-            "it lists {count} servers; `mcp-registry import FILE` adds many"
-        )));
-    };
-    let settings = ServerSettings::new(entry.into(), &InputLimits::NONE)?;
-    let mut fields = Shown::new(settings.to_record("")).fields;
-    let plain = settings.to_input().fields().clone();
-    let lines = |pairs: Patch<IndexMap<String, Secret>>, separator| {
-        let pairs = pairs.into_value().unwrap_or_default();
-        if pairs.values().any(|value| value.expose().contains('\n')) {
-            return Err(invalid(
-                "a value has several lines; use `mcp-registry import FILE`".into(),
-            ));
-        }
-        Ok(one_a_line(pairs.iter().map(|(name, v)| format!("{name}{separator}{}", v.expose()))))
-    };
-    fields.set("headers", lines(plain.headers, ": ")?);
-    fields.set("env", lines(plain.env, "=")?);
-    fields.set("url", plain.url.into_value().unwrap_or_default().expose());
-    let args = plain.args.value().into_iter().flatten().map(Secret::expose);
-    let words = plain.command.value().map(String::as_str).into_iter().chain(args);
-    fields.set("command", command_line::join(words));
-    let auth = plain.auth_config.into_value().unwrap_or_default();
-    fields.set(
-        "authConfig.clientSecret",
-        auth.client_secret.into_value().unwrap_or_default().expose(),
-    );
-    fields.set("authConfig.tokenUrl", auth.token_url.into_value().unwrap_or_default().expose());
-    Ok(fields)
+    fields
 }
 
 /// A name from the host or the package, for a server that was given none.

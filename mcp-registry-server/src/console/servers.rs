@@ -4,14 +4,13 @@ use askama::Template;
 use mcp_core::{
     Transport,
     registry::{
-        ConnectStage, ListQuery, McpServerConnection, McpServerSummary, TransportKind,
-        masking::Masker,
+        ConnectStage, ListQuery, McpServerConnection, McpServerSummary, ServerSettings,
+        TransportKind, masking::Masker,
     },
 };
 
 use super::{
     command_line,
-    form::Form,
     page::{Confirmation, Reply, Section},
     pager::{PAGE_SIZE, Pager},
     request::{ConsoleRequest, Id, SignedIn},
@@ -39,7 +38,6 @@ struct List<'a> {
     request: &'a ConsoleRequest,
     rows: Vec<Row>,
     pager: Pager,
-    form: &'a Form,
 }
 
 struct Row {
@@ -59,18 +57,9 @@ fn address(server: &McpServerSummary) -> String {
 }
 
 pub(super) async fn list(request: SignedIn) -> Reply {
-    list_with(&request, &Form::default()).await
-}
-
-/// The list, with `form` as the state of the field into which a new server is pasted.
-pub(super) async fn list_with(request: &ConsoleRequest, form: &Form) -> Reply {
     let (rows, pager) =
-        if request.is_editor() { registered(request).await? } else { usable(request).await? };
-    Ok(form.with_status(request.page(
-        Section::Servers,
-        "Servers",
-        &List { request, rows, pager, form },
-    )))
+        if request.is_editor() { registered(&request).await? } else { usable(&request).await? };
+    Ok(request.page(Section::Servers, "Servers", &List { request: &request, rows, pager }))
 }
 
 async fn registered(request: &ConsoleRequest) -> Result<(Vec<Row>, Pager), Error> {
@@ -168,23 +157,27 @@ impl<'a> Heading<'a> {
     fn is_trusted(&self) -> bool {
         self.server.standing.is_trusted()
     }
+}
 
-    fn target(&self) -> String {
-        let mut masker = Masker::default();
-        text::summary(&match &self.server.settings.transport {
-            Transport::Http(http) => masker.url(http.url.expose()),
-            Transport::Stdio(stdio) => command_line::join(
-                [stdio.command.clone()].into_iter().chain(masker.arguments(&stdio.args)),
-            ),
-        })
-    }
+/// A server's URL or command line, masked.
+pub(super) fn target(settings: &ServerSettings) -> String {
+    let mut masker = Masker::default();
+    text::summary(&match &settings.transport {
+        Transport::Http(http) => masker.url(http.url.expose()),
+        Transport::Stdio(stdio) => command_line::join(
+            [stdio.command.clone()].into_iter().chain(masker.arguments(&stdio.args)),
+        ),
+    })
 }
 
 impl askama::filters::HtmlSafe for Heading<'_> {}
 
 pub(super) async fn connect(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
-    let headers =
-        tools::user_headers(&request, &request.registry.server(&request.who, &id).await?)?;
+    let server = request.registry.server(&request.who, &id).await?;
+    if server.settings.disabled {
+        return Ok(request.redirect(&format!("/servers/{id}?done=disabled")));
+    }
+    let headers = tools::user_headers(&request, &server)?;
     let verdict = request.registry.connect_server_with(&request.who, &id, &headers).await?;
     if verdict.connected && verdict.skipped_tools.is_empty() {
         return Ok(request.redirect(&format!("/servers/{id}?done=connected")));
@@ -216,7 +209,7 @@ pub(super) async fn confirm_deletion(request: SignedIn, Path(Id { id }): Path<Id
     let question = Confirmation {
         request: &request,
         verb: "Delete",
-        name: &server.settings.name,
+        object: &format!("“{}”", server.settings.name),
         consequence: "Its settings, secrets and tools are removed, and the gateway stops serving \
             it. This cannot be undone.",
         back: &format!("/servers/{id}/settings"),

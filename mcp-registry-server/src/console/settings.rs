@@ -1,15 +1,22 @@
 //! Between a server's record and the fields of its form, which are named as in the API.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use mcp_core::{
     HttpUrl, Secret,
+    config::parse_env_file,
     registry::{
         AuthConfigInput, AuthType, InvalidInput, McpServer, McpServerUpdate, Patch, TransportKind,
-        masking::{MASK, Masker, assignment, has_mask},
+        masking::{MASK, Masker, has_mask},
     },
 };
 
-use super::{command_line, form::Fields};
+use super::{
+    command_line::{self, CommandLine},
+    form::Fields,
+    text::url_encoded,
+};
 
 const LOST_MASK: &str = "has a mask that stands for no stored value; type the value instead";
 
@@ -47,8 +54,12 @@ impl Shown {
         fields.set("cwd", record.cwd.as_deref().unwrap_or_default());
         fields.set("pinned", if record.pinned { "on" } else { "" });
         fields.set("disabled", if record.disabled { "on" } else { "" });
-        fields.set("allowedTools", record.allowed_tools.as_deref().unwrap_or_default().join("\n"));
-        fields.set("deniedTools", record.denied_tools.join("\n"));
+        fields.set("limitsTools", if record.allowed_tools.is_some() { "on" } else { "" });
+        let allowed = record.allowed_tools.as_deref().unwrap_or_default();
+        for (list, names) in [("allowedTools", allowed), ("deniedTools", &record.denied_tools)] {
+            fields.set(list, names.join("\n"));
+            fields.set_all(&format!("{list}.ticked"), names.iter().map(|name| url_encoded(name)));
+        }
         fields.set("userHeaders", record.user_headers.join("\n"));
         Self { fields, record: Some(record), masker }
     }
@@ -57,25 +68,39 @@ impl Shown {
     /// and a secret that is sent again is bound to wherever the server now leads.
     pub(super) fn update(&self, sent: &Fields) -> Result<McpServerUpdate, InvalidInput> {
         let edit = Edit { shown: self, sent };
-        let mut update = McpServerUpdate::new();
-        update.name = edit.text("name");
-        update.description = edit.text("description");
-        update.pinned = edit.patch("pinned", || Some(sent.has("pinned")));
-        update.disabled = edit.patch("disabled", || Some(sent.has("disabled")));
-        update.allowed_tools = edit.list("allowedTools");
-        update.denied_tools = edit.list("deniedTools");
+        let mut update = edit.common();
         if sent.text("transport") == "STDIO" {
             update.transport = Patch::Value(TransportKind::Stdio);
+            edit.environment(&mut update)?;
             edit.command(&mut update)?;
         } else {
             update.transport = Patch::Value(TransportKind::Http);
-            edit.http(&mut update)?;
+            edit.address(&mut update)?;
+            edit.authentication(&mut update)?;
         }
         Ok(update)
     }
 }
 
-pub(super) fn one_a_line(lines: impl Iterator<Item = String>) -> String {
+/// What the form for a new server sets, apart from its URL or command line.
+pub(super) fn without_target(sent: &Fields) -> Result<McpServerUpdate, InvalidInput> {
+    let edit = Edit { shown: &Shown::default(), sent };
+    let mut update = edit.common();
+    edit.environment(&mut update)?;
+    edit.authentication(&mut update)?;
+    Ok(update)
+}
+
+/// The origin of the form's URL, unless it is that of the `stored` one.
+pub(super) fn new_origin(stored: &str, sent: &Fields) -> Option<String> {
+    origin(sent.text("url")).filter(|typed| Some(typed) != origin(stored).as_ref())
+}
+
+fn origin(url: &str) -> Option<String> {
+    url.parse().ok().map(|url: HttpUrl| url.origin())
+}
+
+fn one_a_line(lines: impl Iterator<Item = String>) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
@@ -103,23 +128,58 @@ impl Edit<'_> {
     }
 
     fn list(&self, name: &str) -> Patch<Vec<String>> {
-        self.patch(name, || {
-            self.sent.has(name).then(|| self.sent.lines(name).map(Into::into).collect())
-        })
+        self.patch(name, || Some(self.sent.names(name)).filter(|names| !names.is_empty()))
     }
 
-    fn http(&self, update: &mut McpServerUpdate) -> Result<(), InvalidInput> {
-        let record = self.shown.record.as_ref();
+    /// A list of tools: as it was ticked if the form offered their names, or else as it was typed.
+    fn tools(&self, list: &str) -> Patch<Vec<String>> {
+        if !self.sent.has("offersTools") {
+            return self.list(list);
+        }
+        let ticked = |fields: &Fields| {
+            let applies = list != "allowedTools" || fields.has("limitsTools");
+            applies.then(|| BTreeSet::from_iter(fields.ticked(&format!("{list}.ticked"))))
+        };
+        let sent = ticked(self.sent);
+        if sent == ticked(&self.shown.fields) {
+            Patch::Absent
+        } else {
+            sent.map(Vec::from_iter).into()
+        }
+    }
+
+    fn common(&self) -> McpServerUpdate {
+        let mut update = McpServerUpdate::new();
+        update.name = self.text("name");
+        update.description = self.text("description");
+        update.pinned = self.patch("pinned", || Some(self.sent.has("pinned")));
+        update.disabled = self.patch("disabled", || Some(self.sent.has("disabled")));
+        update.allowed_tools = self.tools("allowedTools");
+        update.denied_tools = self.tools("deniedTools");
+        update
+    }
+
+    fn stored_url(&self) -> Option<&Secret> {
+        self.shown.record.as_ref()?.url.as_ref()
+    }
+
+    fn address(&self, update: &mut McpServerUpdate) -> Result<(), InvalidInput> {
         if !self.sent.has("url") {
             return Err(InvalidInput::new("url", "is required"));
         }
-        update.url = self.url("url", record.and_then(|record| record.url.as_ref()))?;
+        update.url = self.url("url", self.stored_url())?;
+        Ok(())
+    }
+
+    fn authentication(&self, update: &mut McpServerUpdate) -> Result<(), InvalidInput> {
+        let record = self.shown.record.as_ref();
         update.user_headers = self.list("userHeaders");
         let auth_type = [AuthType::OauthClientCredentials, AuthType::AzureAd]
             .into_iter()
             .find(|kind| kind.to_string() == self.sent.text("authType"));
         update.auth_type = Patch::Value(auth_type.unwrap_or_default());
         let Some(auth_type) = auth_type else {
+            self.check_headers_may_move()?;
             if self.changed("headers") {
                 update.headers = Patch::Value(self.headers()?);
             }
@@ -145,7 +205,6 @@ impl Edit<'_> {
         let Patch::Value(typed) = self.text(name) else { return Ok(self.patch(name, || None)) };
         let url =
             self.shown.masker.restore(&typed).ok_or_else(|| InvalidInput::new(name, LOST_MASK))?;
-        let origin = |url: &str| url.parse().ok().map(|url: HttpUrl| url.origin());
         if has_mask(&typed) && origin(&url) != stored.and_then(|url| origin(url.expose())) {
             let problem = "leads to another origin now, so type its hidden parts again";
             return Err(InvalidInput::new(name, problem));
@@ -153,9 +212,23 @@ impl Edit<'_> {
         Ok(Patch::Value(url.into()))
     }
 
+    /// A stored header goes to a new origin only if someone has said yes to that very origin.
+    fn check_headers_may_move(&self) -> Result<(), InvalidInput> {
+        let moved_to = self.stored_url().and_then(|stored| new_origin(stored.expose(), self.sent));
+        match moved_to.filter(|origin| self.sent.text("moveHeadersTo") != origin) {
+            Some(origin) if has_mask(self.sent.text("headers")) => {
+                let problem = format!(
+                    "would send the stored values to {origin}; type them again, or allow that below"
+                );
+                Err(InvalidInput::new("headers", problem))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn headers(&self) -> Result<IndexMap<String, Secret>, InvalidInput> {
         let stored = self.shown.record.as_ref().and_then(|record| record.headers.as_ref());
-        let mut headers = pairs("headers", self.sent.lines("headers"), ':', "Name: value")?;
+        let mut headers = header_lines(self.sent.lines("headers"))?;
         for (name, value) in &mut headers {
             if has_mask(value.expose()) {
                 let kept =
@@ -166,62 +239,62 @@ impl Edit<'_> {
         Ok(headers)
     }
 
+    fn environment(&self, update: &mut McpServerUpdate) -> Result<(), InvalidInput> {
+        update.cwd = self.text("cwd");
+        if self.changed("env") {
+            update.env = Patch::Value(self.variables()?);
+        }
+        Ok(())
+    }
+
+    fn variables(&self) -> Result<IndexMap<String, Secret>, InvalidInput> {
+        let invalid = |problem: String| InvalidInput::new("env", problem);
+        let env = parse_env_file(self.sent.exact("env")).map_err(|why| invalid(why.to_string()))?;
+        if env.values().any(|value| has_mask(value.expose())) {
+            let problem = "is replaced as a whole, and its values cannot be read back; \
+                type every value again";
+            return Err(invalid(problem.into()));
+        }
+        Ok(env)
+    }
+
     fn command(&self, update: &mut McpServerUpdate) -> Result<(), InvalidInput> {
         let invalid = |problem: &str| InvalidInput::new("command", problem);
-        update.cwd = self.text("cwd");
-        let mut variables = Vec::new();
-        if self.changed("command") || !self.sent.has("command") {
-            variables =
-                command_line::split(&self.sent.multiline("command")).map_err(|p| invalid(&p))?;
-            let words = variables.split_off(variables.iter().map_while(|w| assignment(w)).count());
-            let (program, typed) = words.split_first().ok_or_else(|| invalid("is required"))?;
-            let restore = |word: &String| self.shown.masker.restore(word).map(Secret::from);
-            let args: Option<Vec<_>> = typed.iter().map(restore).collect();
-            update.args = Patch::Value(args.ok_or_else(|| invalid(LOST_MASK))?);
-            let stored = self.shown.record.as_ref().and_then(|record| record.command.as_ref());
-            if stored != Some(program) {
-                if words.iter().any(|word| has_mask(word)) {
-                    return Err(invalid(
-                        "runs another program now, so type its hidden parts again",
-                    ));
-                }
-                update.command = Patch::Value(program.clone());
-            }
+        if self.sent.has("command") && !self.changed("command") {
+            return Ok(());
         }
-        if self.changed("env") || !variables.is_empty() {
-            let lines = self.sent.lines("env").map(|line| line.trim_start_matches("export "));
-            let mut env = pairs("env", lines, '=', "NAME=value")?;
-            let in_line = variables.iter().filter_map(|word| assignment(word));
-            env.extend(in_line.map(|(name, value)| (name.into(), value.into())));
-            if env.values().any(|value| has_mask(value.expose())) {
-                let problem = "is replaced as a whole, and its values cannot be read back; \
-                    type every value again";
-                return Err(InvalidInput::new("env", problem));
+        let CommandLine { variables, program, args } =
+            command_line::parse(&self.sent.multiline("command")).map_err(|why| invalid(&why))?;
+        let restore = |word: &String| self.shown.masker.restore(word).map(Secret::from);
+        let restored: Option<Vec<_>> = args.iter().map(restore).collect();
+        update.args = Patch::Value(restored.ok_or_else(|| invalid(LOST_MASK))?);
+        if self.shown.record.as_ref().and_then(|record| record.command.as_ref()) != Some(&program) {
+            if args.iter().chain([&program]).any(|word| has_mask(word)) {
+                return Err(invalid("runs another program now, so type its hidden parts again"));
             }
+            update.command = Patch::Value(program);
+        }
+        if !variables.is_empty() {
+            let mut env = self.variables()?;
+            env.extend(variables.into_iter().map(|(name, value)| (name, value.into())));
             update.env = Patch::Value(env);
         }
         Ok(())
     }
 }
 
-/// Reads lines such as `Name: value`. A variable's value may be in quotes, as in a `.env` file.
-fn pairs<'a>(
-    field: &str,
+/// Reads lines such as `Name: value`.
+fn header_lines<'a>(
     lines: impl Iterator<Item = &'a str>,
-    separator: char,
-    shape: &str,
 ) -> Result<IndexMap<String, Secret>, InvalidInput> {
-    let mut pairs = IndexMap::new();
+    let mut headers = IndexMap::new();
     for (number, line) in (1..).zip(lines).filter(|(_, line)| !line.starts_with('#')) {
-        let invalid = |problem| InvalidInput::new(field, format!("{problem}, on line {number}"));
-        let (name, value) =
-            line.split_once(separator).ok_or_else(|| invalid(format!("needs `{shape}`")))?;
-        let value = value.trim();
-        let unquoted = ['"', '\''].iter().find_map(|&q| value.strip_prefix(q)?.strip_suffix(q));
-        let value = unquoted.filter(|_| separator == '=').unwrap_or(value);
-        if pairs.insert(name.trim().to_owned(), value.into()).is_some() {
-            return Err(invalid("has a name for the second time".into()));
+        let invalid =
+            |problem| InvalidInput::new("headers", format!("{problem}, on line {number}"));
+        let (name, value) = line.split_once(':').ok_or_else(|| invalid("needs `Name: value`"))?;
+        if headers.insert(name.trim().to_owned(), value.trim().into()).is_some() {
+            return Err(invalid("has a name for the second time"));
         }
     }
-    Ok(pairs)
+    Ok(headers)
 }

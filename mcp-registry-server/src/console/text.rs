@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use mcp_core::{Json, text::printable};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use mcp_core::{Json, text::revealed};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 /// The most of one text that a page shows.
 const MAX_CHARS: usize = 200_000;
@@ -14,17 +14,14 @@ pub(super) fn url_encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
+pub(super) fn url_decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
 /// `text` with what a browser would hide or obey written as escapes: a model reads all of it.
 pub(super) fn visible(text: &str) -> String {
     let end = text.char_indices().nth(MAX_CHARS).map_or(text.len(), |(end, _)| end);
-    let mut shown = String::with_capacity(end);
-    for c in printable(&text[..end].replace("\r\n", "\n")).chars() {
-        let is_invisible = matches!(
-            c,
-            '\u{200b}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}'
-        );
-        if is_invisible { shown.extend(c.escape_unicode()) } else { shown.push(c) }
-    }
+    let mut shown = revealed(&text[..end].replace("\r\n", "\n")).into_owned();
     if end < text.len() {
         shown += &format!("\n… and {} more bytes, which are not shown", grouped(text.len() - end));
     }
@@ -45,6 +42,19 @@ pub(super) fn sentence(message: &str) -> String {
     let mut chars = message.trim_end_matches('.').chars();
     let first = chars.next().unwrap_or(' ').to_ascii_uppercase();
     visible(&format!("{first}{}.", chars.as_str()))
+}
+
+/// A message in pieces: a stretch of words, and the code in backticks that follows it.
+pub(super) fn words_and_code(message: &str) -> Vec<(&str, Option<&str>)> {
+    let (mut pieces, mut rest) = (Vec::new(), message);
+    while let Some((words, after)) = rest.split_once('`')
+        && let Some((code, after)) = after.split_once('`')
+    {
+        pieces.push((words, Some(code)));
+        rest = after;
+    }
+    pieces.push((rest, None));
+    pieces
 }
 
 /// A whole number with commas between its thousands.
@@ -75,20 +85,23 @@ pub(super) fn moment(time: &str) -> String {
 /// JSON with a member on each line. It works on the text, so that no number is rounded.
 pub(super) fn indented(json: &Json) -> String {
     let mut out = String::new();
-    let (mut depth, mut in_string, mut is_escaped) = (0, false, false);
+    let (mut depth, mut string_start, mut is_escaped) = (0, None, false);
     let break_line = |out: &mut String, depth: usize| {
         out.push('\n');
         out.extend(std::iter::repeat_n("  ", depth.min(MAX_INDENT)));
     };
     for (position, c) in json.as_str().char_indices() {
+        if let Some(start) = string_start {
+            if c == '"' && !is_escaped {
+                out += &with_letters(&json.as_str()[start..=position]);
+                string_start = None;
+            }
+            is_escaped = !is_escaped && c == '\\';
+            continue;
+        }
         if out.len() > 4 * MAX_CHARS {
             out += &json.as_str()[position..];
             break;
-        }
-        if in_string {
-            (in_string, is_escaped) = (is_escaped || c != '"', !is_escaped && c == '\\');
-            out.push(c);
-            continue;
         }
         if c.is_whitespace() {
             continue;
@@ -98,11 +111,17 @@ pub(super) fn indented(json: &Json) -> String {
         if has_opened != closes || out.ends_with(',') {
             break_line(&mut out, depth);
         }
-        out.push(c);
-        in_string = c == '"';
-        if c == ':' {
-            out.push(' ');
+        match c {
+            '"' => string_start = Some(position),
+            ':' => out += ": ",
+            _ => out.push(c),
         }
     }
     visible(&out)
+}
+
+/// JSON on one line, with the letters that its escapes stand for if it is a string.
+pub(super) fn with_letters(json: &str) -> String {
+    serde_json::from_str::<String>(json)
+        .map_or_else(|_| json.into(), |it| Json::of(&it).to_string())
 }

@@ -1,23 +1,21 @@
-//! A server's tools, and trying one.
+//! A server's tools.
+
+use std::collections::HashSet;
 
 use askama::Template;
-use axum::response::Response;
 use mcp_core::{
     Headers, Json, Tool,
-    registry::{ConnectStage, InvalidInput, McpServerConnection, ToolCall},
+    registry::{ConnectStage, InvalidInput, McpServerConnection},
 };
 
 use super::{
-    arguments::{self, Argument, Kind},
-    form::Form,
-    outcome::Outcome,
     page::{Reply, Section},
     pager::Pager,
     request::{ConsoleRequest, Id, SignedIn},
     servers::{self, Heading, Tab},
     text,
 };
-use crate::{Error, Server, api::extract::Path};
+use crate::{Server, api::extract::Path};
 
 /// An editor sees every tool, and a caller those that the gateway would list.
 pub(super) fn shown<'a>(
@@ -32,7 +30,7 @@ pub(super) fn shown<'a>(
 }
 
 /// The server's own hints, then what the registry holds against the tool, each with its class.
-fn badges(server: &Server, tool: &Tool) -> Vec<(&'static str, &'static str)> {
+pub(super) fn badges(server: &Server, tool: &Tool) -> Vec<(&'static str, &'static str)> {
     let hints = tool.annotations().and_then(Json::to_object).unwrap_or_default();
     let has = |hint| hints.get(hint).is_some_and(|value: &Json| value.as_str() == "true");
     let badges = [
@@ -78,70 +76,12 @@ pub(super) async fn list_with(
     Ok(request.page(Section::Servers, &server.settings.name, &list))
 }
 
-#[derive(Template)]
-#[template(path = "tool.html")]
-struct Trial<'a> {
-    request: &'a ConsoleRequest,
-    server: &'a Server,
-    tool: &'a Tool,
-    /// `None` if the arguments are typed as JSON.
-    arguments: Option<Vec<Argument>>,
-    form: Form,
-    outcome: Option<Outcome>,
-}
-
-impl<'a> Trial<'a> {
-    fn new(request: &'a ConsoleRequest, server: &'a Server) -> Result<Self, Error> {
-        let tool = shown(request, server).find(|tool| tool.name() == request.query.exact("name"));
-        let tool = tool.ok_or(Error::NotFound("tool on this server"))?;
-        let wants_fields = !request.query.has("json");
-        let arguments = wants_fields.then(|| arguments::of_schema(tool.input_schema())).flatten();
-        Ok(Self { request, server, tool, arguments, form: Form::default(), outcome: None })
-    }
-
-    fn path(&self) -> String {
-        let name = text::url_encoded(self.tool.name());
-        format!("{}/servers/{}/tool?name={name}", self.request.project_path, self.server.id)
-    }
-
-    fn schemas(&self) -> Vec<(&'static str, String)> {
-        let definition = self.tool.definition().to_object().unwrap_or_default();
-        let output = definition.get("outputSchema").map(|schema| ("Output schema", schema));
-        let schemas = [("Input schema", self.tool.input_schema())].into_iter().chain(output);
-        schemas.map(|(title, schema)| (title, text::indented(schema))).collect()
-    }
-
-    fn respond(&self) -> Response {
-        self.form.with_status(self.request.page(Section::Servers, self.tool.name(), self))
-    }
-}
-
-pub(super) async fn show(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
-    Ok(Trial::new(&request, &*request.server(&id).await?)?.respond())
-}
-
-pub(super) async fn call(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
-    let server = request.server(&id).await?;
-    let mut trial = Trial::new(&request, &server)?;
-    let report = async {
-        let arguments = match &trial.arguments {
-            Some(arguments) => arguments::read(arguments, &request.posted),
-            None => arguments::read_json(&request.posted),
-        };
-        let call = ToolCall::new(trial.tool.name(), arguments?);
-        request
-            .registry
-            .call_tool(&request.who, &server.id, call, user_headers(&request, &server)?)
-            .await
-    };
-    match report.await {
-        Ok(report) => {
-            trial.outcome = Some(Outcome::new(report));
-            trial.form = Form::new(request.posted.clone());
-        }
-        Err(error) => trial.form = Form::refused(request.posted.clone(), &error),
-    }
-    Ok(trial.respond())
+/// The names in a server's lists that are none of its tools, such as mistyped ones.
+fn unknown_listed_tools(server: &Server) -> Vec<String> {
+    let lists = &server.settings.tools;
+    let offered: HashSet<_> = server.stored_tools().iter().map(Tool::name).collect();
+    let listed = lists.allowed.iter().flatten().chain(&lists.denied);
+    listed.filter(|name| !offered.contains(name.as_str())).map(|name| text::summary(name)).collect()
 }
 
 pub(super) fn header_control(name: &str) -> String {

@@ -36,6 +36,48 @@ for (const time of document.querySelectorAll("time")) {
   time.textContent = localTime.format(new Date(time.dateTime));
 }
 
+for (const title of document.querySelectorAll("title[data-time]")) {
+  const start = localTime.format(new Date(title.getAttribute("data-time") ?? ""));
+  title.textContent = `${title.getAttribute("data-before")} ${start}`;
+}
+
+/**
+ * Sends a config file with a form, which then shows what the file holds.
+ * @param {HTMLFormElement} form
+ * @param {File | undefined} file
+ */
+async function sendFile(form, file) {
+  if (!file) return;
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  // Windows PowerShell saves UTF-16, with a byte-order mark.
+  const encoding = { 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0] ?? 0] ?? "utf-8";
+  const values = { config: new TextDecoder(encoding).decode(bytes), fileName: file.name };
+  for (const [name, value] of Object.entries(values)) {
+    const field = form.elements.namedItem(name);
+    if (field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) field.value = value;
+  }
+  form.submit();
+}
+
+const picker = document.getElementById("file");
+if (picker instanceof HTMLInputElement && picker.form) {
+  const form = picker.form;
+  document.getElementById("dropping-hint")?.removeAttribute("hidden");
+  document.getElementById("pick")?.addEventListener("click", () => picker.click());
+  picker.addEventListener("change", () => sendFile(form, picker.files?.[0]));
+  document.addEventListener("dragover", (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    form.classList.add("dropping");
+  });
+  document.addEventListener("dragleave", () => form.classList.remove("dropping"));
+  document.addEventListener("drop", (event) => {
+    const file = event.dataTransfer?.files[0];
+    if (file) event.preventDefault();
+    sendFile(form, file);
+  });
+}
+
 // A command line or a config that is pasted for a new server's URL moves to the command's field.
 const url = document.getElementById("url");
 const command = document.getElementById("command");
@@ -43,7 +85,7 @@ const launch = document.querySelector('[value="STDIO"]');
 url?.addEventListener("paste", (event) => {
   const text = event.clipboardData?.getData("text").trim() ?? "";
   const isEmpty = url instanceof HTMLInputElement && url.value === "";
-  if (!isEmpty || !/\s|^\{/.test(text) || /^https?:/i.test(text)) return;
+  if (!isEmpty || !/\s|^[{["]/.test(text) || /^https?:/i.test(text)) return;
   if (command instanceof HTMLTextAreaElement && launch instanceof HTMLInputElement) {
     event.preventDefault();
     launch.checked = true;
@@ -52,7 +94,24 @@ url?.addEventListener("paste", (event) => {
   }
 });
 
-// A second press would call a tool, or issue a key, twice.
+// The next page can load between the two clicks of a double click. The second must not press
+// whichever button has come to lie under the pointer.
+const DOUBLE_CLICK_MS = 700;
+const DOUBLE_CLICK_PIXELS = 8;
+document.addEventListener("click", (event) => {
+  const isKeyboard = event.detail === 0;
+  if (isKeyboard || !(event.target instanceof Element) || !event.target.closest("a, button")) return;
+  const [time = 0, x = 0, y = 0] = (sessionStorage.getItem("click") ?? "").split(" ").map(Number);
+  const isNear = Math.hypot(event.screenX - x, event.screenY - y) < DOUBLE_CLICK_PIXELS;
+  const isSecond = event.detail > 1 || (isNear && Date.now() - time < DOUBLE_CLICK_MS);
+  if (isSecond && event.target.closest("form[method=post] button")) event.preventDefault();
+  else sessionStorage.setItem("click", `${Date.now()} ${event.screenX} ${event.screenY}`);
+});
+
+// Where a page is the direct answer to a form, reloading it or going back to it sends nothing.
+history.replaceState(null, "", location.href);
+
+// A form that is on its way shows that, and is not sent again.
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || form.method !== "post") return;

@@ -5,7 +5,7 @@ use mcp_registry_server::{Registry, router};
 use mcp_testkit::{FakeServer, FakeTool};
 use serde_json::json;
 
-use super::{connected, page_of, visitor::Visitor};
+use super::{connected, id_in, page_of, visitor::Visitor};
 use crate::support::{OPERATOR_KEY, SERVERS, Storage, eventually, http_server};
 
 on_both_databases!(a_sign_in_works_on_every_replica_until_it_ends);
@@ -162,7 +162,7 @@ async fn each_role_gets_its_own_pages_and_forms() {
     let editors_pages =
         ["/servers/new".into(), "/calls".into(), at("/settings"), at("/changes"), at("/delete")];
     for path in &operators_pages {
-        editor.get(path).await.shows(403, "role `operator`");
+        editor.get(path).await.shows(403, "role operator");
     }
     for path in &editors_pages {
         editor.get(path).await.shows(200, "Sign out");
@@ -183,7 +183,7 @@ async fn each_role_gets_its_own_pages_and_forms() {
     let all_forms = [&operators_forms[..], &editors_forms].concat();
     for (visitor, forms) in [(&mut editor, &operators_forms[..]), (&mut caller, &all_forms)] {
         let token =
-            visitor.get(&at("/tool?name=open")).await.form("Call tool").fields["token"].clone();
+            visitor.get(&at("/tool?name=open")).await.form("Call tool").value("token").to_owned();
         let project = visitor.project_path().await;
         for path in forms {
             let fields =
@@ -258,19 +258,29 @@ async fn a_form_outlives_its_sign_in() {
 async fn a_key_is_shown_once_and_stops_when_revoked() {
     let storage = Storage::sqlite();
     let registry = storage.start().await;
-    registry.create(http_server("docs", "https://a.example/mcp", json!({}))).await;
+    let long = "list_".repeat(50);
+    let fake = FakeServer::new().tool(FakeTool::echo("read")).tool(FakeTool::echo(&long));
+    let tools = format!("tools.{}", id_in(&connected(&registry, "docs", &fake).await));
+    registry.create(http_server("new", "https://a.example/mcp", json!({}))).await;
     let mut visitor = Visitor::signed_in(&registry).await;
-    let typed =
-        [("name", "agent"), ("servers", "docs: read, list\nmissing"), ("expiresInDays", "30")];
-    let refused = visitor.fill("/keys/new", "Issue key", &typed).await;
-    assert_eq!(refused.error_at("servers"), "Entry 2 names no server of this project.");
+    let form = visitor.get("/keys/new").await;
+    for (typed, problem) in [
+        ("missing", "no server of this project"),
+        ("docs: read, raed", "names raed, which is no tool of docs"),
+        ("docs:", "names no tool"),
+        ("new: read", "connect it first"),
+    ] {
+        let refused = visitor.press(&form, "Issue key", &[("name", "a"), ("servers", typed)]).await;
+        assert!(refused.error_at("servers").contains(problem), "{}", refused.error_at("servers"));
+    }
 
-    let issued = visitor.press(&refused, "Issue key", &[("servers", "docs: read, list")]).await;
+    let typed = [("name", "agent"), (&tools, "read"), (&tools, &long), ("expiresInDays", "30")];
+    let issued = visitor.press(&form, "Issue key", &typed).await;
     assert_eq!(issued.headers["cache-control"], "no-store");
     let key = &issued.html[issued.html.find("mcpr_").unwrap()..][..49];
     let holder = Visitor::signed_in(&registry.with_key(key)).await;
     let list = visitor.get("/keys").await;
-    list.shows(200, "Caller").shows(200, "docs (read, list)").lacks(key);
+    list.shows(200, "Caller").shows(200, &format!("Only docs (read, {long})")).lacks(key);
 
     visitor.press(&list, "Deactivate", &[]).await.shows(200, "Deactivated");
     assert!(!is_signed_in(&holder).await);

@@ -10,7 +10,7 @@ use crate::support::{
 };
 
 /// What is stored, write-only values included.
-async fn transport(registry: &TestRegistry, api_path: &str) -> Transport {
+pub async fn transport(registry: &TestRegistry, api_path: &str) -> Transport {
     let registry = registry.listening.registry();
     let operator = registry.authenticate(OPERATOR_KEY, None).await.unwrap();
     let server = registry.server(&operator, api_path.rsplit('/').next().unwrap()).await;
@@ -67,8 +67,8 @@ async fn what_is_pasted_becomes_a_named_server() {
         ),
         ("./notes-mcp", command("notes", "./notes-mcp", json!([]))),
         (
-            r#"{"mcpServers": {"maps": {"command": "npx", "args": ["x y"], "env": {"KEY": "k"}},}}"#,
-            with(command("maps", "npx", json!(["x y"])), json!({"envNames": ["KEY"]})),
+            "```sh\nnpx mcp-remote https://a.example/?b=1&c=2\n```",
+            command("remote", "npx", json!(["mcp-remote", "https://a.example/?b=1&c=2"])),
         ),
     ];
     for (pasted, expected) in cases {
@@ -81,28 +81,33 @@ async fn what_is_pasted_becomes_a_named_server() {
     let refusals = [
         ("npx server --key $API_KEY", "command", "no shell reads this line"),
         ("cd /srv && npx server", "command", "no shell reads this line"),
+        ("export K=1", "command", "only a shell can run"),
+        ("K=1 source venv/bin/activate", "command", "only a shell can run"),
+        ("cd x; cmd", "command", "has ;"),
+        ("cmd 2>/dev/null", "command", "has >"),
+        ("a|b c", "command", "has |"),
+        ("a b&&c", "command", "has &"),
+        ("cmd \"`id`\"", "command", "has a backtick"),
+        ("cmd # remark", "command", "has #"),
+        ("node ~/server.js", "command", "has ~"),
+        ("npm install x\nnpx x", "command", "several lines"),
+        ("claude mcp add x -- npx x", "command", "another client"),
         ("npx 'server", "command", "never closed"),
         ("npx “server”", "command", "curly quotes"),
-        ("localhost:3000/mcp", "url", "must begin with `http://`"),
+        ("localhost:3000/mcp", "url", "must begin with http://"),
         ("", "url", "is required"),
         ("uvx mcp-server-git", "name", "already has this name"),
-        (r#"{"mcpServers": {"a": {"url": "https://a.example/${PATH}"}}}"#, "pasted", "`PATH`"),
-        (
-            r#"{"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}}"#,
-            "pasted",
-            "import FILE",
-        ),
     ];
     for (pasted, field, problem) in refusals {
         let page = visitor.press(&empty, "Add and connect", &[("pasted", pasted)]).await;
         assert!(page.error_at(field).contains(problem), "{pasted}: {}", page.error_at(field));
-        assert!(page.form("Add and connect").fields.values().any(|kept| kept == pasted));
+        assert!(
+            page.form("Add and connect")
+                .fields
+                .iter()
+                .any(|(_, kept)| kept.replace("\r\n", "\n") == pasted)
+        );
     }
-    let config = r#""wiki": {"url": "https://a.example/mcp", "headers": {"X-Key": "k"}}"#;
-    let typed = [("transport", "STDIO"), ("command", config)];
-    let read = visitor.fill("/servers/new", "Add only", &typed).await.form("Add only").fields;
-    let read = ["name", "transport", "url", "headers"].map(|name| read[name].clone());
-    assert_eq!(read, ["wiki", "HTTP", "https://a.example/mcp", "X-Key: k"]);
     assert_eq!(registry.get(SERVERS).await.data()["totalMcpServers"], 6);
 }
 
@@ -122,8 +127,8 @@ async fn an_error_stands_beside_its_field_and_a_failure_names_its_stage() {
     ];
     let refused = visitor.fill("/servers/new", "Add and connect", &typed).await;
     assert!(refused.error_at("authConfig.clientId").starts_with("This is required"));
-    let kept = refused.form("Add and connect").fields;
-    assert!(typed.iter().all(|(name, value)| kept[*name] == *value), "{kept:?}");
+    let kept = refused.form("Add and connect");
+    assert!(typed.iter().all(|(name, value)| kept.value(name) == *value), "{:?}", kept.fields);
 
     let failed =
         visitor.press(&refused, "Add and connect", &[("authConfig.clientId", "app")]).await;
@@ -225,7 +230,7 @@ async fn a_mask_keeps_its_value_while_the_rest_is_edited_but_goes_nowhere_else()
     let headers = json!({"headers": {"X-Key": "kept", "X-Old": "dropped"}});
     let path = registry.create(http_server("a", "https://a.example/sse?key=abc", headers)).await;
     let form = visitor.get(&format!("{}/settings", page_of(&path))).await;
-    assert_eq!(form.form("Save only").fields["url"], "https://a.example/sse?key=••1••");
+    assert_eq!(form.form("Save only").value("url"), "https://a.example/sse?key=••1••");
     for (name, typed) in [
         ("url", "https://b.example/sse?key=••1••"),
         ("url", "https://a.example/sse?key=••2••"),
@@ -282,7 +287,7 @@ async fn a_stale_form_saves_nothing_and_keeps_what_was_typed() {
 
     let refused = visitor.press(&form, "Save only", &[("description", "mine")]).await;
     refused.shows(409, "Someone changed this server");
-    assert_eq!(refused.form("Save only").fields["description"], "mine");
+    assert_eq!(refused.form("Save only").value("description"), "mine");
     visitor.press(&refused, "Save only", &[]).await.shows(409, "nothing was saved");
     assert_eq!(registry.get(&path).await.data(), theirs);
 }
@@ -313,4 +318,88 @@ async fn an_operator_trusts_only_the_target_that_was_shown() {
     assert_eq!(registry.get(&path).await.data()["trusted"], false);
     let review = operator.get(&review.path).await;
     operator.press(&review, "Trust and connect", &[]).await.shows(200, "1 tool");
+}
+
+#[tokio::test]
+async fn a_config_in_the_settings_is_never_stored_as_a_command_line() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let path = registry.create(command("a", "old", json!([]))).await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let form = visitor.get(&format!("{}/settings", page_of(&path))).await;
+    for config in [
+        r#"{"command":"x","env":{"KEY":"s3cret"}}"#,
+        r#"/* ours */ {"a": {"command": "x"}}"#,
+        r#""a": {"command": "x"},"#,
+        r#"["npx", "x"]"#,
+    ] {
+        let refused = visitor.press(&form, "Save only", &[("command", config)]).await;
+        assert!(refused.error_at("command").contains("is a config file"), "{config}");
+    }
+    assert_eq!(registry.get(&path).await.data()["command"], "old");
+}
+
+#[tokio::test]
+async fn tools_are_blocked_by_their_real_names() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new().tools(["read", "write_file", "edit_file"].map(FakeTool::echo));
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let typed = [("url", &*fake.url()), ("deniedTools", "write_file, edit_file;\ntypo")];
+    let page = visitor.fill("/servers/new", "Add and connect", &typed).await;
+    page.shows(200, "does not offer: typo");
+    let lists = async || {
+        let record = registry.get(&api_path_of(&page.path)).await.data();
+        json!([record["allowedTools"], record["deniedTools"]])
+    };
+    let settings = page.link("Settings");
+    visitor.fill(&settings, "Save only", &[]).await;
+    assert_eq!(lists().await, json!([null, ["edit_file", "typo", "write_file"]]));
+
+    let ticked = [
+        ("limitsTools", "on"),
+        ("allowedTools.ticked", "read"),
+        ("deniedTools.ticked", "edit_file"),
+    ];
+    visitor.fill(&settings, "Save only", &ticked).await.lacks("does not offer");
+    assert_eq!(lists().await, json!([["read"], ["edit_file"]]));
+    visitor.fill(&settings, "Save only", &[("limitsTools", "")]).await;
+    assert_eq!(lists().await, json!([null, ["edit_file"]]));
+}
+
+#[tokio::test]
+async fn a_stored_header_follows_to_another_origin_only_after_a_yes() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let [old, new] = [FakeServer::new(), FakeServer::new().require_token("s3cret")];
+    let headers = json!({"headers": {"Authorization": "Bearer s3cret"}});
+    let path = registry.create(http_server("a", &old.url(), headers)).await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let form = visitor.get(&format!("{}/settings", page_of(&path))).await;
+
+    let asked = visitor.press(&form, "Save and connect", &[("url", &new.url())]).await;
+    assert!(asked.error_at("headers").contains(&new.origin()));
+    let yes = ("moveHeadersTo", &*new.origin());
+    let elsewhere = visitor.press(&asked, "Save only", &[yes, ("url", "https://b.example")]).await;
+    assert!(elsewhere.error_at("headers").contains("https://b.example"));
+    assert_eq!(new.connections(), 0);
+    visitor.press(&asked, "Save and connect", &[yes]).await.shows(200, "Connected");
+    let typed_again = [("url", "https://b.example"), ("headers", "Authorization: Bearer other")];
+    visitor.fill(&form.path, "Save only", &typed_again).await.shows(200, "Saved");
+}
+
+#[tokio::test]
+async fn disabling_a_server_does_not_reach_it() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new();
+    let server = page_of(&registry.create(http_server("a", &fake.url(), json!({}))).await);
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let older_tab = visitor.get(&server).await;
+    let saved = visitor
+        .fill(&format!("{server}/settings"), "Save and connect", &[("disabled", "on")])
+        .await;
+    saved.shows(200, "Saved.").shows(200, "Disabled").lacks("Connect");
+    visitor.press(&older_tab, "Connect", &[]).await.shows(200, "was not connected");
+    assert_eq!(fake.connections(), 0);
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod editing;
+mod import;
 mod interop;
 mod pages;
 mod snippets;

@@ -79,7 +79,7 @@ async fn the_form_follows_the_schema_and_sends_exactly_what_was_typed() {
             visitor.press(&form, "Call tool", &[("argument.count", "1"), (name, typed)]).await;
         assert!(refused.error_at(name).contains(problem), "{typed}");
     }
-    let editor = visitor.get(&form.link("Write JSON instead")).await;
+    let editor = visitor.press(&form, "Write JSON instead", &[]).await;
     assert_eq!(
         visitor.press(&editor, "Call tool", &[("json", "[]")]).await.error_at("json"),
         "This must be an object."
@@ -192,5 +192,65 @@ async fn a_change_is_approved_only_as_it_was_shown() {
 
     fake.remove_tool("read");
     registry.connect(&path).await;
-    visitor.fill(&changes.path, "Approve all 2", &[]).await.shows(200, "Nothing awaits approval");
+    let question = visitor.get(&changes.path).await.link("Approve all…");
+    let question = visitor.get(&question).await;
+    question.shows(200, "Approve all 2 changes").shows(200, "read, write");
+    visitor.press(&question, "Approve", &[]).await.shows(200, "Nothing awaits approval");
+}
+
+#[tokio::test]
+async fn a_diff_never_shows_two_lines_that_look_the_same() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let schema =
+        r#"{"name":"t","description":"TEXT","inputSchema":{"type":"object","title":"\u691c"}}"#;
+    let tool = |text: &str| FakeTool::echo("t").raw_definition(schema.replace("TEXT", text));
+    let fake = FakeServer::new().tool(tool(r"a\nb"));
+    let server = connected(&registry, "docs", &fake).await;
+    registry.put(&api_path_of(&server), json!({"pinned": true})).await.data();
+    let mut visitor = Visitor::signed_in(&registry).await;
+    visitor.get(&format!("{server}/tool?name=t")).await.shows(200, r#""title": "検""#);
+
+    let hidden =
+        "\u{200c}\u{200d}\u{ad}\u{fe0f}\u{e0100}\u{34f}\u{3164}\u{2800}\u{a0}\u{2028}\u{61c}";
+    let cases =
+        hidden.chars().map(|c| (format!(r"a\n{c}b"), format!("After: a {}b", c.escape_unicode())));
+    for (text, shown) in cases.chain([(r"a\r\nb".into(), r#"After: "a\r\nb""#.into())]) {
+        fake.set_tool(tool(&text));
+        registry.connect(&api_path_of(&server)).await;
+        visitor.get(&format!("{server}/changes")).await.shows(200, &shown);
+    }
+}
+
+#[tokio::test]
+async fn typed_arguments_survive_a_change_of_view_and_of_schema() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let tool = |flag: &str| {
+        let properties = json!({"path": {"type": "string"}, flag: {"type": "boolean"}});
+        FakeTool::echo("wipe").input_schema(json!({"type": "object", "properties": properties}))
+    };
+    let fake = FakeServer::new().tool(tool("dry_run"));
+    let server = connected(&registry, "docs", &fake).await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let typed = [("argument.path", "/tmp"), ("argument.dry_run", "true")];
+    let json =
+        visitor.fill(&format!("{server}/tool?name=wipe"), "Write JSON instead", &typed).await;
+    assert_eq!(
+        json.form("Call tool").value("json"),
+        "{\n  \"path\": \"/tmp\",\n  \"dry_run\": true\n}"
+    );
+    let unfit = visitor.press(&json, "Use the form", &[("json", r#"{"other": 1}"#)]).await;
+    assert!(unfit.error_at("json").contains("other"));
+    let form = visitor.press(&json, "Use the form", &[]).await;
+    assert!(typed.iter().all(|(name, value)| form.form("Call tool").value(name) == *value));
+
+    fake.set_tool(tool("dryRun"));
+    registry.connect(&api_path_of(&server)).await;
+    visitor.press(&json, "Call tool", &[]).await.shows(409, "nothing was sent");
+    let stale = visitor.press(&form, "Call tool", &[]).await;
+    stale.shows(409, "nothing was sent").shows(409, "would not be sent: dry_runtrue");
+    assert!(fake.calls().is_empty());
+    visitor.press(&stale, "Call tool", &[("argument.dryRun", "true")]).await.shows(200, "Success");
+    assert_eq!(fake.calls()[0].raw_arguments(), r#"{"path":"/tmp","dryRun":true}"#);
 }

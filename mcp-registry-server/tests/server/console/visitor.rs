@@ -1,7 +1,5 @@
 //! As much of a browser as the tests need: a cookie, redirects, and sending a form as it stands.
 
-use std::collections::BTreeMap;
-
 use http::{HeaderMap, Method, header};
 use reqwest::{Url, redirect::Policy};
 
@@ -26,7 +24,15 @@ pub struct Page {
 
 pub struct Form {
     pub action: String,
-    pub fields: BTreeMap<String, String>,
+    pub fields: Vec<(String, String)>,
+}
+
+impl Form {
+    #[track_caller]
+    pub fn value(&self, name: &str) -> &str {
+        let field = self.fields.iter().rfind(|(field, _)| field == name);
+        &field.unwrap_or_else(|| panic!("no field {name}")).1
+    }
 }
 
 impl Visitor {
@@ -67,14 +73,20 @@ impl Visitor {
         self.follow(Method::POST, path, Vec::from_iter(fields)).await
     }
 
-    /// Types `values` into the form that has this button, and presses it.
+    /// Types `values` into the form that has this button, and presses it. A name that is given twice
+    /// ticks two boxes.
     pub async fn press(&mut self, page: &Page, button: &str, values: &[(&str, &str)]) -> Page {
         let Form { action, mut fields } = page.form(button);
-        for (name, value) in values {
-            assert!(page.html.contains(&format!(" name=\"{name}\"")), "no field {name}");
-            fields.insert((*name).into(), (*value).into());
+        for (name, _) in values {
+            assert!(
+                page.html.contains(&format!(" name=\"{name}\"")),
+                "no field {name}: {}",
+                page.text()
+            );
+            fields.retain(|(field, _)| field != name);
         }
-        for value in fields.values_mut() {
+        fields.extend(values.iter().map(|&(name, value)| (name.into(), value.into())));
+        for (_, value) in &mut fields {
             *value = value.replace("\r\n", "\n").replace('\n', "\r\n");
         }
         self.post(&action, fields.iter().map(|(name, value)| (&**name, &**value))).await
@@ -137,6 +149,13 @@ impl Page {
         self
     }
 
+    /// The name of the field with this label.
+    #[track_caller]
+    pub fn field(&self, label: &str) -> String {
+        let (before, _) = self.html.split_once(&format!(">{label}</label>")).expect("such a label");
+        attribute(before.rsplit('<').next().unwrap(), "for").unwrap()
+    }
+
     /// The text of a block that has a Copy button.
     #[track_caller]
     pub fn copyable(&self, id: &str) -> String {
@@ -151,7 +170,8 @@ impl Page {
     pub fn error_at(&self, name: &str) -> String {
         let opening = format!("id=\"{name}.notes\"><p class=\"error\">");
         let message = between(&self.html, &opening, "</p>");
-        unescape(message.unwrap_or_else(|| panic!("no error at {name}: {}", self.text())))
+        let message = message.unwrap_or_else(|| panic!("no error at {name}: {}", self.text()));
+        unescape(&message.replace("<code>", "").replace("</code>", ""))
     }
 
     /// The form with this button, as a browser would send it untouched.
@@ -162,7 +182,7 @@ impl Page {
             self.html.split("<form").skip(1).filter_map(|rest| rest.split("</form>").next());
         let form = forms.find(|form| form.contains(&ending));
         let form = form.unwrap_or_else(|| panic!("no button {button}: {}", self.text()));
-        let mut fields = BTreeMap::new();
+        let mut fields = Vec::new();
         let mut select = None;
         for (tag, content) in form.split('<').filter_map(|part| part.split_once('>')) {
             let (mut name, value) = (attribute(tag, "name"), attribute(tag, "value"));

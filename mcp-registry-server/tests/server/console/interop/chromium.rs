@@ -112,7 +112,13 @@ impl Chromium {
     pub async fn click(&self, text: &str) {
         let xpath =
             format!("//*[self::a or self::button or self::summary][normalize-space()='{text}']");
-        self.command(&format!("{}/click", self.find(&xpath).await), Some(json!({}))).await;
+        let element = self.find(&xpath).await;
+        // Without JavaScript, a new page's buttons ignore the pointer for a moment.
+        eventually("the page takes clicks", async || {
+            self.run_script("return document.getAnimations().length").await == 0
+        })
+        .await;
+        self.command(&format!("{element}/click"), Some(json!({}))).await;
     }
 
     pub async fn tick(&self, label: &str) {

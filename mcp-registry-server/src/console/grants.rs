@@ -1,0 +1,95 @@
+//! Choosing the servers and tools to which a key is limited.
+
+use std::sync::Arc;
+
+use askama::Template;
+use mcp_core::{
+    Tool,
+    registry::{InvalidInput, ServerGrant},
+};
+
+use super::{
+    form::{Fields, Form, names_in},
+    request::ConsoleRequest,
+    text,
+};
+use crate::{Error, Server};
+
+/// What a form offers at most. The rest can be typed.
+const MAX_SERVERS: usize = 200;
+const MAX_TOOLS: usize = 3000;
+
+#[derive(Template)]
+#[template(path = "grants.html")]
+pub(super) struct GrantFields<'a> {
+    form: &'a Form,
+    servers: Arc<[Arc<Server>]>,
+}
+
+impl askama::filters::HtmlSafe for GrantFields<'_> {}
+
+impl<'a> GrantFields<'a> {
+    pub(super) async fn new(request: &ConsoleRequest, form: &'a Form) -> Result<Self, Error> {
+        Ok(Self { form, servers: request.registry.project_servers(&request.who).await? })
+    }
+
+    /// Each server on offer, with the names of its tools while there is room for them.
+    fn offered(&self) -> impl Iterator<Item = (&Server, Vec<&str>)> {
+        self.servers.iter().take(MAX_SERVERS).scan(MAX_TOOLS, |room, server| {
+            let tools = Some(server.stored_tools()).filter(|tools| tools.len() <= *room);
+            let tools = tools.unwrap_or_default();
+            *room -= tools.len();
+            Some((&**server, tools.iter().map(Tool::name).collect()))
+        })
+    }
+}
+
+fn tools_control(server_id: &str) -> String {
+    format!("tools.{server_id}")
+}
+
+/// What was ticked and typed. A tool that is ticked brings its server along.
+pub(super) async fn read(request: &ConsoleRequest) -> Result<Vec<ServerGrant>, Error> {
+    let (fields, servers) =
+        (&request.posted, request.registry.project_servers(&request.who).await?);
+    // From the form and not from `servers`: leaving out a deleted one could leave no limit at all.
+    let mut grants = Vec::from_iter(ticked_servers(fields).into_iter().map(|id| {
+        let tools = fields.ticked(&tools_control(id));
+        if tools.is_empty() { ServerGrant::new(id) } else { ServerGrant::new(id).tools(tools) }
+    }));
+    for line in fields.lines("servers") {
+        grants
+            .push(typed(line, &servers).map_err(|problem| InvalidInput::new("servers", problem))?);
+    }
+    Ok(grants)
+}
+
+fn ticked_servers(fields: &Fields) -> indexmap::IndexSet<&str> {
+    let ids = fields.typed().filter_map(|(name, value)| match name {
+        "server" => Some(value),
+        _ => name.strip_prefix("tools."),
+    });
+    ids.collect()
+}
+
+/// Reads `server` or `server: tool, tool`.
+fn typed(line: &str, servers: &[Arc<Server>]) -> Result<ServerGrant, String> {
+    let find = |name: &str| servers.iter().find(|it| it.settings.name == name || it.id == name);
+    if let Some(server) = find(line) {
+        return Ok(ServerGrant::new(&server.id));
+    }
+    let (name, tools) = line.rsplit_once(": ").or(line.split_once(':')).unwrap_or((line, ""));
+    let name = name.trim();
+    let server =
+        find(name).ok_or(format!("names `{name:.200}`, which is no server of this project"))?;
+    let tools = names_in(tools);
+    let exists = |tool: &&String| server.stored_tools().iter().any(|it| it.name() == *tool);
+    match tools.iter().find(|tool| !exists(tool)) {
+        Some(_) if server.tools.is_none() => {
+            Err(format!("names tools of `{name}`, whose tools are not known yet; connect it first"))
+        }
+        Some(tool) => Err(format!("names `{tool:.200}`, which is no tool of `{name}`")),
+        None if tools.is_empty() => Err(format!("names no tool after `{name}:`")),
+        None => Ok(ServerGrant::new(&server.id).tools(tools)),
+    }
+}
