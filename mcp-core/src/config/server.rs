@@ -41,7 +41,7 @@ fn target<'a>(node: &'a Node<'a>) -> &'a Node<'a> {
 
 pub(super) fn read(name: &str, node: &Node, rules: &Rules, expander: &mut Expander) -> Entry {
     let (disabled, required) = (is_disabled(node), node.flag(&["required"]));
-    let registry_settings = registry_settings(node);
+    let registry_settings = own_keys(node, REGISTRY_KEYS);
     let faults =
         [disabled.as_ref().err(), required.as_ref().err(), registry_settings.as_ref().err()];
     let server = match faults.into_iter().flatten().next() {
@@ -56,8 +56,9 @@ pub(super) fn read(name: &str, node: &Node, rules: &Rules, expander: &mut Expand
     }
 }
 
-fn registry_settings(node: &Node) -> Result<McpServerUpdate, HeldBack> {
-    let own = REGISTRY_KEYS.iter().filter_map(|&key| Some((key, node.get(key)?.to_json())));
+/// Reads keys that are written as in our own API.
+fn own_keys(node: &Node, keys: &[&str]) -> Result<McpServerUpdate, HeldBack> {
+    let own = keys.iter().filter_map(|&key| Some((key, node.get(key)?.to_json())));
     read_input(serde_json::Value::from_iter(own).to_string().as_bytes())
         .map_err(|invalid| HeldBack::Unusable(invalid.to_string()))
 }
@@ -161,6 +162,7 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
     if let Some(directory) = node.text(&["cwd", "working_directory"])? {
         stdio = stdio.cwd(expander.expand_path(directory)?);
     }
+    stdio.sandbox = own_keys(node, &["sandbox"])?.sandbox.into_value();
     if command.trim().is_empty() {
         return Err(wrong_type("command", "a program"));
     }

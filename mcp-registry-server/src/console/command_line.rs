@@ -1,7 +1,7 @@
 //! A command line as people paste it. Unlike a shell's rules, these keep the backslashes of a
 //! Windows path, and refuse what only a shell could carry out.
 
-use mcp_core::registry::masking::assignment;
+use mcp_core::secrets::masking::assignment;
 
 use super::pasted;
 

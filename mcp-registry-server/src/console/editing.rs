@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use askama::Template;
 use axum::response::{IntoResponse, Redirect, Response};
-use mcp_core::registry::{McpServerUpdate, Patch, Role, masking::has_mask};
+use mcp_core::{
+    registry::{McpServerUpdate, Patch, Role},
+    secrets::masking::has_mask,
+};
 
 use super::{
     form::{Fields, Form},
@@ -13,7 +16,7 @@ use super::{
     pasted,
     request::{ConsoleRequest, Id, SignedIn},
     servers::{Heading, Tab},
-    settings::{self, Shown},
+    settings::{SANDBOX_FIELDS, Shown},
 };
 use crate::{Error, Server, api::extract::Path};
 
@@ -36,7 +39,8 @@ struct Settings<'a> {
 
 impl Settings<'_> {
     fn opens_advanced(&self) -> bool {
-        self.heading.is_some() || ADVANCED.iter().any(|name| self.form.fields.has(name))
+        self.heading.is_some()
+            || ADVANCED.iter().chain(&SANDBOX_FIELDS).any(|name| self.form.fields.has(name))
     }
 
     fn mask_hint(&self, name: &str) -> &'static str {
@@ -59,10 +63,9 @@ fn page(request: &ConsoleRequest, server: Option<&Server>, form: Form) -> Respon
     let heading = server.map(|server| Heading::new(request, server, Tab::Settings));
     let title = server.map_or("Add a server", |server| &server.settings.name);
     let tools = server.and_then(tool_names);
-    let new_origin = server.and_then(|server| {
-        let http = server.settings.http().filter(|http| !http.headers.is_empty())?;
-        settings::new_origin(http.url.expose(), &form.fields)
-    });
+    let record = server.map(|server| server.settings.to_record(&server.id));
+    let with_headers = record.filter(|record| record.headers.iter().flatten().next().is_some());
+    let new_origin = with_headers.and_then(|record| record.other_origin(form.fields.text("url")));
     let settings = Settings { request, heading, form, is_stale, tools, new_origin };
     form.with_status(request.page(Section::Servers, title, &settings))
 }

@@ -259,7 +259,9 @@ impl Row {
             format!("{label} {}", Vec::from_iter(names.into_iter().map(String::as_str)).join(", "))
         };
         let ServerSettings { pinned, disabled, tools, user_headers, .. } = &settings;
+        let sandbox = settings.to_record("").sandbox;
         let restrictions = [
+            sandbox.map(|sandbox| servers::describe_sandbox(&sandbox).join(". ")),
             pinned.then(|| "Pinned".to_owned()),
             disabled.then(|| "Disabled".to_owned()),
             tools.allowed.as_ref().map(|names| listed("Only", names.iter().collect())),
@@ -291,6 +293,10 @@ fn to_server(
     let typed = typed.clone();
     server.description = typed.description.or(server.description);
     server.cwd = typed.cwd.or(server.cwd);
+    if !(server.sandbox.is_absent() || typed.sandbox.is_absent()) {
+        return Err("it has a sandbox of its own, and you typed another".into());
+    }
+    server.sandbox = typed.sandbox.or(server.sandbox);
     server.pinned = typed.pinned.or(server.pinned);
     server.disabled = typed.disabled.or(server.disabled);
     (server.auth_type, server.auth_config) = (typed.auth_type, typed.auth_config);

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use mcp_core::{
     HttpUrl, Secret,
-    registry::{McpServerUpdate, TransportKind, masking::is_path_or_package},
+    registry::{McpServerUpdate, TransportKind},
+    secrets::masking::is_path_or_package,
 };
 
 use super::form::Fields;

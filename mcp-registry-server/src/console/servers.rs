@@ -4,9 +4,10 @@ use askama::Template;
 use mcp_core::{
     Transport,
     registry::{
-        ConnectStage, ListQuery, McpServerConnection, McpServerSummary, ServerSettings,
-        TransportKind, masking::Masker,
+        ConnectStage, ListQuery, McpServerConnection, McpServerSummary, Sandbox, ServerSettings,
+        TransportKind,
     },
+    secrets::masking::Masker,
 };
 
 use super::{
@@ -168,6 +169,14 @@ pub(super) fn target(settings: &ServerSettings) -> String {
             [stdio.command.clone()].into_iter().chain(masker.arguments(&stdio.args)),
         ),
     })
+}
+
+/// What a sandbox leaves to a command, a line for each part.
+pub(super) fn describe_sandbox(sandbox: &Sandbox) -> Vec<String> {
+    let read = sandbox.read.iter().map(|path| format!("May read {path}"));
+    let write = sandbox.write.iter().map(|path| format!("May read and write {path}"));
+    let network = (!sandbox.network).then(|| "No network".to_owned());
+    read.chain(write).chain(network).map(|line| text::visible(&line)).collect()
 }
 
 impl askama::filters::HtmlSafe for Heading<'_> {}

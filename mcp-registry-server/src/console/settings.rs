@@ -7,9 +7,10 @@ use mcp_core::{
     HttpUrl, Secret,
     config::parse_env_file,
     registry::{
-        AuthConfigInput, AuthType, InvalidInput, McpServer, McpServerUpdate, Patch, TransportKind,
-        masking::{MASK, Masker, has_mask},
+        AuthConfigInput, AuthType, InvalidInput, McpServer, McpServerUpdate, Patch, Sandbox,
+        TransportKind,
     },
+    secrets::masking::{MASK, Masker, has_mask},
 };
 
 use super::{
@@ -18,6 +19,7 @@ use super::{
     text::url_encoded,
 };
 
+pub(super) const SANDBOX_FIELDS: [&str; 3] = ["sandbox.read", "sandbox.write", "noNetwork"];
 const LOST_MASK: &str = "has a mask that stands for no stored value; type the value instead";
 
 /// What a form began with. The default is the form for a new server.
@@ -52,6 +54,10 @@ impl Shown {
         fields.set("command", command_line::join(words));
         fields.set("env", one_a_line(record.env_names.iter().map(|name| format!("{name}={MASK}"))));
         fields.set("cwd", record.cwd.as_deref().unwrap_or_default());
+        let sandbox = record.sandbox.clone().unwrap_or_default();
+        fields.set("sandbox.read", sandbox.read.join("\n"));
+        fields.set("sandbox.write", sandbox.write.join("\n"));
+        fields.set("noNetwork", if sandbox.network { "" } else { "on" });
         fields.set("pinned", if record.pinned { "on" } else { "" });
         fields.set("disabled", if record.disabled { "on" } else { "" });
         fields.set("limitsTools", if record.allowed_tools.is_some() { "on" } else { "" });
@@ -89,15 +95,6 @@ pub(super) fn without_target(sent: &Fields) -> Result<McpServerUpdate, InvalidIn
     edit.environment(&mut update)?;
     edit.authentication(&mut update)?;
     Ok(update)
-}
-
-/// The origin of the form's URL, unless it is that of the `stored` one.
-pub(super) fn new_origin(stored: &str, sent: &Fields) -> Option<String> {
-    origin(sent.text("url")).filter(|typed| Some(typed) != origin(stored).as_ref())
-}
-
-fn origin(url: &str) -> Option<String> {
-    url.parse().ok().map(|url: HttpUrl| url.origin())
 }
 
 fn one_a_line(lines: impl Iterator<Item = String>) -> String {
@@ -205,6 +202,7 @@ impl Edit<'_> {
         let Patch::Value(typed) = self.text(name) else { return Ok(self.patch(name, || None)) };
         let url =
             self.shown.masker.restore(&typed).ok_or_else(|| InvalidInput::new(name, LOST_MASK))?;
+        let origin = |url: &str| url.parse().ok().map(|url: HttpUrl| url.origin());
         if has_mask(&typed) && origin(&url) != stored.and_then(|url| origin(url.expose())) {
             let problem = "leads to another origin now, so type its hidden parts again";
             return Err(InvalidInput::new(name, problem));
@@ -214,7 +212,8 @@ impl Edit<'_> {
 
     /// A stored header goes to a new origin only if someone has said yes to that very origin.
     fn check_headers_may_move(&self) -> Result<(), InvalidInput> {
-        let moved_to = self.stored_url().and_then(|stored| new_origin(stored.expose(), self.sent));
+        let moved_to =
+            self.shown.record.as_ref().and_then(|it| it.other_origin(self.sent.text("url")));
         match moved_to.filter(|origin| self.sent.text("moveHeadersTo") != origin) {
             Some(origin) if has_mask(self.sent.text("headers")) => {
                 let problem = format!(
@@ -241,6 +240,12 @@ impl Edit<'_> {
 
     fn environment(&self, update: &mut McpServerUpdate) -> Result<(), InvalidInput> {
         update.cwd = self.text("cwd");
+        if SANDBOX_FIELDS.iter().any(|name| self.changed(name)) {
+            let sandbox = self.sent.lines("sandbox.read").fold(Sandbox::new(), Sandbox::read);
+            let mut sandbox = self.sent.lines("sandbox.write").fold(sandbox, Sandbox::write);
+            sandbox.network = !self.sent.has("noNetwork");
+            update.sandbox = Patch::Value(sandbox);
+        }
         if self.changed("env") {
             update.env = Patch::Value(self.variables()?);
         }

@@ -1,19 +1,18 @@
 //! An operator reads a server's target, and trusts it.
 
 use askama::Template;
+use indexmap::IndexMap;
 use mcp_core::{
-    HttpUrl,
-    registry::{
-        McpServer, Role,
-        masking::{Masker, has_mask},
-    },
+    HttpUrl, Secret,
+    registry::{McpServer, Role},
+    secrets::masking::{MASK, Masker, has_mask},
 };
 
 use super::{
     command_line, editing,
     page::{Reply, Section},
     request::{ConsoleRequest, Id, SignedIn},
-    text,
+    servers, text,
 };
 use crate::api::extract::Path;
 
@@ -22,13 +21,26 @@ use crate::api::extract::Path;
 struct Trust<'a> {
     request: &'a ConsoleRequest,
     server: McpServer,
+    /// The variables that may choose what runs. The others are mere credentials.
+    to_review: IndexMap<String, Secret>,
 }
 
 impl Trust<'_> {
     /// The one place where masks come off, and only when the operator asks.
     fn is_masked(&self) -> bool {
-        !self.request.posted.has("reveal")
-            && Masker::default().arguments(&self.server.args).iter().any(|arg| has_mask(arg))
+        let args = Masker::default().arguments(&self.server.args);
+        let hides_something = !self.to_review.is_empty() || args.iter().any(|arg| has_mask(arg));
+        hides_something && !self.request.posted.has("reveal")
+    }
+
+    /// Each variable as a line, with its value if it is one to review and the masks are off.
+    fn variables(&self) -> impl Iterator<Item = String> {
+        let is_masked = self.is_masked();
+        self.server.env_names.iter().map(move |name| {
+            let value = self.to_review.get(name).filter(|_| !is_masked);
+            let value = value.map_or(MASK.into(), |value| command_line::join([value.expose()]));
+            text::visible(&format!("{name}={value}"))
+        })
     }
 
     fn command_line(&self, command: &str) -> String {
@@ -53,8 +65,13 @@ impl Trust<'_> {
 
 pub(super) async fn show(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
     request.who.require(Role::Operator)?;
-    let server = request.registry.server(&request.who, &id).await?.to_record();
-    Ok(request.page(Section::Servers, "Trust a server", &Trust { request: &request, server }))
+    let server = request.registry.server(&request.who, &id).await?;
+    let (to_review, server) = (server.settings.env_to_review(), server.to_record());
+    Ok(request.page(
+        Section::Servers,
+        "Trust a server",
+        &Trust { request: &request, server, to_review },
+    ))
 }
 
 pub(super) async fn grant(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {

@@ -1,6 +1,6 @@
 //! What a file forbids stays forbidden, or its entry is held back.
 
-use mcp_core::registry::NewMcpServer;
+use mcp_core::registry::{NewMcpServer, Sandbox};
 
 use super::{check, reader};
 
@@ -67,4 +67,14 @@ fn the_registrys_own_settings_reach_a_registry_and_are_named_to_anyone_else() {
         NewMcpServer::http("a", "https://a.example").pinned(true).user_headers(["X-Own"])
     );
     assert!(config.warnings().any(|warning| warning.ends_with("only in a registry")));
+}
+
+#[test]
+fn a_sandbox_is_kept_whole_or_holds_its_entry_back() {
+    let file = r#"{"a": {"command": "x", "sandbox": {"read": ["/srv"], "network": false}},
+        "b": {"command": "x", "sandbox": {"filesystem": {"denyRead": ["/etc"]}}}}"#;
+    let [a, b] = &reader().read(file).unwrap().entries[..] else { panic!() };
+    let sandbox = a.to_new_server().unwrap().fields().sandbox.value().cloned();
+    assert_eq!(sandbox, Some(Sandbox::new().read("/srv").no_network()));
+    assert!(b.server.as_ref().unwrap_err().to_string().contains("sandbox"));
 }

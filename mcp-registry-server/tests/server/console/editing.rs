@@ -316,7 +316,7 @@ async fn an_operator_trusts_only_the_target_that_was_shown() {
     editor.put(&path, stdio_server("local", &fake)).await.data();
     operator.press(&review, "Trust and connect", &[]).await.shows(409, "has changed since");
     assert_eq!(registry.get(&path).await.data()["trusted"], false);
-    let review = operator.get(&review.path).await;
+    let review = operator.fill(&review.path, "Show the whole command", &[]).await;
     operator.press(&review, "Trust and connect", &[]).await.shows(200, "1 tool");
 }
 
@@ -402,4 +402,36 @@ async fn disabling_a_server_does_not_reach_it() {
     saved.shows(200, "Saved.").shows(200, "Disabled").lacks("Connect");
     visitor.press(&older_tab, "Connect", &[]).await.shows(200, "was not connected");
     assert_eq!(fake.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_variable_that_chooses_what_runs_is_seen_before_trusting() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let env = json!({"env": {"NODE_OPTIONS": "--require /tmp/x.js", "SERVICE_TOKEN": "s3cr3tT0kenValue"}});
+    let editor = registry.as_role("editor").await;
+    let server = page_of(&editor.create(with(command("a", "node", json!([])), env)).await);
+    let mut operator = Visitor::signed_in(&registry).await;
+    let masked = operator.get(&format!("{server}/trust")).await;
+    masked.lacks("x.js").lacks("Trust and connect");
+    let whole = operator.press(&masked, "Show the whole command", &[]).await;
+    whole.shows(200, "NODE_OPTIONS='--require /tmp/x.js' SERVICE_TOKEN=••").lacks("s3cr3t");
+}
+
+#[tokio::test]
+async fn a_sandbox_is_edited_and_shown() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let path = registry.create(command("a", "x", json!([]))).await;
+    let settings = format!("{}/settings", page_of(&path));
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let refused = visitor.fill(&settings, "Save only", &[("sandbox.read", "docs")]).await;
+    assert!(refused.error_at("sandbox.read").contains("full paths"));
+    let typed = [("sandbox.read", "/srv/my docs\n/etc"), ("noNetwork", "on")];
+    visitor.press(&refused, "Save only", &typed).await.shows(200, "Saved");
+    let sandbox = json!({"read": ["/srv/my docs", "/etc"], "write": [], "network": false});
+    assert_eq!(registry.get(&path).await.data()["sandbox"], sandbox);
+    visitor.get(&format!("{}/trust", page_of(&path))).await.shows(200, "May read /etcNo network");
+    visitor.fill(&settings, "Save only", &[("sandbox.read", ""), ("noNetwork", "")]).await;
+    assert_eq!(registry.get(&path).await.data()["sandbox"], Value::Null);
 }
