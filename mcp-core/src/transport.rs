@@ -35,13 +35,22 @@ pub struct StdioTransport {
     pub cwd: Option<PathBuf>,
     /// What a registry narrows it to. Where nothing can enforce this, the launch fails.
     pub sandbox: Option<Sandbox>,
+    /// If it is confined and needs a home of its own, it shares that with the commands of this name.
+    pub home_name: Option<String>,
 }
 
 impl StdioTransport {
     /// Launches `command` with no arguments.
     pub fn new(command: impl Into<String>) -> Self {
         let command = command.into();
-        Self { command, args: Vec::new(), env: BTreeMap::new(), cwd: None, sandbox: None }
+        Self {
+            command,
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            cwd: None,
+            sandbox: None,
+            home_name: None,
+        }
     }
 
     /// Appends arguments.

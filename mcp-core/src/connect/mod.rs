@@ -41,6 +41,8 @@ pub use auth::token::{Refusal, TokenSource};
 pub use error::{Error, ErrorKind, RpcError, Stage};
 pub use futures_util::future::BoxFuture;
 pub use ipnet::IpNet;
+#[cfg(feature = "confine")]
+pub use policy::{Confinement, ConfinementBuilder};
 pub use policy::{Network, Resolver, Trust};
 pub use rmcp;
 pub use session::{

@@ -1,6 +1,6 @@
 //! Starts a server's command.
 
-use std::{collections::BTreeMap, env, ffi::OsString, process::Stdio};
+use std::{collections::BTreeMap, env, ffi::OsString, path::PathBuf, process::Stdio};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 
@@ -45,11 +45,16 @@ const INHERITED: &[&str] = &[
     "USERPROFILE",
 ];
 
+const SIGHUP: i32 = 1;
+const SIGTERM: i32 = 15;
+
 /// How a connector launches commands.
 #[derive(Default)]
 pub struct LaunchPolicy {
     /// The variables of ours that a child gets, beside those that it always inherits.
     pub pass_env: Vec<String>,
+    #[cfg(feature = "confine")]
+    pub confinement: Option<super::Confinement>,
 }
 
 impl LaunchPolicy {
@@ -59,67 +64,111 @@ impl LaunchPolicy {
             let reason = "it launches a command, which needs an operator's trust";
             return Err(Error::new(ErrorKind::Untrusted, reason).at(Stage::Launch));
         }
-        spawn(stdio, &self.pass_env).map_err(|cause| {
+        self.invocation(stdio).and_then(|it| Ok(it.spawn()?)).map_err(|cause| {
             let reason = format!("cannot start `{}`: {cause}", stdio.command);
             Error::new(ErrorKind::Unreachable, reason).at(Stage::Launch)
         })
     }
+
+    fn invocation(&self, stdio: &StdioTransport) -> Result<Invocation, Box<dyn std::error::Error>> {
+        let command = Invocation::of(stdio, &self.pass_env)?;
+        #[cfg(feature = "confine")]
+        if let Some(confinement) = &self.confinement {
+            return confinement.wrap(stdio, command);
+        }
+        match stdio.sandbox {
+            Some(_) => Err("it has a sandbox, which only a registry enforces".into()),
+            None => Ok(command),
+        }
+    }
 }
 
-fn spawn(
-    stdio: &StdioTransport,
-    pass_env: &[String],
-) -> Result<ProcessGroup, Box<dyn std::error::Error>> {
-    let names = INHERITED.iter().copied().chain(pass_env.iter().map(String::as_str));
-    let mut variables: BTreeMap<&str, OsString> =
-        names.filter_map(|name| Some((name, env::var_os(name)?))).collect();
-    variables.extend(stdio.env.iter().map(|(name, value)| (name.as_str(), value.expose().into())));
+/// A process that is ready to start.
+pub(super) struct Invocation {
+    pub program: PathBuf,
+    pub arguments: Vec<OsString>,
+    pub variables: BTreeMap<String, OsString>,
+    pub directory: PathBuf,
+    /// Whether `program` is our launcher, which runs the command in its turn.
+    pub is_launcher: bool,
+}
 
-    let directory = std::path::absolute(stdio.cwd.as_deref().unwrap_or(".".as_ref()))?;
-    if !directory.is_dir() {
-        return Err(format!("its directory `{}` does not exist", directory.display()).into());
+impl Invocation {
+    fn of(stdio: &StdioTransport, pass_env: &[String]) -> Result<Self, Box<dyn std::error::Error>> {
+        let names = INHERITED.iter().copied().chain(pass_env.iter().map(String::as_str));
+        let mut variables: BTreeMap<String, OsString> =
+            names.filter_map(|name| Some((name.to_owned(), env::var_os(name)?))).collect();
+        variables
+            .extend(stdio.env.iter().map(|(name, value)| (name.clone(), value.expose().into())));
+
+        let directory = std::path::absolute(stdio.cwd.as_deref().unwrap_or(".".as_ref()))?;
+        if !directory.is_dir() {
+            return Err(format!("its directory `{}` does not exist", directory.display()).into());
+        }
+        // Looked up here so that `npx` finds `npx.cmd` on Windows.
+        let program =
+            which::which_in(&stdio.command, variables.get("PATH"), &directory).map_err(|_| {
+                if stdio.command.contains(' ') {
+                    "no such program; no shell reads the command, so give its arguments separately"
+                } else {
+                    "no such program in PATH, or it is not executable"
+                }
+            })?;
+
+        let arguments = stdio.args.iter().map(|arg| arg.expose().into()).collect();
+        Ok(Self { program, arguments, variables, directory, is_launcher: false })
     }
-    // Looked up here so that `npx` finds `npx.cmd` on Windows.
-    let program =
-        which::which_in(&stdio.command, variables.get("PATH"), &directory).map_err(|_| {
-            if stdio.command.contains(' ') {
-                "no such program; no shell reads the command, so give its arguments separately"
-            } else {
-                "no such program in PATH, or it is not executable"
-            }
-        })?;
 
-    let mut command = CommandWrap::with_new(program, |command| {
-        command.args(stdio.args.iter().map(|arg| arg.expose()));
-        command.env_clear().envs(variables).current_dir(directory);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    });
-    #[cfg(unix)]
-    command.wrap(process_wrap::tokio::ProcessGroup::leader());
-    #[cfg(windows)]
-    command.wrap(process_wrap::tokio::KillOnDrop).wrap(process_wrap::tokio::JobObject);
-    Ok(ProcessGroup { child: command.spawn()?, is_killed: false })
+    fn spawn(self) -> std::io::Result<ProcessGroup> {
+        let mut command = CommandWrap::with_new(self.program, |command| {
+            #[cfg(unix)]
+            if self.is_launcher {
+                command.arg0("mcp-launcher");
+            }
+            command
+                .args(self.arguments)
+                .env_clear()
+                .envs(self.variables)
+                .current_dir(self.directory);
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        });
+        #[cfg(unix)]
+        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::KillOnDrop).wrap(process_wrap::tokio::JobObject);
+        Ok(ProcessGroup {
+            child: command.spawn()?,
+            is_launcher: self.is_launcher,
+            is_killed: false,
+        })
+    }
 }
 
 /// A child and its descendants. They are killed on drop, as when the runtime shuts down.
 pub struct ProcessGroup {
     pub child: Box<dyn ChildWrapper>,
+    is_launcher: bool,
     is_killed: bool,
 }
 
 impl ProcessGroup {
     pub fn terminate(&self) {
-        #[cfg(unix)]
-        {
-            const SIGTERM: i32 = 15;
-            let _ = self.child.signal(SIGTERM);
-        }
+        self.signal(SIGTERM);
     }
 
     pub fn kill(&mut self) {
-        if !std::mem::replace(&mut self.is_killed, true) {
-            let _ = self.child.start_kill();
+        match std::mem::replace(&mut self.is_killed, true) {
+            true => {}
+            // The launcher must live to kill the processes that have left the group.
+            false if self.is_launcher => self.signal(SIGHUP),
+            false => drop(self.child.start_kill()),
         }
+    }
+
+    #[cfg_attr(not(unix), expect(unused_variables))]
+    fn signal(&self, number: i32) {
+        #[cfg(unix)]
+        let _ = self.child.signal(number);
     }
 }
 

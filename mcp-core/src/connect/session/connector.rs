@@ -111,6 +111,13 @@ impl ConnectorBuilder {
         self
     }
 
+    /// Confines every command that it launches. Without this, a command has all our rights.
+    #[cfg(feature = "confine")]
+    pub fn confinement(mut self, confinement: crate::connect::Confinement) -> Self {
+        self.launch.confinement = Some(confinement);
+        self
+    }
+
     /// Whether `HTTPS_PROXY` and its kin apply. Loopback is always reached directly.
     ///
     /// By default they apply under [`Trust::Application`](crate::connect::Trust::Application) alone, since

@@ -1,5 +1,7 @@
 //! Sessions with fake servers, over every transport.
 
+#[cfg(all(feature = "confine", target_os = "linux"))]
+mod confinement;
 mod features;
 mod guard;
 mod http;
