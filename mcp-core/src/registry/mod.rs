@@ -35,7 +35,6 @@ mod server;
 mod settings;
 mod tool;
 
-pub use crate::secrets::masking;
 pub use access::{
     ApiKey, ApiKeyList, ApiKeyRef, ApiKeyUpdate, CreatedProject, NewApiKey, NewProject,
     Organization, Project, ProjectList, ProjectRef, ProjectUpdate, Role, ServerGrant,
