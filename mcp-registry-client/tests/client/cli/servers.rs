@@ -181,9 +181,7 @@ fn control_codes_show_as_text() {
     let registry = Registry::start();
     let fake = FakeServer::new().tool(FakeTool::echo(NASTY).description(NASTY));
     registry.cli(&format!("add {NASTY} {} -d {NASTY}", fake.url())).succeeds();
-    for line in
-        ["connect N", "list", "get N", "tools N", "tools N N", "trust N", "export --for zed N"]
-    {
+    for line in ["connect N", "list", "get N", "tools N", "tools N N", "trust N"] {
         for json in ["", " --json"] {
             let (stdout, stderr) = registry.cli(&(line.replace('N', NASTY) + json)).exits(0);
             assert!(stdout.contains("[2J"), "{stdout}");
@@ -192,7 +190,7 @@ fn control_codes_show_as_text() {
     }
     assert_eq!(registry.cli("list --json").json()[0]["name"], NASTY);
     assert!(
-        registry.cli(&format!("export --for zed {NASTY}")).json()["context_servers"][NASTY]
+        registry.cli(&format!("export --for zed {NASTY}")).json()["context_servers"]["x-2J"]
             .is_object()
     );
 }
