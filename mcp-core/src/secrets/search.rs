@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, Match, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 use base64::{
     Engine,
     engine::GeneralPurpose,
@@ -24,6 +24,8 @@ const MIN_ENCODED_BYTES: usize = 7;
 const MIN_UNMISTAKABLE_BYTES: usize = 12;
 /// Enough for a URL in JSON in JSON.
 const MAX_LAYERS: usize = 3;
+/// The automaton knows only the start of each spelling, so a long token costs no more to add.
+const PREFIX_BYTES: usize = 8;
 
 enum Pattern {
     Secret,
@@ -44,7 +46,8 @@ pub(super) struct Hit<'a> {
 
 pub(super) struct Search {
     automaton: AhoCorasick,
-    patterns: Vec<Pattern>,
+    /// Sorted by their text.
+    patterns: Vec<(String, Pattern)>,
     /// The bytes that some spelling of some secret has.
     alphabet: [bool; 256],
 }
@@ -65,9 +68,9 @@ impl Search {
         let automaton = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
             .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .build(patterns.keys())
+            .build(patterns.keys().map(|it| &it.as_bytes()[..it.len().min(PREFIX_BYTES)]))
             .expect("settings are far smaller than the automaton's limit of gigabytes");
-        Self { automaton, patterns: patterns.into_values().collect(), alphabet }
+        Self { automaton, patterns: patterns.into_iter().collect(), alphabet }
     }
 
     /// One scan with no allocation. If it says no, `text` holds no secret under any escapes.
@@ -95,15 +98,15 @@ impl Search {
     fn find_within(&self, text: &[u8], layers: usize) -> Vec<Hit<'_>> {
         let (mut hits, mut from) = (Vec::new(), 0);
         let mut worth_decoding = [false; Escaping::ALL.len()];
-        while let Some(found) = self.next_match(text, from) {
-            from = found.start() + 1;
-            let (replacement, is_word) = match &self.patterns[found.pattern()] {
+        while let Some((found, pattern)) = self.next_match(text, from) {
+            from = found.start + 1;
+            let (replacement, is_word) = match pattern {
                 Pattern::Secret => (REDACTED, false),
                 Pattern::Encoded(asterisks) => (asterisks.as_str(), false),
-                Pattern::Word if stands_alone(text, found.range()) => (REDACTED, true),
+                Pattern::Word if stands_alone(text, found.clone()) => (REDACTED, true),
                 Pattern::Word => {
                     // The letter before it may be the end of an escape such as `\n` or `%3D`.
-                    let before = &text[found.start().saturating_sub(6)..found.start()];
+                    let before = &text[found.start.saturating_sub(6)..found.start];
                     worth_decoding[Escaping::Json as usize] |= before.contains(&b'\\');
                     worth_decoding[Escaping::Percent as usize] |= before.contains(&b'%');
                     continue;
@@ -113,8 +116,8 @@ impl Search {
                     continue;
                 }
             };
-            hits.push(Hit { range: found.range(), replacement, is_word });
-            from = found.end();
+            from = found.end;
+            hits.push(Hit { range: found, replacement, is_word });
         }
         for escaping in Escaping::ALL {
             if layers > 0 && worth_decoding[escaping as usize] {
@@ -132,20 +135,30 @@ impl Search {
         hits
     }
 
-    /// Passes over the escapes of characters that no secret has.
-    fn next_match(&self, text: &[u8], mut from: usize) -> Option<Match> {
+    /// The longest pattern at the first place that has one.
+    fn next_match(&self, text: &[u8], mut from: usize) -> Option<(Range<usize>, &Pattern)> {
         loop {
-            let found = self.automaton.find(Input::new(text).range(from..))?;
-            let Pattern::Escape(escaping) = self.patterns[found.pattern()] else {
-                return Some(found);
-            };
-            let escape = escaping.read(&text[found.start()..]);
-            if escape.is_some_and(|it| it.bytes().iter().all(|it| self.alphabet[usize::from(*it)]))
-            {
-                return Some(found);
+            let start = self.automaton.find(Input::new(text).range(from..))?.start();
+            let rest = &text[start..];
+            let up_to = self.patterns.partition_point(|(spelling, _)| spelling.as_bytes() <= rest);
+            let candidates = self.patterns[..up_to].iter().rev();
+            let found = candidates
+                .take_while(|(spelling, _)| spelling.as_bytes().first() == rest.first())
+                .find(|(it, pattern)| {
+                    rest.starts_with(it.as_bytes()) && self.counts(pattern, rest)
+                });
+            if let Some((spelling, pattern)) = found {
+                return Some((start..start + spelling.len(), pattern));
             }
-            from = found.start() + 1;
+            from = start + 1;
         }
+    }
+
+    /// The escape of a character that no secret has does not count.
+    fn counts(&self, pattern: &Pattern, text: &[u8]) -> bool {
+        let Pattern::Escape(escaping) = pattern else { return true };
+        let is_known = |byte: &u8| self.alphabet[usize::from(*byte)];
+        escaping.read(text).is_some_and(|escape| escape.bytes().iter().all(is_known))
     }
 }
 

@@ -137,7 +137,9 @@ impl Rules {
 
     /// Allows at most `access`, here and further down.
     fn narrow(&mut self, path: PathBuf, access: Access) {
-        self.by_path.retain(|inner, held| !inner.starts_with(&path) || *held < access);
+        for (_, held) in self.by_path.iter_mut().filter(|(inner, _)| inner.starts_with(&path)) {
+            *held = access.min(*held);
+        }
         if self.access(&path) > access {
             self.by_path.insert(path, access);
         }

@@ -3,11 +3,13 @@
 //! The server is a shell that runs each line it is sent. Every path that it is pointed at is one
 //! that the test has made.
 
+mod interop;
+
 use std::{
     fs,
     net::TcpListener,
     os::unix::{fs::symlink, net::UnixListener},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use mcp_core::{
@@ -42,7 +44,7 @@ struct Host {
 }
 
 impl Host {
-    fn new(choose: impl FnOnce(ConfinementBuilder) -> ConfinementBuilder) -> Self {
+    fn new(choose: impl FnOnce(ConfinementBuilder, &Path) -> ConfinementBuilder) -> Self {
         let root = tempfile::tempdir().unwrap();
         let home = root.path().canonicalize().unwrap().join("home");
         let files =
@@ -56,17 +58,23 @@ impl Host {
             .hide(home.join("data"))
             .hide(home.join(".config/app"))
             .hide(home.join("work/key"))
-            .hide_socket(home.join("db"))
             .read_only(home.join("bin/app"));
-        Self { confinement: choose(builder).build(), home, _root: root }
+        Self { confinement: choose(builder, &home).build(), home, _root: root }
+    }
+
+    fn for_each_means() -> Vec<Self> {
+        Self::for_each_means_with(|builder, home| builder.hide_socket(home.join("db")))
     }
 
     /// One for namespaces, and one for each version of Landlock that differs for us.
-    fn for_each_means() -> Vec<Self> {
+    fn for_each_means_with(more: fn(ConfinementBuilder, &Path) -> ConfinementBuilder) -> Vec<Self> {
         let landlock = [u8::MAX, 6, 4, 2].map(|version| {
-            (Means::Landlock, Self::new(|it| it.without_namespaces().max_landlock_version(version)))
+            let host = Self::new(|it, home| {
+                more(it, home).without_namespaces().max_landlock_version(version)
+            });
+            (Means::Landlock, host)
         });
-        let hosts = [(Means::Namespaces, Self::new(|it| it))].into_iter().chain(landlock);
+        let hosts = [(Means::Namespaces, Self::new(more))].into_iter().chain(landlock);
         let usable = hosts.filter(|(means, host)| {
             let is_usable = host.confinement.means() == *means;
             if !is_usable {
@@ -108,11 +116,15 @@ struct Shell {
 }
 
 impl Shell {
+    async fn succeeds(&self, line: &str) -> bool {
+        let status = call(&self.session, line, "{}").await.unwrap().joined_text();
+        assert_ne!(status, "status 127", "a program is missing: {line}");
+        status == "status 0"
+    }
+
     async fn check(&self, lines: &[&str], is_allowed: bool) {
         for line in lines {
-            let status = call(&self.session, line, "{}").await.unwrap().joined_text();
-            assert_ne!(status, "status 127", "a program is missing: {line}");
-            assert_eq!(status == "status 0", is_allowed, "{line}: {status} under {}", self.report);
+            assert_eq!(self.succeeds(line).await, is_allowed, "{line} under {}", self.report);
         }
     }
 
@@ -237,7 +249,7 @@ async fn a_sandbox_gives_its_paths_and_a_home_of_its_own() {
         let shell = host.shell(Some(sandbox.clone())).await;
         shell
             .can(&[
-                "cat $REAL/link/a ~/docs/a && ls $REAL/docs /usr",
+                "cat $REAL/link/a ~/docs/a && ls $REAL/docs /usr && cat /proc/self/stat",
                 "mkdir ~/.npm && echo new > ~/.npm/a && echo new > $(mktemp) && ls .",
             ])
             .await;
@@ -288,7 +300,7 @@ async fn a_sandbox_takes_the_network_away() {
 #[tokio::test]
 async fn a_sandbox_that_cannot_hold_stops_the_launch() {
     let docs = |host: &Host| Some(Sandbox::new().write(host.path("docs")));
-    let bare = Host::new(|it| it.without_namespaces().max_landlock_version(0));
+    let bare = Host::new(|it, _| it.without_namespaces().max_landlock_version(0));
     let error = bare.launch(bare.command(docs(&bare))).await.err().unwrap();
     assert_mentions(&error, &["cannot be enforced", "landlock: not available"]);
     bare.shell(None).await.can(&["cat $REAL/data/key"]).await;
@@ -310,7 +322,7 @@ async fn a_sandbox_that_cannot_hold_stops_the_launch() {
 
 #[tokio::test]
 async fn a_detached_grandchild_ends_with_its_session() {
-    let bare = Host::new(|it| it.without_namespaces().max_landlock_version(0));
+    let bare = Host::new(|it, _| it.without_namespaces().max_landlock_version(0));
     for host in Host::for_each_means().into_iter().chain([bare]) {
         let (shell, marker) = (host.shell(None).await, host.path("grandchild"));
         let started = "until test -e $REAL/docs/up; do sleep 0.01; done";
