@@ -31,6 +31,8 @@ mod json;
 mod limits;
 pub mod names;
 pub mod registry;
+#[cfg(feature = "search")]
+pub mod search;
 pub mod secrets;
 #[cfg(feature = "telemetry")]
 pub mod telemetry;

@@ -7,6 +7,8 @@ mod connect;
 #[cfg(feature = "connect")]
 mod interop;
 mod registry;
+#[cfg(feature = "search")]
+mod search;
 mod secrets;
 #[cfg(all(feature = "connect", feature = "telemetry"))]
 mod trace;

@@ -1,0 +1,178 @@
+//! Tools and queries, prepared for comparison.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::{Arc, OnceLock},
+};
+
+use bm25::{EmbedderBuilder, TokenEmbedder, Tokenizer};
+use serde::Deserialize;
+
+use super::words::{squeezed, terms};
+use crate::{Json, JsonObject};
+
+/// How much of a query, or of one field of a tool, is read.
+const MAX_TEXT_BYTES: usize = 16 << 10;
+/// How much is embedded. Small models read no further, and some servers refuse more.
+const MAX_EMBEDDED_BYTES: usize = 1200;
+/// BM25 compares a field's length with the average. A fixed one lets each server be indexed alone.
+const USUAL_TERMS: f32 = 40.0;
+/// What a word counts in a tool's parameters or its server's description, beside its own text.
+const CONTEXT_WEIGHT: f32 = 0.3;
+/// Enough to tell `turn_on` from `turn_off`, and too little to decide anything else.
+const WEAK_TERM_WEIGHT: f32 = 0.25;
+/// Puts a tool first when the query is its name.
+const EXACT_NAME_WEIGHT: f32 = 100.0;
+
+/// The hash of a term.
+pub(super) type TermId = u64;
+/// An embedding of length 1, or an empty one if the endpoint refused the text.
+pub(super) type Vector = Arc<[f32]>;
+
+/// The server that a tool belongs to.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ServerInfo<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// What it is for.
+    pub description: Option<&'a str>,
+}
+
+/// A tool, ready for an [`Index`](super::Index). Clones are cheap.
+///
+/// Making it is the costly part of indexing, and needs no lock on the index.
+#[derive(Clone)]
+pub struct Document(pub(super) Arc<Analysis>);
+
+pub(super) struct Analysis {
+    /// Decides between equal scores, so that the order of indexing does not.
+    pub sort_key: Box<str>,
+    pub weights: Box<[(TermId, f32)]>,
+    pub embedded_text: Box<str>,
+    pub vector: OnceLock<Vector>,
+}
+
+impl Document {
+    /// Prepares a tool for searching.
+    pub fn new(
+        server: ServerInfo<'_>,
+        name: &str,
+        description: Option<&str>,
+        input_schema: &Json,
+    ) -> Self {
+        let description = start_of(description.unwrap_or_default(), MAX_TEXT_BYTES);
+        let server_description = start_of(server.description.unwrap_or_default(), MAX_TEXT_BYTES);
+        let mut weights = HashMap::new();
+        let mut add = |text: &str, field_weight: f32| {
+            let field = EmbedderBuilder::<TermHasher, Fields>::with_avgdl(USUAL_TERMS).build();
+            let found: HashMap<_, _> =
+                field.embed(text).iter().map(|it| (it.index, it.value)).collect();
+            for (term, weight) in found {
+                *weights.entry(term).or_default() += weight * field_weight;
+            }
+        };
+        // The name counts twice.
+        add(&format!("{name} {name}\n{} {description}", server.name), 1.0);
+        add(&format!("\n{}", start_of(&parameters(input_schema), MAX_TEXT_BYTES)), CONTEXT_WEIGHT);
+        add(&format!("\n{server_description}"), CONTEXT_WEIGHT);
+        for known_as in [name, &format!("{}_{name}", server.name)] {
+            weights.insert(exact_name(known_as), 1.0);
+        }
+        let text = format!("{} {name}: {description}", server.name);
+        Self(Arc::new(Analysis {
+            sort_key: format!("{}\0{name}", server.name).into(),
+            weights: weights.into_iter().collect(),
+            embedded_text: start_of(&text, MAX_EMBEDDED_BYTES).into(),
+            vector: OnceLock::new(),
+        }))
+    }
+}
+
+impl fmt::Debug for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Document").field(&self.0.sort_key).finish()
+    }
+}
+
+/// What is searched for.
+#[derive(Debug, Clone)]
+pub struct Query {
+    /// In a fixed order, so that scores are summed alike each time.
+    pub(super) weights: Vec<(TermId, f32)>,
+    pub(super) vector: Option<Vector>,
+}
+
+impl Query {
+    /// A query that is matched by its words. Only its first 16 KiB count.
+    pub fn new(text: &str) -> Self {
+        let text = start_of(text, MAX_TEXT_BYTES);
+        let mut weights: Vec<_> = (terms(text).iter())
+            .map(|term| (term_id(&term.text), if term.is_weak { WEAK_TERM_WEIGHT } else { 1.0 }))
+            .chain([(exact_name(text), EXACT_NAME_WEIGHT)])
+            .collect();
+        weights.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+        weights.dedup_by_key(|(term, _)| *term);
+        Self { weights, vector: None }
+    }
+}
+
+pub(super) fn text_to_embed(query: &str) -> &str {
+    start_of(query.trim(), MAX_EMBEDDED_BYTES)
+}
+
+fn start_of(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// The names and descriptions of a tool's parameters.
+fn parameters(input_schema: &Json) -> String {
+    #[derive(Deserialize)]
+    struct Schema {
+        properties: JsonObject,
+    }
+    #[derive(Deserialize)]
+    struct Parameter {
+        description: String,
+    }
+    let mut text = String::new();
+    for (name, schema) in input_schema.parse::<Schema>().into_iter().flat_map(|it| it.properties) {
+        let description = schema.parse().map(|it: Parameter| it.description).unwrap_or_default();
+        text.extend([&*name, " ", &*description, " "]);
+    }
+    text
+}
+
+fn term_id(term: &str) -> TermId {
+    let mut hasher = DefaultHasher::new();
+    term.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// A term that no word has, since no word holds `=`.
+fn exact_name(name: &str) -> TermId {
+    term_id(&format!("={}", squeezed(name)))
+}
+
+struct TermHasher;
+
+impl TokenEmbedder for TermHasher {
+    type EmbeddingSpace = TermId;
+
+    fn embed(term: &str) -> TermId {
+        term_id(term)
+    }
+}
+
+/// Reads a first line of names, in which every word counts, and then prose without its stop words.
+#[derive(Default)]
+struct Fields;
+
+impl Tokenizer for Fields {
+    fn tokenize(&self, text: &str) -> Vec<String> {
+        let (names, prose) = text.split_once('\n').unwrap_or((text, ""));
+        let prose = terms(prose).into_iter().filter(|term| !term.is_weak || !term.text.is_ascii());
+        terms(names).into_iter().chain(prose).map(|term| term.text).collect()
+    }
+}
