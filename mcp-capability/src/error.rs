@@ -1,8 +1,9 @@
 use std::fmt;
 
 use mcp_core::{InvalidValue, text::error_chain};
+use serde::{Deserialize, Serialize};
 
-use crate::{Message, ProviderError, Usage};
+use crate::{Message, ProviderError, RunState, Usage};
 
 /// Any error, as your own tools, hooks and credential functions return it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -74,6 +75,20 @@ pub enum ConfigError {
         "{first} and {second} both have a tool named `{tool}`; rename it, or give a capability a `tool_prefix`"
     )]
     ToolClash { tool: String, first: String, second: String },
+    #[error("`require_approval` names the tool {tool:?}, which {owner} does not have; {hint}")]
+    UnknownApprovalTool { owner: String, tool: String, hint: String },
+    #[error(
+        "this run acts for a user and can be stored, so it needs an owner; add `.owner(name)` to the run, or `.owner_with(..)` to the agent"
+    )]
+    NoOwner,
+    #[error("no call with the id {0:?} waits for approval in this run")]
+    NotPending(String),
+    #[error("the edited arguments of call {0:?} are not a JSON object")]
+    EditedArguments(String),
+    #[error("`{0}` is for a new run; a resumed run has its conversation already")]
+    NotForResume(&'static str),
+    #[error("the JSON Schema of the output type `{name}` cannot be used: {cause}")]
+    OutputSchema { name: String, cause: String },
     /// A fault in the settings of your own [`Provider`](crate::Provider).
     #[error("{0}")]
     Other(String),
@@ -127,17 +142,38 @@ pub enum Error {
     /// The run was cancelled.
     #[error("the run was cancelled")]
     Cancelled,
-    /// The [`Workflow`](crate::durable::Workflow) could not record or replay a step.
-    #[error("the workflow failed at step `{step}`")]
-    Workflow { step: String, source: BoxError },
+    /// Calls wait for approval. Store the state, and pass it to [`Agent::resume`](crate::Agent::resume).
+    #[error("the run is paused until its pending calls are approved or refused")]
+    Paused(Box<RunState>),
+    /// In an agent loop of your own, a person must approve this call first.
+    #[error("the tool {tool:?} of capability `{id}` needs a person's approval")]
+    NeedsApproval { id: String, tool: String },
+    /// A stored run or a journal was resumed under another name than its owner's.
+    #[error("the run has another owner; resume it under the name that it was started with")]
+    OtherOwner,
+    /// The function that gives the instructions failed.
+    #[error("the instructions could not be had")]
+    Instructions(#[source] BoxError),
+    /// The model gave no answer that fits the output type, however often it was asked.
+    #[error("the model's answer does not fit the output type: {reason}")]
+    InvalidOutput { reason: String },
+    /// A tool, a hook or another of the application's functions panicked.
+    #[error("step `{step}` panicked")]
+    Panicked { step: String },
+    /// The journal or the workflow engine could not record or replay a step.
+    #[error("the durable run failed at step `{step}`")]
+    Durable { step: String, source: BoxError },
 }
 
 impl Error {
-    /// Whether a step that ended with this may have called a tool first.
-    pub(crate) fn may_follow_a_call(&self) -> bool {
+    /// Whether a call, or a model request with native servers, that failed with this may have run
+    /// a tool first.
+    pub fn may_have_run(&self) -> bool {
         match self {
             Self::Provider(error) => error.may_have_run(),
-            error => matches!(error, Self::Hook { .. }),
+            error => {
+                matches!(error, Self::Hook { .. } | Self::Panicked { .. } | Self::Durable { .. })
+            }
         }
     }
 }
@@ -149,8 +185,16 @@ pub struct RunError {
     pub error: Error,
     /// The whole conversation. Each tool call has its result, so another run can go on from it.
     pub messages: Vec<Message>,
-    /// What the run consumed.
+    /// What the run consumed. After a resume, it leaves out what was consumed before.
     pub usage: Usage,
+    pub(crate) history_length: usize,
+}
+
+impl RunError {
+    /// The messages that this run added to its history, beginning with the prompt.
+    pub fn new_messages(&self) -> &[Message] {
+        self.messages.get(self.history_length..).unwrap_or_default()
+    }
 }
 
 impl std::error::Error for RunError {
@@ -173,7 +217,8 @@ impl fmt::Debug for RunError {
 }
 
 /// Something that does not stop a run, but that a person should know. `id` names the capability.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields repeat from variant to variant")]
 pub enum Warning {

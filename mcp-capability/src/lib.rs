@@ -33,6 +33,7 @@
 //! - A setting that a provider cannot honour is never dropped: the local side runs, or it is an error.
 //! - Runs with their own credentials never share a session, and no session outlives its run.
 //! - A tool call that may have run is never sent again.
+//! - One approval is one call, and a stored run resumes only under the name of its owner.
 //! - No credential, and no part of a URL but its host, reaches an id, span, error, journal or model.
 //!
 //! # Features
@@ -46,23 +47,30 @@
 //! | `cli` | the `mcp-agent` command | no |
 
 mod agent;
+mod approval;
 mod context;
+mod credentials;
 pub mod durable;
 mod error;
+mod event;
 mod mcp;
 mod message;
+mod profile;
 mod provider;
+mod run;
 mod tool;
 #[cfg(feature = "local")]
 mod toolset;
 
-pub use agent::{Agent, AgentBuilder, Event, Run, RunOutput};
+pub use agent::{Agent, AgentBuilder, Run};
+pub use approval::{Decision, McpCall, PendingCall};
 pub use context::RunContext;
 pub use error::{BoxError, ConfigError, Error, RunError, Warning};
+pub use event::{Event, RunOutput};
 pub use futures_util::{future::BoxFuture, stream::BoxStream};
 #[cfg(feature = "local")]
 pub use mcp::LocalTools;
-pub use mcp::{Decision, Mcp, McpCall, McpServerTool, NativeServer, NativeTools, Resolved};
+pub use mcp::{Mcp, McpServerTool, NativeServer, NativeTools, Resolved};
 #[cfg(feature = "local")]
 pub use mcp_core::connect::{self, Target};
 pub use mcp_core::{
@@ -76,6 +84,7 @@ pub use provider::{
     Abilities, Api, HttpProvider, IntoProvider, ModelRequest, ModelSettings, NativeEntry,
     OutputSchema, Provider, ProviderError, TextSink, Workaround,
 };
+pub use run::RunState;
 pub use tool::ToolDefinition;
 #[cfg(feature = "local")]
 pub use toolset::{LogMessage, McpToolset, Progress};

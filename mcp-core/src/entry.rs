@@ -20,6 +20,9 @@ pub struct ServerEntry {
     pub call_timeout: Option<Duration>,
     /// The URL and headers must never go to a model provider. True of a gateway and its key.
     pub local_only: bool,
+    /// It is a registry's gateway. Its `Authorization` header is the registry's key, and a user's
+    /// token for the server behind it goes in `X-Upstream-Authorization`.
+    pub is_gateway: bool,
 }
 
 impl ServerEntry {
@@ -33,6 +36,7 @@ impl ServerEntry {
             connect_timeout: None,
             call_timeout: None,
             local_only: false,
+            is_gateway: false,
         }
     }
 }

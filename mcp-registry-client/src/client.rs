@@ -84,6 +84,7 @@ impl Client {
         transport.headers.extend(&self.0.project);
         let mut entry = ServerEntry::new(name, transport);
         entry.local_only = true;
+        entry.is_gateway = true;
         entry
     }
 

@@ -1,35 +1,37 @@
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, future::ready, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Agent, Definition, Options, toolbox};
+use super::{Agent, Definition, Options, Paragraph};
 use crate::{
-    Abilities, BoxError, ConfigError, Mcp, ModelSettings, Provider, RunContext,
-    message::push_paragraph, tool::FunctionTool,
+    Abilities, BoxError, ConfigError, Mcp, McpCall, ModelSettings, Provider, RunContext,
+    approval::Guard,
+    run::Limits,
+    tool::{FunctionTool, check_names},
 };
 
 /// Puts an [`Agent`] together. Every fault is reported by [`build`](Self::build).
 #[must_use]
 pub struct AgentBuilder<D = ()> {
     provider: Result<Arc<dyn Provider>, ConfigError>,
-    options: Options,
+    options: Options<D>,
     functions: Vec<Result<FunctionTool<D>, ConfigError>>,
-    capabilities: Vec<Mcp<D>>,
 }
 
 impl<D: Send + Sync + 'static> AgentBuilder<D> {
     pub(super) fn new(provider: Result<Arc<dyn Provider>, ConfigError>) -> Self {
         let options = Options {
             name: "agent".into(),
-            instructions: String::new(),
+            instructions: Vec::new(),
             settings: ModelSettings::default(),
-            max_requests: 50,
-            max_tool_calls: u64::MAX,
-            max_total_tokens: u64::MAX,
+            limits: Limits::default(),
+            capabilities: Vec::new(),
+            guard: Guard::default(),
+            owner: None,
             records_content: false,
         };
-        Self { provider, options, functions: Vec::new(), capabilities: Vec::new() }
+        Self { provider, options, functions: Vec::new() }
     }
 
     /// Adds an MCP server: an [`Mcp`], or an entry from a config file or the registry.
@@ -39,7 +41,7 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
 
     /// Adds several MCP servers.
     pub fn capabilities(mut self, all: impl IntoIterator<Item = impl Into<Mcp<D>>>) -> Self {
-        self.capabilities.extend(all.into_iter().map(Into::into));
+        self.options.capabilities.extend(all.into_iter().map(Into::into));
         self
     }
 
@@ -57,7 +59,7 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
     ///     });
     /// ```
     pub fn tool<A, R, F>(
-        mut self,
+        self,
         name: &str,
         description: &str,
         function: impl Fn(RunContext<D>, A) -> F + Send + Sync + 'static,
@@ -67,14 +69,110 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
         R: Serialize,
         F: Future<Output = Result<R, BoxError>> + Send + 'static,
     {
+        self.add_tool(name, description, function)
+    }
+
+    /// Like [`tool`](Self::tool), for an `async move` closure that captures something, such as a
+    /// pool. Each call gets a clone of it.
+    pub fn tool_async<A, R, F>(
+        self,
+        name: &str,
+        description: &str,
+        function: impl FnOnce(RunContext<D>, A) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize,
+        F: Future<Output = Result<R, BoxError>> + Send + 'static,
+    {
+        self.try_tool(name, description, function)
+    }
+
+    /// Like [`tool_async`](Self::tool_async), for a function with an error type of its own, such
+    /// as `anyhow::Error` or `String`.
+    pub fn try_tool<A, R, E, F>(
+        self,
+        name: &str,
+        description: &str,
+        function: impl FnOnce(RunContext<D>, A) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize,
+        E: Into<BoxError>,
+        F: Future<Output = Result<R, E>> + Send + 'static,
+    {
+        self.add_tool(name, description, move |context, it| function.clone()(context, it))
+    }
+
+    fn add_tool<A, R, E, F>(
+        mut self,
+        name: &str,
+        description: &str,
+        function: impl Fn(RunContext<D>, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize,
+        E: Into<BoxError>,
+        F: Future<Output = Result<R, E>> + Send + 'static,
+    {
         let abilities = self.provider.as_ref().map(|p| p.abilities()).unwrap_or_default();
         self.functions.push(FunctionTool::new(name, description, abilities, function));
         self
     }
 
+    /// Pauses a run before each call of these tools of your own, until a person has decided.
+    /// For a server's tools, see [`Mcp::require_approval`].
+    pub fn require_approval(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        names.into_iter().fold(self, |builder, name| builder.require_approval_if(name, |_, _| true))
+    }
+
+    /// Pauses a run before each call of your own tool `name` for which `rule` returns true.
+    pub fn require_approval_if(
+        mut self,
+        name: impl Into<String>,
+        rule: impl Fn(&RunContext<D>, &McpCall) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.options.guard.add_rule(Some(name.into()), rule);
+        self
+    }
+
+    /// Takes each run's [owner](super::Run::owner) from its deps, so that none can forget it.
+    pub fn owner_with(
+        mut self,
+        function: impl Fn(&RunContext<D>) -> String + Send + Sync + 'static,
+    ) -> Self {
+        self.options.owner = Some(Box::new(function));
+        self
+    }
+
     /// Adds a paragraph to the system prompt.
     pub fn instructions(mut self, text: impl AsRef<str>) -> Self {
-        push_paragraph(&mut self.options.instructions, text.as_ref());
+        self.options.instructions.push(Paragraph::Fixed(text.as_ref().into()));
+        self
+    }
+
+    /// Adds a paragraph that is worked out each time that a run starts or resumes.
+    pub fn instructions_with(
+        self,
+        function: impl Fn(&RunContext<D>) -> String + Send + Sync + 'static,
+    ) -> Self {
+        let function = Arc::new(function);
+        self.instructions_async(move |context| ready(Ok(function(&context))))
+    }
+
+    /// Like [`instructions_with`](Self::instructions_with), but async. An error fails the run.
+    pub fn instructions_async<F>(
+        mut self,
+        function: impl FnOnce(RunContext<D>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<String, BoxError>> + Send + 'static,
+    {
+        self.options.instructions.push(Paragraph::OfRun(Arc::new(move |context, ()| {
+            Box::pin(function.clone()(context.clone()))
+        })));
         self
     }
 
@@ -84,7 +182,7 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
         self
     }
 
-    /// The most tokens in one reply. Default: the provider's, and 8,192 on Anthropic.
+    /// The most tokens in one reply. Default: the provider's, and 64,000 on Anthropic.
     pub fn max_output_tokens(mut self, tokens: u32) -> Self {
         self.options.settings.max_output_tokens = Some(tokens);
         self
@@ -98,19 +196,25 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
 
     /// The most model requests in one run. Default: 50.
     pub fn max_requests(mut self, requests: u64) -> Self {
-        self.options.max_requests = requests;
+        self.options.limits.requests = requests;
         self
     }
 
     /// The most tool calls in one run. A turn that would pass it makes none. Default: no limit.
     pub fn max_tool_calls(mut self, calls: u64) -> Self {
-        self.options.max_tool_calls = calls;
+        self.options.limits.tool_calls = Some(calls);
         self
     }
 
     /// Ends a run that has used this many tokens and is not done. Default: no limit.
     pub fn max_total_tokens(mut self, tokens: u64) -> Self {
-        self.options.max_total_tokens = tokens;
+        self.options.limits.total_tokens = Some(tokens);
+        self
+    }
+
+    /// How often a run asks again for a [typed answer](super::Run::output) that is wrong. Default: 3.
+    pub fn max_output_retries(mut self, retries: u64) -> Self {
+        self.options.limits.output_retries = retries;
         self
     }
 
@@ -122,23 +226,24 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
 
     /// Checks every setting. It connects to nothing.
     pub fn build(self) -> Result<Agent<D>, ConfigError> {
-        let provider = self.provider?;
-        check_capabilities(&self.capabilities, &[], provider.abilities())?;
+        let (provider, options) = (self.provider?, self.options);
+        check_capabilities(options.capabilities.iter(), provider.abilities())?;
         let functions = self.functions.into_iter().collect::<Result<Vec<_>, _>>()?;
-        toolbox::check_names(functions.iter().map(|function| (&function.definition, None)))?;
-        let (options, capabilities) = (self.options, self.capabilities);
-        Ok(Agent(Arc::new(Definition { provider, options, functions, capabilities })))
+        let names = functions.iter().map(FunctionTool::name);
+        check_names(names.clone().map(|name| (name, None)))?;
+        options.guard.check_names(None, names.clone())?;
+        let function_names = names.map(str::to_owned).collect();
+        Ok(Agent(Arc::new(Definition { provider, options, functions, function_names })))
     }
 }
 
-/// Checks `added`, and that no id repeats among them and those that were `checked` before.
-pub(super) fn check_capabilities<D>(
-    added: &[Mcp<D>],
-    checked: &[Mcp<D>],
+/// Checks each capability, and that no id repeats among them.
+pub(super) fn check_capabilities<'a, D: 'a>(
+    capabilities: impl Iterator<Item = &'a Mcp<D>> + Clone,
     abilities: Abilities,
 ) -> Result<(), ConfigError> {
-    added.iter().try_for_each(|capability| capability.check(abilities))?;
+    capabilities.clone().try_for_each(|capability| capability.check(abilities))?;
     let mut ids = HashSet::new();
-    let mut all = checked.iter().chain(added).filter_map(Mcp::resolved_id);
+    let mut all = capabilities.filter_map(Mcp::resolved_id);
     all.find(|id| !ids.insert(id.clone())).map_or(Ok(()), |id| Err(ConfigError::DuplicateId(id)))
 }

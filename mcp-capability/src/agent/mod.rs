@@ -1,18 +1,25 @@
-//! The agent: a model, instructions, tools and the loop between them.
+//! The agent: a model, instructions and tools, and what performs a run's operations with them.
 
-mod absent;
 mod builder;
+mod driver;
+mod events;
+mod executor;
+mod model;
+mod output;
 mod run;
 mod spans;
-mod toolbox;
-mod turns;
 
 use std::{fmt, sync::Arc};
 
 pub use builder::AgentBuilder;
-pub use run::{Event, Run, RunOutput};
+pub use executor::Executor;
+pub use run::Run;
 
-use crate::{IntoProvider, Mcp, ModelSettings, Provider, tool::FunctionTool};
+use self::run::Origin;
+use crate::{
+    IntoProvider, Mcp, ModelSettings, Prompt, Provider, RunContext, RunState, approval::Guard,
+    context::Callback, run::Limits, tool::FunctionTool,
+};
 
 /// A model with tools. It keeps nothing between runs, so one agent serves any number of users at
 /// once. Clones are cheap.
@@ -22,19 +29,29 @@ pub struct Agent<D = ()>(Arc<Definition<D>>);
 
 struct Definition<D> {
     provider: Arc<dyn Provider>,
-    options: Options,
+    options: Options<D>,
     functions: Vec<FunctionTool<D>>,
-    capabilities: Vec<Mcp<D>>,
+    function_names: Arc<[String]>,
 }
 
-struct Options {
+type OwnerFunction<D> = Box<dyn Fn(&RunContext<D>) -> String + Send + Sync>;
+
+struct Options<D> {
     name: String,
-    instructions: String,
+    instructions: Vec<Paragraph<D>>,
     settings: ModelSettings,
-    max_requests: u64,
-    max_tool_calls: u64,
-    max_total_tokens: u64,
+    limits: Limits,
     records_content: bool,
+    capabilities: Vec<Mcp<D>>,
+    /// The approval rules for the agent's own tools.
+    guard: Guard<D>,
+    owner: Option<OwnerFunction<D>>,
+}
+
+/// A part of the system prompt.
+enum Paragraph<D> {
+    Fixed(String),
+    OfRun(Callback<D, (), String>),
 }
 
 impl<D: Send + Sync + 'static> Agent<D> {
@@ -45,7 +62,28 @@ impl<D: Send + Sync + 'static> Agent<D> {
 
     /// Answers `prompt`. Await the result, or first add a history, events or cancellation to it.
     pub fn run(&self, prompt: impl Into<String>, deps: D) -> Run<D> {
-        Run::new(self.clone(), prompt.into(), deps)
+        Run::new(self.clone(), Origin::new(Prompt::from(prompt.into())), deps)
+    }
+
+    /// Goes on with a stored run. Give it the same [owner](Run::owner), and the decisions.
+    ///
+    /// Each resume makes the calls that it approves. So take the state out of your store as you
+    /// read it, or two requests could resume it at once.
+    ///
+    /// ```
+    /// use mcp_capability::{Agent, BoxError, Error, RunError};
+    ///
+    /// async fn refund(agent: &Agent) -> Result<String, BoxError> {
+    ///     let state = match agent.run("Refund order 1042.", ()).owner("ada").await {
+    ///         Err(RunError { error: Error::Paused(state), .. }) => *state,
+    ///         other => return Ok(other?.output),
+    ///     };
+    ///     let id = state.pending().next().ok_or("nothing waits")?.id.clone();
+    ///     Ok(agent.resume(state, ()).owner("ada").approve(id).await?.output)
+    /// }
+    /// ```
+    pub fn resume(&self, state: RunState, deps: D) -> Run<D> {
+        Run::new(self.clone(), Origin::Stored(state), deps)
     }
 }
 
@@ -60,7 +98,7 @@ impl<D> fmt::Debug for Agent<D> {
         f.debug_struct("Agent")
             .field("provider", &self.0.provider.name())
             .field("model", &self.0.provider.model())
-            .field("capabilities", &self.0.capabilities)
+            .field("capabilities", &self.0.options.capabilities)
             .finish_non_exhaustive()
     }
 }

@@ -7,13 +7,13 @@ use mcp_core::{
 use serde_json::{Value, json};
 use tracing::{Span, field::Empty, info_span};
 
-use super::Options;
 use crate::{Error, Message, ModelRequest, Provider, Reply, Stop, ToolCall, ToolReturn, Usage};
 
 /// The spans of one run.
 #[derive(Clone, Copy)]
 pub(super) struct Spans<'a> {
-    pub options: &'a Options,
+    pub agent_name: &'a str,
+    pub records_content: bool,
     pub provider: &'a dyn Provider,
     pub run_id: &'a str,
 }
@@ -22,6 +22,7 @@ impl Spans<'_> {
     fn provider_name(&self) -> &str {
         match self.provider.name() {
             "openai-chat" => "openai",
+            "google" => "gcp.gemini",
             "xai" => "x_ai",
             name => name,
         }
@@ -30,12 +31,12 @@ impl Spans<'_> {
     pub fn run(self) -> Span {
         info_span!(
             "invoke_agent",
-            otel.name = format_args!("invoke_agent {}", self.options.name),
+            otel.name = format_args!("invoke_agent {}", self.agent_name),
             otel.kind = "internal",
             otel.status_code = Empty,
             error.type = Empty,
             gen_ai.operation.name = "invoke_agent",
-            gen_ai.agent.name = self.options.name,
+            gen_ai.agent.name = self.agent_name,
             gen_ai.agent.call.id = self.run_id,
             gen_ai.provider.name = self.provider_name(),
             gen_ai.request.model = self.provider.model(),
@@ -47,7 +48,7 @@ impl Spans<'_> {
     pub fn end_run(self, span: &Span, usage: Usage, error: Option<&Error>) {
         span.record("gen_ai.aggregated_usage.input_tokens", count(usage.input_tokens));
         span.record("gen_ai.aggregated_usage.output_tokens", count(usage.output_tokens));
-        if let Some(error) = error {
+        if let Some(error) = error.filter(|error| !matches!(error, Error::Paused(_))) {
             fail(span, error_type(error));
         }
     }
@@ -60,7 +61,7 @@ impl Spans<'_> {
             otel.status_code = Empty,
             error.type = Empty,
             gen_ai.operation.name = "chat",
-            gen_ai.agent.name = self.options.name,
+            gen_ai.agent.name = self.agent_name,
             gen_ai.agent.call.id = self.run_id,
             gen_ai.provider.name = self.provider_name(),
             gen_ai.request.model = self.provider.model(),
@@ -72,6 +73,8 @@ impl Spans<'_> {
             gen_ai.response.model = Empty,
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
+            gen_ai.usage.cache_read.input_tokens = Empty,
+            gen_ai.usage.cache_creation.input_tokens = Empty,
             gen_ai.system_instructions = Empty,
             gen_ai.tool.definitions = Empty,
             gen_ai.input.messages = Empty,
@@ -95,6 +98,12 @@ impl Spans<'_> {
         span.record("gen_ai.response.model", reply.model.as_deref());
         span.record("gen_ai.usage.input_tokens", count(reply.usage.input_tokens));
         span.record("gen_ai.usage.output_tokens", count(reply.usage.output_tokens));
+        let (read, written) = (reply.usage.cached_input_tokens, reply.usage.cache_write_tokens);
+        span.record("gen_ai.usage.cache_read.input_tokens", (read > 0).then(|| count(read)));
+        span.record(
+            "gen_ai.usage.cache_creation.input_tokens",
+            (written > 0).then(|| count(written)),
+        );
         trace::record_list(span, "gen_ai.response.finish_reasons", &[finish_reason(reply)]);
         if self.records_content(span) {
             let mut message = reply_form(reply);
@@ -111,12 +120,12 @@ impl Spans<'_> {
             otel.status_code = Empty,
             error.type = Empty,
             gen_ai.operation.name = "execute_tool",
-            gen_ai.agent.name = self.options.name,
+            gen_ai.agent.name = self.agent_name,
             gen_ai.agent.call.id = self.run_id,
             gen_ai.tool.name = shortened(&call.name),
             gen_ai.tool.type = "function",
             gen_ai.tool.call.id = call.id,
-            gen_ai.tool.call.arguments = self.options.records_content.then_some(&*call.arguments),
+            gen_ai.tool.call.arguments = self.records_content.then_some(&*call.arguments),
             gen_ai.tool.call.result = Empty,
         )
     }
@@ -134,7 +143,7 @@ impl Spans<'_> {
     }
 
     fn records_content(self, span: &Span) -> bool {
-        self.options.records_content && !span.is_disabled()
+        self.records_content && !span.is_disabled()
     }
 }
 
@@ -165,7 +174,12 @@ fn error_type(error: &Error) -> &'static str {
         Error::CutOff { .. } => "cut_off",
         Error::Limit { .. } => "limit",
         Error::Cancelled => "cancelled",
-        Error::Workflow { .. } => "workflow",
+        Error::Paused(_) | Error::NeedsApproval { .. } => "needs_approval",
+        Error::OtherOwner => "other_owner",
+        Error::Instructions(_) => "instructions",
+        Error::InvalidOutput { .. } => "invalid_output",
+        Error::Panicked { .. } => "panic",
+        Error::Durable { .. } => "durable",
     }
 }
 

@@ -1,3 +1,5 @@
+//! The journal's file: a header, and then one record for each change of a step.
+
 use std::{
     collections::HashMap,
     fmt,
@@ -10,19 +12,22 @@ use std::{
 use mcp_core::Json;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::{Step, StepOutcome, Work, Workflow};
-use crate::{BoxError, BoxFuture};
+pub(super) const VERSION: u32 = 2;
+/// How a line can begin. A torn line that begins otherwise was never ours.
+const LINE_STARTS: [&[u8]; 2] = [br#"{"step":"#, br#"{"version":"#];
 
-/// The steps of one run, in a file that only its owner can read.
+/// The steps of one run, in a file that only the process's user can read.
 ///
 /// Each record is one line of JSON and is on the disk before the run goes on. The file holds the
 /// model's replies and the tools' results. It is locked while it is open.
 pub struct FileJournal {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     file: Arc<Mutex<File>>,
-    records: Mutex<HashMap<(String, String), Record>>,
+    /// `None` in a new file, and in one of version 1.
+    pub(super) header: Option<Header>,
+    /// What earlier attempts left, by [kind](kind_of) and key.
+    records: HashMap<(String, String), Record>,
 }
 
 /// A journal that cannot be used.
@@ -36,35 +41,61 @@ pub enum JournalError {
     InUse { path: PathBuf },
     #[error("line {line} of {} is not a journal record; the file was left as it is", path.display())]
     Damaged { path: PathBuf, line: usize },
+    #[error("the journal {} has format {version}; upgrade to resume it", path.display())]
+    Newer { path: PathBuf, version: u32 },
     #[error(
-        "the journal {} belongs to a run with another prompt, history, model or tools; resume that run unchanged, or use a new file",
+        "the journal {} belongs to a run with another prompt, history or model; resume that run unchanged, or use a new file",
         path.display()
     )]
     OtherRun { path: PathBuf },
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Record {
-    step: String,
-    key: String,
-    /// A digest, since each model request's input is the whole conversation so far.
-    input: String,
-    state: State,
+/// Says whose run the journal holds.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    pub version: u32,
+    pub run_id: Arc<str>,
+    pub owner: Option<String>,
+    /// A digest of the model's name, the history and the prompt.
+    pub input: String,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    pub step: String,
+    pub key: String,
+    /// In version 1, a digest of the step's input.
+    #[serde(default, skip_serializing)]
+    pub input: Option<String>,
+    pub state: State,
+}
+
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum State {
+pub(super) enum State {
     Started,
     Failed,
     Finished(Json),
 }
 
-const RECORD_START: &[u8] = br#"{"step":"#;
+/// A call is known by its place alone, so it is not made again if a deploy renames its server.
+fn kind_of(step: &str) -> &str {
+    if step.starts_with("tool.") || step.ends_with(".call_tool") {
+        "call"
+    } else if step.ends_with(".approve") {
+        "review"
+    } else {
+        step
+    }
+}
 
 impl FileJournal {
     /// Opens the journal of an earlier attempt, or starts one.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
         let path = path.as_ref().to_owned();
         let failed = |source| JournalError::Io { path: path.clone(), source };
         let mut options = File::options();
@@ -78,91 +109,71 @@ impl FileJournal {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(failed)?;
 
-        let mut records = HashMap::new();
+        let (mut header, mut records) = (None, HashMap::new());
         for (index, line) in bytes.split_inclusive(|&byte| byte == b'\n').enumerate() {
             let is_whole = line.ends_with(b"\n");
-            match serde_json::from_slice::<Record>(line) {
-                Ok(record) => {
-                    drop(records.insert((record.step.clone(), record.key.clone()), record))
-                }
-                Err(_) if line.trim_ascii().is_empty() => {}
+            if let Ok(record) = serde_json::from_slice::<Record>(line) {
+                records.insert((kind_of(&record.step).into(), record.key.clone()), record);
+            } else if let Ok(Versioned { version }) = serde_json::from_slice(line)
+                && version > VERSION
+            {
+                return Err(JournalError::Newer { path, version });
+            } else if let Ok(latest) = serde_json::from_slice(line) {
+                header = Some(latest);
+            } else if !is_whole
+                && LINE_STARTS.iter().any(|it| line.iter().zip(*it).all(|(a, b)| a == b))
+            {
                 // The process died while it wrote this, so the run never acted on it.
-                Err(_) if !is_whole && line.iter().zip(RECORD_START).all(|(a, b)| a == b) => {
-                    file.set_len((bytes.len() - line.len()) as u64).map_err(failed)?;
-                    break;
-                }
-                Err(_) => return Err(JournalError::Damaged { path, line: index + 1 }),
+                file.set_len((bytes.len() - line.len()) as u64).map_err(failed)?;
+                break;
+            } else if !line.trim_ascii().is_empty() {
+                return Err(JournalError::Damaged { path, line: index + 1 });
             }
             if !is_whole {
                 file.write_all(b"\n").map_err(failed)?;
             }
         }
-        Ok(Self { path, file: Arc::new(Mutex::new(file)), records: Mutex::new(records) })
+        Ok(Self { path, file: Arc::new(Mutex::new(file)), header, records })
     }
 
-    async fn append(&self, record: Record) -> Result<(), BoxError> {
-        let mut line = on_one_line(serde_json::to_vec(&record)?);
+    pub(crate) fn is_new(&self) -> bool {
+        self.header.is_none() && self.records.is_empty()
+    }
+
+    /// Whether the model has been asked. Until then, the journal may be given to another prompt.
+    pub(super) fn has_begun(&self) -> bool {
+        self.records.values().any(|it| {
+            it.step == "model.request" && !matches!(it.state, State::Failed)
+                || kind_of(&it.step) == "call"
+        })
+    }
+
+    pub(super) fn is_version_1(&self) -> bool {
+        self.header.is_none() && self.has_begun()
+    }
+
+    /// What an earlier attempt left of a step. One that failed is to be done again, so it has none.
+    pub(super) fn recorded(&self, step: &str, key: &str) -> Option<&Record> {
+        let record = self.records.get(&(kind_of(step).into(), key.into()));
+        record.filter(|record| !matches!(record.state, State::Failed))
+    }
+
+    pub(super) async fn append(&self, entry: &(impl Serialize + Sync)) -> Result<(), JournalError> {
+        let mut line = on_one_line(Json::of(entry).as_str());
         line.push(b'\n');
-        let record: Record = serde_json::from_slice(&line)?;
         let file = self.file.clone();
         let written = tokio::task::spawn_blocking(move || {
             let mut file = file.lock();
             file.write_all(&line).and_then(|()| file.sync_data())
         });
-        written.await?.map_err(|source| JournalError::Io { path: self.path.clone(), source })?;
-        self.records.lock().insert((record.step.clone(), record.key.clone()), record);
-        Ok(())
-    }
-
-    async fn run(&self, step: Step, work: Work<'_>) -> Result<StepOutcome, BoxError> {
-        let digest = input_digest(&step.input);
-        let identity = (step.name, step.key);
-        let recorded = || self.records.lock().get(&identity).cloned();
-        match recorded() {
-            Some(Record { state: State::Failed, .. }) | None => {}
-            Some(record) if record.input != digest => {
-                return Err(JournalError::OtherRun { path: self.path.clone() }.into());
-            }
-            Some(Record { state: State::Finished(output), .. }) => {
-                return Ok(StepOutcome::Finished(output));
-            }
-            Some(_) => return Ok(StepOutcome::Interrupted),
-        }
-        let (name, key) = &identity;
-        let record =
-            |state| Record { step: name.clone(), key: key.clone(), input: digest.clone(), state };
-        if !step.is_repeatable {
-            self.append(record(State::Started)).await?;
-        }
-        let output = work.await;
-        let state = output.as_ref().map_or(State::Failed, |output| State::Finished(output.clone()));
-        self.append(record(state)).await?;
-        output.map(StepOutcome::Finished)
+        let written = written.await.unwrap_or_else(|error| Err(io::Error::other(error)));
+        written.map_err(|source| JournalError::Io { path: self.path.clone(), source })
     }
 }
 
 /// JSON that is kept as it came can have line breaks between its tokens.
-fn on_one_line(mut json: Vec<u8>) -> Vec<u8> {
-    json.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
-    json
-}
-
-/// Of the input on one line, as it is when made from replayed outputs.
-fn input_digest(input: &Json) -> String {
-    Sha256::digest(on_one_line(input.as_str().into()))
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
-}
-
-impl Workflow for FileJournal {
-    fn step<'a>(
-        &'a self,
-        step: Step,
-        work: Work<'a>,
-    ) -> BoxFuture<'a, Result<StepOutcome, BoxError>> {
-        Box::pin(self.run(step, work))
-    }
+pub(super) fn on_one_line(json: &str) -> Vec<u8> {
+    json.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect()
 }
 
 impl fmt::Debug for FileJournal {

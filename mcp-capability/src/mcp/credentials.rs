@@ -2,69 +2,25 @@
 
 use std::{future::ready, sync::Arc};
 
-use mcp_core::{BearerToken, Headers, Secret};
-use tokio::sync::OnceCell;
+use mcp_core::{BearerToken, Headers, Secret, secrets::Scrubber};
 
 use super::Mcp;
-use crate::{BoxError, BoxFuture, Error, RunContext};
+use crate::{
+    BoxError, Error, RunContext,
+    credentials::{Credentials, Renewal, RunCredentials},
+};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Credentials {
-    pub token: Option<BearerToken>,
-    pub headers: Headers,
-}
-
-impl Credentials {
-    pub fn is_empty(&self) -> bool {
-        self.token.is_none() && self.headers.is_empty()
-    }
-}
-
-type Ask = Box<dyn Fn() -> BoxFuture<'static, Result<Credentials, Error>> + Send + Sync>;
-
-/// The credentials of one run, which may be renewed once.
-pub(crate) struct RunCredentials {
-    first: Credentials,
-    renewed: OnceCell<Credentials>,
-    ask_again: Option<Ask>,
-    #[cfg(feature = "sign-in")]
-    pub sign_in: Option<Box<mcp_core::connect::SignIn>>,
-}
-
-impl RunCredentials {
-    pub fn current(&self) -> &Credentials {
-        self.renewed.get().unwrap_or(&self.first)
-    }
-
-    /// The first and any renewed credentials.
-    #[cfg(feature = "local")]
-    pub fn all(&self) -> impl Iterator<Item = &Credentials> {
-        std::iter::once(&self.first).chain(self.renewed.get())
-    }
-
-    #[cfg(feature = "local")]
-    pub fn may_have_token(&self) -> bool {
-        self.first.token.is_some() || self.ask_again.is_some()
-    }
-
-    pub fn can_renew(&self) -> bool {
-        self.ask_again.is_some() && !self.renewed.initialized()
-    }
-
-    /// Asks the functions again. Calls that were refused together share one answer.
-    pub async fn renew(&self) -> Result<(), Error> {
-        if let Some(ask) = &self.ask_again {
-            self.renewed.get_or_try_init(ask).await?;
-        }
-        Ok(())
-    }
-}
+/// A gateway passes this header on to the server behind it, as `Authorization`.
+const UPSTREAM_AUTHORIZATION: &str = "X-Upstream-Authorization";
 
 /// # Credentials
 ///
 /// They go to both sides, except that an explicit [`McpServerTool`](crate::McpServerTool) with a
 /// local fallback keeps its own. A function is called once at the start of each run, and once more
 /// if the server answers 401 in mid-run. Each run then has a session of its own.
+///
+/// On the entry of a registry's gateway, a token is for the server behind the gateway. It is sent
+/// as `X-Upstream-Authorization`, and the registry's key stays in `Authorization`.
 impl<D> Mcp<D> {
     /// A bearer token, as `abc` or `Bearer abc`. It replaces an `Authorization` header.
     pub fn authorization_token(self, token: impl Into<Secret>) -> Self {
@@ -74,7 +30,8 @@ impl<D> Mcp<D> {
         })
     }
 
-    /// A bearer token for each run. `None`, or an empty token, sends none.
+    /// A bearer token for each run. With `None` or an empty token, the run sends no credential:
+    /// not even a fixed `Authorization` header.
     pub fn authorization_token_with(
         self,
         function: impl Fn(&RunContext<D>) -> Option<String> + Send + Sync + 'static,
@@ -101,6 +58,18 @@ impl<D> Mcp<D> {
         self.token_function =
             Some(Arc::new(move |context, ()| Box::pin(function(context.clone()))));
         self.edit(|settings| settings.credentials.token = None)
+    }
+
+    /// Like [`authorization_token_with_async`](Self::authorization_token_with_async), for an
+    /// `async move` closure that captures something, such as a pool. Each call gets a clone of it.
+    pub fn authorization_token_async<F>(
+        self,
+        function: impl FnOnce(RunContext<D>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Option<String>, BoxError>> + Send + 'static,
+    {
+        self.authorization_token_with_async(move |context| function.clone()(context))
     }
 
     /// Adds headers to every request to the server.
@@ -157,33 +126,59 @@ impl<D> Mcp<D> {
         }));
         self
     }
+
+    /// Like [`headers_with_async`](Self::headers_with_async), for an `async move` closure that
+    /// captures something. Each call gets a clone of it.
+    pub fn headers_async<F, H, N, V>(
+        self,
+        function: impl FnOnce(RunContext<D>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<H, BoxError>> + Send + 'static,
+        H: IntoIterator<Item = (N, V)>,
+        N: Into<String>,
+        V: Into<Secret>,
+    {
+        self.headers_with_async(move |context| function.clone()(context))
+    }
+
+    /// The fixed header that a token function takes over, even in a run that gets no token.
+    pub(super) fn replaced_header(&self) -> Option<&'static str> {
+        let name =
+            if self.settings.is_gateway() { UPSTREAM_AUTHORIZATION } else { "Authorization" };
+        self.token_function.is_some().then_some(name)
+    }
 }
 
 impl<D: Send + Sync + 'static> Mcp<D> {
     pub(super) async fn run_credentials(
         &self,
         context: &RunContext<D>,
+        fixed_secrets: Arc<Scrubber>,
     ) -> Result<RunCredentials, Error> {
         let has_function = self.token_function.is_some() || self.headers_function.is_some();
-        let ask_again = has_function.then(|| -> Ask {
+        let renewal = has_function.then(|| -> Renewal {
             let held = Arc::new((self.clone(), context.clone()));
             Box::new(move || {
                 let held = held.clone();
                 Box::pin(async move { held.0.ask(&held.1).await })
             })
         });
-        Ok(RunCredentials {
-            first: self.ask(context).await?,
-            renewed: OnceCell::new(),
-            ask_again,
-            #[cfg(feature = "sign-in")]
-            sign_in: self.person.as_ref().map(|person| person.sign_in(context).into()),
-        })
+        let mut credentials = RunCredentials::new(self.ask(context).await?, renewal, fixed_secrets);
+        credentials.replaced_header = self.replaced_header();
+        #[cfg(feature = "sign-in")]
+        if let Some(person) = &self.person {
+            credentials.sign_in = Some(person.sign_in(context));
+        }
+        Ok(credentials)
     }
 
     async fn ask(&self, context: &RunContext<D>) -> Result<Credentials, Error> {
         let failed = |source| Error::Credentials { id: self.settings.name(), source };
         let mut credentials = self.settings.credentials.clone();
+        if let Some(header) = self.replaced_header() {
+            credentials.headers.retain(|name| !name.eq_ignore_ascii_case(header));
+        }
         if let Some(function) = &self.token_function {
             let token = function(context, ()).await.map_err(failed)?;
             let token =
@@ -192,6 +187,11 @@ impl<D: Send + Sync + 'static> Mcp<D> {
         }
         if let Some(function) = &self.headers_function {
             credentials.headers.extend(&function(context, ()).await.map_err(failed)?);
+        }
+        if let Some(token) = credentials.token.take_if(|_| self.settings.is_gateway()) {
+            let value = format!("Bearer {}", token.expose());
+            let inserted = credentials.headers.insert(UPSTREAM_AUTHORIZATION, value);
+            inserted.map_err(|error| failed(error.into()))?;
         }
         Ok(credentials)
     }

@@ -4,7 +4,7 @@ use mcp_core::{Secret, ServerEntry, StdioTransport, Transport};
 
 use super::{
     Mcp,
-    settings::{Local, Settings, narrow},
+    settings::{Local, Settings},
 };
 use crate::McpToolset;
 
@@ -28,7 +28,7 @@ impl<D> Mcp<D> {
     pub fn local_fallback(self, server: impl Into<McpToolset>) -> Self {
         let toolset = server.into();
         self.edit(|settings| {
-            narrow(&mut settings.entry_filter, toolset.filter());
+            settings.profile.merge(toolset.profile());
             settings.local = Local::Toolset(toolset);
         })
     }
@@ -49,7 +49,6 @@ impl<D> From<ServerEntry> for Mcp<D> {
         let settings = Settings {
             shared_url,
             is_from_entry: true,
-            explicit_id: Some(entry.name.clone()),
             description: entry.description.clone(),
             ..Settings::default()
         };

@@ -1,44 +1,48 @@
-//! The application's say in each call to a server.
+//! Hooks and approvals: the application's say in each call to a server.
 
 use std::sync::Arc;
 
-use mcp_core::{Json, ToolResult};
-use serde::{Deserialize, Serialize};
+use mcp_core::ToolResult;
 
-use super::{Callback, Mcp};
-use crate::{BoxError, BoxFuture, Error, RunContext, durable::Steps};
+use super::Mcp;
+use crate::{BoxError, Decision, McpCall, RunContext};
 
-/// A call that the model wants to make to an MCP server.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct McpCall {
-    /// The server's own name for the tool, with no prefix.
-    pub name: String,
-    /// The arguments: a JSON object.
-    pub arguments: Json,
-    /// The server's hints, such as `readOnlyHint`. A native call has none.
-    pub annotations: Option<Json>,
-}
+/// # Approvals
+///
+/// A call that needs approval pauses the run. See [`Agent::resume`](crate::Agent::resume).
+/// Only OpenAI can ask before a native call, so on other providers the capability runs locally.
+impl<D> Mcp<D> {
+    /// Pauses the run before each call of these tools, until a person has decided.
+    ///
+    /// The names are the server's own, with no [`tool_prefix`](Self::tool_prefix). A name that the
+    /// server does not list ends the run with an error before any call is made.
+    pub fn require_approval(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        names.into_iter().for_each(|name| self.guard.add_rule(Some(name.into()), |_, _| true));
+        self
+    }
 
-/// What becomes of an [`McpCall`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Decision {
-    /// It is made as it is.
-    Approve,
-    /// It is not made, and the model is told this reason.
-    Refuse(String),
-    /// It is made with these arguments. A provider cannot do that for a native call, so the call
-    /// is refused and the model is told which arguments to use.
-    Rewrite(Json),
+    /// Pauses the run before each call for which `rule` returns true.
+    ///
+    /// ```
+    /// use mcp_capability::Mcp;
+    ///
+    /// let shop: Mcp = Mcp::url("https://shop.example.com/mcp")
+    ///     .require_approval_if(|_ctx, call| !call.is_read_only());
+    /// ```
+    pub fn require_approval_if(
+        mut self,
+        rule: impl Fn(&RunContext<D>, &McpCall) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.guard.add_rule(None, rule);
+        self
+    }
 }
 
 /// # Hooks
 ///
 /// An error from a hook ends the run.
 impl<D> Mcp<D> {
-    /// Decides each call before it is made.
+    /// Decides each call before it is made, and before the approval rules see it.
     ///
     /// On OpenAI a native server's calls come here as approval requests. Other providers cannot
     /// ask, so there the capability runs locally.
@@ -48,8 +52,8 @@ impl<D> Mcp<D> {
     ///
     /// let files: Mcp = Mcp::url("https://files.example.com/mcp").on_tool_call(|_ctx, call| async move {
     ///     Ok(match call.name.as_str() {
-    ///         "delete_file" => Decision::Refuse("Files may not be deleted.".into()),
-    ///         _ => Decision::Approve,
+    ///         "read_file" | "list_directory" => Decision::Approve,
+    ///         _ => Decision::Refuse("Files may only be read.".into()),
     ///     })
     /// });
     /// ```
@@ -60,8 +64,21 @@ impl<D> Mcp<D> {
     where
         F: Future<Output = Result<Decision, BoxError>> + Send + 'static,
     {
-        self.call_hook = Some(Arc::new(move |context, call| Box::pin(hook(context.clone(), call))));
+        self.guard.hook =
+            Some(Arc::new(move |context, call| Box::pin(hook(context.clone(), call))));
         self
+    }
+
+    /// Like [`on_tool_call`](Self::on_tool_call), for an `async move` closure that captures
+    /// something, such as a pool. Each call gets a clone of it.
+    pub fn on_tool_call_async<F>(
+        self,
+        hook: impl FnOnce(RunContext<D>, McpCall) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Decision, BoxError>> + Send + 'static,
+    {
+        self.on_tool_call(move |context, call| hook.clone()(context, call))
     }
 
     /// Sees each whole result, and returns the one that the model gets. No provider can do this
@@ -78,41 +95,16 @@ impl<D> Mcp<D> {
         }));
         self
     }
-}
 
-/// A hook, bound to the context of one run.
-pub(super) struct Hook<A, R> {
-    id: String,
-    function: Box<dyn Fn(A) -> BoxFuture<'static, Result<R, BoxError>> + Send + Sync>,
-}
-
-impl<A: 'static, R: 'static> Hook<A, R> {
-    pub fn bind<D: Send + Sync + 'static>(
-        callback: Option<&Callback<D, A, R>>,
-        id: &str,
-        context: &RunContext<D>,
-    ) -> Option<Self> {
-        let (callback, context) = (callback?.clone(), context.clone());
-        Some(Self { id: id.into(), function: Box::new(move |input| callback(&context, input)) })
-    }
-
-    pub async fn call(&self, input: A) -> Result<R, Error> {
-        (self.function)(input).await.map_err(|source| Error::Hook { id: self.id.clone(), source })
-    }
-}
-
-impl Hook<McpCall, Decision> {
-    /// A step of its own, so that a run that dies waiting for a person has not begun the call.
-    pub async fn decide(&self, call: &McpCall, steps: Steps<'_>) -> Result<Decision, Error> {
-        let work = Box::pin(async {
-            match self.call(call.clone()).await? {
-                Decision::Rewrite(arguments) if !arguments.is_object() => Err(Error::Hook {
-                    id: self.id.clone(),
-                    source: "rewritten arguments must be a JSON object".into(),
-                }),
-                decision => Ok(decision),
-            }
-        });
-        steps.run(&["mcp_server", &self.id, "approve"], call, None, work).await
+    /// Like [`on_tool_result`](Self::on_tool_result), for an `async move` closure that captures
+    /// something. Each call gets a clone of it.
+    pub fn on_tool_result_async<F>(
+        self,
+        hook: impl FnOnce(RunContext<D>, McpCall, ToolResult) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<ToolResult, BoxError>> + Send + 'static,
+    {
+        self.on_tool_result(move |context, call, result| hook.clone()(context, call, result))
     }
 }

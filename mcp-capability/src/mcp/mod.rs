@@ -1,40 +1,34 @@
 //! The capability: one MCP server, on the provider's side, the application's, or either.
 
 mod credentials;
-mod echoes;
 #[cfg(feature = "local")]
 mod entry;
 mod hook;
 #[cfg(feature = "local")]
 mod local;
 mod native;
-#[cfg(feature = "local")]
-mod offer;
 mod resolve;
 mod settings;
+mod side;
 #[cfg(feature = "sign-in")]
 mod sign_in;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-#[cfg(feature = "local")]
-pub(crate) use credentials::RunCredentials;
-pub(crate) use echoes::scrub_native_results;
-pub use hook::{Decision, McpCall};
-#[cfg(feature = "local")]
-pub use local::LocalTools;
 use mcp_core::{HttpTransport, ToolFilter};
-pub use native::{McpServerTool, NativeServer, NativeTools};
-pub use resolve::Resolved;
+pub(crate) use native::NativeSide;
+pub use native::{McpServerTool, NativeServer};
 #[cfg(feature = "local")]
-pub(crate) use settings::id_from_host;
+pub use resolve::LocalTools;
+pub use resolve::{NativeTools, Resolved};
 use settings::{Local, Native, Prefix, Settings};
+pub(crate) use side::{RunServer, Side};
 
-use crate::{BoxError, BoxFuture, ConfigError, RunContext};
+use crate::{
+    ConfigError, McpCall, RunContext, approval::Guard, context::Callback, profile::Profile,
+};
 
-/// A function of the run context and one more argument, as it is stored.
-type Callback<D, A, R> =
-    Arc<dyn Fn(&RunContext<D>, A) -> BoxFuture<'static, Result<R, BoxError>> + Send + Sync>;
+type NativeFunction<D> = Arc<dyn Fn(&RunContext<D>) -> Option<McpServerTool> + Send + Sync>;
 
 /// Gives an agent the tools of one MCP server.
 ///
@@ -62,8 +56,8 @@ pub struct Mcp<D = ()> {
     headers_function: Option<Callback<D, (), mcp_core::Headers>>,
     #[cfg(feature = "sign-in")]
     person: Option<Arc<sign_in::Person<D>>>,
-    native_function: Option<Callback<D, (), Option<McpServerTool>>>,
-    call_hook: Option<Callback<D, McpCall, Decision>>,
+    native_function: Option<NativeFunction<D>>,
+    pub(crate) guard: Guard<D>,
     result_hook: Option<Callback<D, (McpCall, mcp_core::ToolResult), mcp_core::ToolResult>>,
 }
 
@@ -76,16 +70,14 @@ impl<D> Mcp<D> {
             #[cfg(feature = "sign-in")]
             person: None,
             native_function: None,
-            call_hook: None,
+            guard: Guard::default(),
             result_hook: None,
         }
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         let settings = Arc::make_mut(&mut self.settings);
-        // A clone with other settings must not see this one's tools.
-        #[cfg(feature = "local")]
-        drop(std::mem::take(&mut settings.offers));
+        settings.secrets.take();
         change(settings);
         self
     }
@@ -94,6 +86,7 @@ impl<D> Mcp<D> {
     pub fn url(url: impl AsRef<str>) -> Self {
         Self::new(Settings::default()).edit(|settings| {
             let url = settings.accept(url.as_ref().parse(), "the server's URL");
+            settings.profile = url.as_ref().map(Profile::of_url).unwrap_or_default();
             settings.shared_url = url.map(HttpTransport::new);
             settings.local = Local::at(settings.shared_url.clone());
         })
@@ -102,7 +95,8 @@ impl<D> Mcp<D> {
     /// A server that only the provider connects to, unless you add a
     /// [`local_fallback`](Self::local_fallback). It needs no MCP client.
     pub fn native(tool: McpServerTool) -> Self {
-        Self::new(Settings { native: Native::Tool(tool), ..Settings::default() })
+        let profile = tool.profile.clone();
+        Self::new(Settings { profile, native: Native::Tool(tool), ..Settings::default() })
     }
 
     /// Like [`native`](Self::native), with the server chosen at the start of each run. On `None`
@@ -110,10 +104,8 @@ impl<D> Mcp<D> {
     pub fn native_with(
         function: impl Fn(&RunContext<D>) -> Option<McpServerTool> + Send + Sync + 'static,
     ) -> Self {
-        let function: Callback<D, (), _> =
-            Arc::new(move |context, ()| Box::pin(std::future::ready(Ok(function(context)))));
         let settings = Settings { native: Native::Function, ..Settings::default() };
-        Self { native_function: Some(function), ..Self::new(settings) }
+        Self { native_function: Some(Arc::new(function)), ..Self::new(settings) }
     }
 
     /// Lets the provider connect to the URL if it can honour every setting, and else runs locally.
@@ -141,7 +133,7 @@ impl<D> Mcp<D> {
     /// Names the capability in errors, spans and durable steps, and labels a native server.
     /// It must be unique within an agent.
     pub fn id(self, id: impl Into<String>) -> Self {
-        self.edit(|settings| settings.explicit_id = Some(id.into()))
+        self.edit(|settings| settings.profile.set_id(id.into()))
     }
 
     /// Says what the server is for: to the provider, and in the list of deferred capabilities.
@@ -160,8 +152,9 @@ impl<D> Mcp<D> {
     }
 
     /// Offers only these tools, by the server's own names, on either side. An empty list offers none.
+    /// A second list narrows the first.
     pub fn allowed_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.edit(|settings| settings.filter = ToolFilter::only(names))
+        self.edit(|settings| settings.profile.narrow(&ToolFilter::only(names)))
     }
 
     /// Hides the tools, and connects to nothing, until the model calls `load_capability` with this
@@ -196,13 +189,13 @@ impl<D> Mcp<D> {
     /// Reuses a local tool list for this long in later runs with the same credentials. Such a run
     /// connects at its first tool call, or not at all.
     pub fn cache_tools_for(self, duration: Duration) -> Self {
-        self.edit(|settings| settings.cache_tools_for = Some(duration))
+        self.edit(|settings| settings.cache_tools_for = duration)
     }
 
     /// The id: the one that was set, else the native tool's, else the host name. A server with no
     /// URL has none.
     pub fn resolved_id(&self) -> Option<String> {
-        self.settings.id()
+        self.settings.profile.id().map(str::to_owned)
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -216,7 +209,8 @@ impl<D> Mcp<D> {
         }
     }
 
-    fn has_credentials(&self) -> bool {
+    /// Whether it has a token or headers, beyond those of its transport.
+    pub(crate) fn has_credentials(&self) -> bool {
         self.token_function.is_some()
             || self.headers_function.is_some()
             || !self.settings.credentials.is_empty()
@@ -232,7 +226,8 @@ impl<D> Mcp<D> {
         let is_always_native =
             matches!(settings.local, Local::Off) && !matches!(settings.native, Native::Function);
         if is_always_native {
-            self.native_side(None, &settings.credentials, abilities)?;
+            let server = self.native_server(settings.native_tool(), &settings.profile.filter)?;
+            self.check_native(&self.authorized(&server, &settings.credentials), abilities)?;
         }
         Ok(())
     }
@@ -247,7 +242,7 @@ impl<D> Clone for Mcp<D> {
             #[cfg(feature = "sign-in")]
             person: self.person.clone(),
             native_function: self.native_function.clone(),
-            call_hook: self.call_hook.clone(),
+            guard: self.guard.clone(),
             result_hook: self.result_hook.clone(),
         }
     }

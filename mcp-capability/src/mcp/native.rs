@@ -1,14 +1,19 @@
 //! The side on which the provider is the MCP client.
 
-use mcp_core::{BearerToken, Headers, HttpUrl, Scrubber, Secret, ToolFilter, names};
+use std::sync::Arc;
+
+use mcp_core::{BearerToken, Headers, HttpUrl, Secret, ToolFilter, names, secrets::Scrubber};
 
 use super::{
-    Decision, Mcp, McpCall,
-    credentials::{Credentials, RunCredentials},
-    hook::Hook,
+    Mcp,
     settings::{Local, Native},
 };
-use crate::{Abilities, Approval, ConfigError, Error, NativeCall, Reply, ToolCall, durable::Steps};
+use crate::{
+    Abilities, ConfigError, Error, McpCall, NativeCall, Reply,
+    approval::native_arguments,
+    credentials::{Credentials, RunCredentials},
+    profile::Profile,
+};
 
 /// A server for the provider to connect to, with its own URL and credentials.
 ///
@@ -22,8 +27,7 @@ use crate::{Abilities, Approval, ConfigError, Error, NativeCall, Reply, ToolCall
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct McpServerTool {
-    pub(super) id: String,
-    pub(super) filter: ToolFilter,
+    pub(super) profile: Profile,
     pub(super) description: Option<String>,
     address: Result<Address, ConfigError>,
 }
@@ -39,7 +43,9 @@ impl McpServerTool {
     pub fn new(id: impl Into<String>, url: impl AsRef<str>) -> Self {
         let url = url.as_ref().parse().map_err(ConfigError::invalid("the native server's URL"));
         let address = url.map(|url| Address { url, credentials: Credentials::default() });
-        Self { id: id.into(), filter: ToolFilter::default(), description: None, address }
+        let mut profile = Profile::default();
+        profile.set_id(id.into());
+        Self { profile, description: None, address }
     }
 
     /// A bearer token, as `abc` or `Bearer abc`.
@@ -69,7 +75,7 @@ impl McpServerTool {
 
     /// Offers only these tools. The list binds a local fallback too.
     pub fn allowed_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.filter = ToolFilter::only(names);
+        self.profile.narrow(&ToolFilter::only(names));
         self
     }
 
@@ -81,6 +87,13 @@ impl McpServerTool {
 
     pub(super) fn checked(&self) -> Result<&Address, ConfigError> {
         self.address.as_ref().map_err(Clone::clone)
+    }
+
+    pub(super) fn add_secrets_to(&self, scrubber: &mut Scrubber) {
+        if let Ok(address) = &self.address {
+            scrubber.add_url(&address.url);
+            address.credentials.add_secrets_to(scrubber);
+        }
     }
 }
 
@@ -102,8 +115,6 @@ pub struct NativeServer {
     pub description: Option<String>,
     /// Whether the provider must ask before each call.
     pub needs_approval: bool,
-    /// The id of its capability, if a run may go on without it.
-    pub(crate) optional_id: Option<String>,
 }
 
 impl NativeServer {
@@ -118,10 +129,7 @@ impl NativeServer {
         let earlier = self.authorization_token.take();
         self.authorization_token = credentials.token.clone().or(in_header).or(earlier);
         if self.authorization_token.is_some() {
-            let others =
-                self.headers.iter().filter(|(n, _)| !n.eq_ignore_ascii_case("authorization"));
-            self.headers = Headers::from_pairs(others.map(|(name, value)| (name, value.clone())))
-                .expect("they were checked when they were first set");
+            self.headers.retain(|name| !name.eq_ignore_ascii_case("authorization"));
         }
     }
 
@@ -140,47 +148,69 @@ fn label_from(id: &str) -> String {
 }
 
 impl<D> Mcp<D> {
-    /// The server for the provider, or the reason why it cannot have this one.
-    pub(super) fn native_side(
+    /// The server for the provider, as yet without the capability's own credentials.
+    pub(super) fn native_server(
         &self,
-        returned: Option<&McpServerTool>,
-        credentials: &Credentials,
-        abilities: Abilities,
+        tool: Option<&McpServerTool>,
+        filter: &ToolFilter,
     ) -> Result<NativeServer, ConfigError> {
         let settings = &self.settings;
-        let tool = if let Native::Tool(tool) = &settings.native { Some(tool) } else { returned };
-        let (label, address) = match (tool, &settings.shared_url) {
-            (Some(tool), _) => (label_from(&tool.id), tool.checked()?.clone()),
+        let (profile, mut address) = match (tool, &settings.shared_url) {
+            (Some(tool), _) => (&tool.profile, tool.checked()?.clone()),
             (None, Some(http)) => {
                 let credentials = Credentials { token: None, headers: http.headers.clone() };
-                (label_from(&settings.name()), Address { url: http.url.clone(), credentials })
+                (&settings.profile, Address { url: http.url.clone(), credentials })
             }
             (None, None) => return Err(ConfigError::NoNativeUrl { id: settings.name() }),
         };
-        let filter = settings.combined_filter(tool);
+        if let Some(header) = self.replaced_header().filter(|_| self.shares_credentials()) {
+            address.credentials.headers.retain(|name| !name.eq_ignore_ascii_case(header));
+        }
         let description = tool.and_then(|tool| tool.description.as_ref());
         let mut server = NativeServer {
-            label,
+            label: label_from(profile.name()),
             url: address.url,
             authorization_token: None,
             headers: Headers::new(),
-            allowed_tools: filter.allowed.map(Vec::from_iter),
+            allowed_tools: filter.allowed.clone().map(Vec::from_iter),
             description: description.or(settings.description.as_ref()).cloned(),
-            needs_approval: self.call_hook.is_some(),
-            optional_id: settings.is_optional.then(|| settings.name()),
+            needs_approval: !self.guard.is_empty(),
         };
         server.authorize(&address.credentials);
-        if self.shares_credentials_with_provider() {
-            server.authorize(credentials);
+        Ok(server)
+    }
+
+    /// Whether the capability's own credentials go to the provider.
+    pub(super) fn shares_credentials(&self) -> bool {
+        matches!(self.settings.native, Native::SharedUrl)
+            || matches!(self.settings.local, Local::Off)
+    }
+
+    pub(super) fn authorized(&self, server: &NativeServer, with: &Credentials) -> NativeServer {
+        let mut server = server.clone();
+        if self.shares_credentials() {
+            server.authorize(with);
         }
+        server
+    }
+
+    /// Gives the reason why the provider cannot have `server`, if there is one.
+    pub(super) fn check_native(
+        &self,
+        server: &NativeServer,
+        abilities: Abilities,
+    ) -> Result<(), ConfigError> {
+        let settings = &self.settings;
         let reason = if !abilities.native_mcp {
             "the provider has no native MCP"
         } else if !server.headers.is_empty() && !abilities.native_headers {
             "the provider cannot send it headers"
+        } else if self.guard.has_rules() && !abilities.native_approvals {
+            "the provider cannot wait for `require_approval`"
         } else if server.needs_approval && !abilities.native_approvals {
             "the provider cannot ask `on_tool_call` before a call"
         } else if self.signs_in()
-            && self.shares_credentials_with_provider()
+            && self.shares_credentials()
             && server.authorization_token.is_none()
         {
             "no provider can sign a user in"
@@ -188,83 +218,53 @@ impl<D> Mcp<D> {
             "no provider can pass results through `on_tool_result`"
         } else if settings.result_limits.is_some() {
             "no provider can limit the size of a result"
-        } else if server.allowed_tools.is_none() && !filter.denied.is_empty() {
+        } else if server.allowed_tools.is_none() && !settings.profile.filter.denied.is_empty() {
             "providers take a list of allowed tools, not of denied ones"
         } else {
-            return Ok(server);
+            return Ok(());
         };
         Err(ConfigError::NativeUnsupported { id: settings.name(), reason })
     }
-
-    pub(super) fn shares_credentials_with_provider(&self) -> bool {
-        matches!(self.settings.native, Native::SharedUrl)
-            || matches!(self.settings.local, Local::Off)
-    }
 }
 
-/// The native side of a capability, for one run.
-pub struct NativeTools {
+/// The native side of a capability, in one run.
+pub(crate) struct NativeSide {
     pub(super) server: NativeServer,
-    /// The capability's credentials, if this side uses them.
-    pub(super) credentials: Option<RunCredentials>,
-    pub(super) hook: Option<Hook<McpCall, Decision>>,
+    /// The capability's own credentials, if this side uses them.
+    pub(super) credentials: Option<Arc<RunCredentials>>,
 }
 
-impl NativeTools {
-    /// What to tell the provider, as with [`Api::native_entry`](crate::Api::native_entry).
-    pub fn server(&self) -> &NativeServer {
-        &self.server
+impl NativeSide {
+    pub fn label(&self) -> &str {
+        &self.server.label
     }
 
-    /// Puts one of this server's approval requests to the capability's hook.
-    pub async fn answer(&self, request: &NativeCall) -> Result<Approval, Error> {
-        self.answer_in(request, Steps::default()).await
+    /// What to tell the provider, with the credentials that hold now.
+    pub fn server(&self) -> NativeServer {
+        let mut server = self.server.clone();
+        self.credentials.iter().for_each(|credentials| server.authorize(credentials.current()));
+        server
     }
 
-    pub(crate) async fn answer_in(
-        &self,
-        request: &NativeCall,
-        steps: Steps<'_>,
-    ) -> Result<Approval, Error> {
-        let answer = |refusal| Ok(Approval { request_id: request.id.clone(), refusal });
+    /// An approval request as the hook and the rules see it, or the reason to refuse it at once.
+    pub fn call_to_review(&self, id: String, request: &NativeCall) -> Result<McpCall, String> {
         if self.server.allowed_tools.as_ref().is_some_and(|names| !names.contains(&request.name)) {
-            return answer(Some("This tool is not allowed.".into()));
+            return Err("This tool is not allowed.".into());
         }
-        let Some(hook) = &self.hook else { return answer(None) };
-        let arguments = match ToolCall::new("", "", &request.arguments).parsed_arguments() {
-            Ok(arguments) => arguments,
-            Err(fault) => return answer(Some(fault)),
-        };
-        let call = McpCall { name: request.name.clone(), arguments, annotations: None };
-        let value = |json: &mcp_core::Json| json.parse::<serde_json::Value>().ok();
-        answer(match hook.decide(&call, steps).await? {
-            Decision::Refuse(reason) => Some(reason),
-            Decision::Rewrite(wanted) if value(&wanted) != value(&call.arguments) => {
-                Some(format!("Call the tool again with exactly these arguments: {wanted}"))
-            }
-            Decision::Approve | Decision::Rewrite(_) => None,
-        })
+        let arguments = native_arguments(request)?;
+        Ok(McpCall { id, name: request.name.clone(), arguments, annotations: None })
     }
 
     /// Renews the credentials, once, if the server refused the provider with 401 during `reply`.
-    pub(crate) async fn renew_after(&mut self, reply: &Reply) -> Result<bool, Error> {
+    pub async fn renew_after(&self, reply: &Reply) -> Result<(), Error> {
         let is_ours = |id: &str| {
             reply.native_calls.iter().any(|call| call.id == id && call.server == self.server.label)
         };
         let was_refused =
             reply.native_results.iter().any(|r| r.status == Some(401) && is_ours(&r.call_id));
-        let Some(credentials) = self.credentials.as_ref().filter(|c| was_refused && c.can_renew())
-        else {
-            return Ok(false);
-        };
-        credentials.renew().await?;
-        self.server.authorize(credentials.current());
-        Ok(true)
-    }
-}
-
-impl std::fmt::Debug for NativeTools {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("NativeTools").field(&self.server).finish()
+        match &self.credentials {
+            Some(credentials) if was_refused => credentials.renew().await,
+            _ => Ok(()),
+        }
     }
 }

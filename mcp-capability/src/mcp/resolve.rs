@@ -1,13 +1,18 @@
-//! Choosing a capability's side for one run.
+//! A capability in an agent loop of the application's own.
 
-use mcp_core::text::error_chain;
+use std::{fmt, sync::Arc};
 
-use super::{
-    Mcp, NativeTools,
-    hook::Hook,
-    settings::{Local, Native},
+use super::{Mcp, NativeServer, Side, native::NativeSide};
+use crate::{
+    Abilities, Approval, BoxFuture, Error, McpCall, NativeCall, RunContext,
+    approval::{Verdict, approve_only_with},
 };
-use crate::{Abilities, ConfigError, Error, RunContext, durable::Steps};
+#[cfg(feature = "local")]
+use crate::{
+    ToolCall, ToolDefinition, ToolReturn, Warning,
+    approval::refused,
+    tool::{Listing, Offer, unknown_tool},
+};
 
 /// A capability in one run.
 #[derive(Debug)]
@@ -18,12 +23,26 @@ pub enum Resolved {
     Native(NativeTools),
     /// The application does.
     #[cfg(feature = "local")]
-    Local(super::LocalTools),
+    Local(LocalTools),
     /// It has nothing to offer this run: no tool is allowed, or its function returned no server.
     NoTools,
     /// It is [optional](Mcp::optional), and could not be had for this reason.
     Unavailable(String),
 }
+
+impl Resolved {
+    /// Ends a local side's session, and returns once its child process is gone.
+    pub async fn close(&self) {
+        #[cfg(feature = "local")]
+        if let Self::Local(tools) = self {
+            tools.close().await;
+        }
+    }
+}
+
+/// Puts a call to the hook and the approval rules. The flag says that a person has approved it.
+type Reviewer =
+    Box<dyn Fn(McpCall, bool) -> BoxFuture<'static, Result<Verdict, Error>> + Send + Sync>;
 
 impl<D: Send + Sync + 'static> Mcp<D> {
     /// Readies the capability for one run of your own agent loop: asks for the credentials,
@@ -36,97 +55,168 @@ impl<D: Send + Sync + 'static> Mcp<D> {
         abilities: Abilities,
     ) -> Result<Resolved, Error> {
         self.check(abilities)?;
-        let mut side = self.choose(context, abilities).await?;
-        Ok(match side.load(Steps::default(), self.settings.is_optional).await? {
-            Ok(()) => side,
-            Err(reason) => Resolved::Unavailable(reason),
+        let (server, review) = (self.for_run(context, abilities).await?, self.reviewer(context));
+        Ok(match server.side {
+            Side::NoTools => Resolved::NoTools,
+            Side::Unavailable(reason) => Resolved::Unavailable(reason),
+            Side::Native(side) => {
+                Resolved::Native(NativeTools { server: side.server(), side, review })
+            }
+            #[cfg(feature = "local")]
+            Side::Local(side) => match side.list(false, false).await {
+                Err(error) if self.settings.is_optional => {
+                    Resolved::Unavailable(mcp_core::text::error_chain(&error))
+                }
+                listing => {
+                    let listing = listing?;
+                    self.guard.check_names(Some(&server.view.id), listing.names())?;
+                    let offer = listing.offer(&server.view)?;
+                    Resolved::Local(LocalTools { side, listing, offer, review })
+                }
+            },
         })
     }
 
-    /// Chooses the side, and connects to nothing.
-    pub(crate) async fn choose(
-        &self,
-        context: &RunContext<D>,
-        abilities: Abilities,
-    ) -> Result<Resolved, Error> {
-        let settings = &self.settings;
-        let id = settings.name();
-        let credentials = match self.run_credentials(context).await {
-            Err(error) if settings.is_optional => {
-                return Ok(Resolved::Unavailable(error_chain(&error)));
-            }
-            credentials => credentials?,
-        };
-        let returned = match &self.native_function {
-            Some(function) => function(context, ()).await.unwrap_or_default(),
-            None => None,
-        };
-        let tool =
-            if let Native::Tool(tool) = &settings.native { Some(tool) } else { returned.as_ref() };
-        let filter = settings.combined_filter(tool);
-        if filter.allowed.as_ref().is_some_and(|names| names.is_empty()) {
-            return Ok(Resolved::NoTools);
-        }
-        let hook = Hook::bind(self.call_hook.as_ref(), &id, context);
-        if tool.is_some() || matches!(settings.native, Native::SharedUrl) {
-            match self.native_side(tool, credentials.current(), abilities) {
-                Ok(server) => {
-                    let credentials =
-                        self.shares_credentials_with_provider().then_some(credentials);
-                    return Ok(Resolved::Native(NativeTools { server, credentials, hook }));
+    fn reviewer(&self, context: &RunContext<D>) -> Reviewer {
+        let held = Arc::new((self.guard.clone(), self.settings.name(), context.clone()));
+        Box::new(move |call, is_approved| {
+            let held = held.clone();
+            Box::pin(async move {
+                let ((guard, id, context), tool) = (&*held, call.name.clone());
+                match guard.review(id, context, call).await? {
+                    Verdict::Hold(_) if !is_approved => {
+                        Err(Error::NeedsApproval { id: id.clone(), tool })
+                    }
+                    verdict => Ok(verdict),
                 }
-                Err(ConfigError::NativeUnsupported { reason, .. })
-                    if !matches!(settings.local, Local::Off) =>
-                {
-                    tracing::debug!(capability = id, reason, "using the local side");
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        #[cfg(feature = "local")]
-        if let Local::Toolset(toolset) = &settings.local {
-            let credentials = std::sync::Arc::new(credentials);
-            let own_credentials =
-                (self.has_credentials() || self.signs_in()).then(|| credentials.clone());
-            return Ok(Resolved::Local(super::LocalTools {
-                toolset: toolset.for_run(&id, own_credentials).await,
-                result_hook: Hook::bind(self.result_hook.as_ref(), &id, context),
-                call_hook: hook,
-                settings: settings.clone(),
-                offer: Default::default(),
-                is_stale: Default::default(),
-                changes_seen: 0,
-                id,
-                credentials,
-                filter,
-                abilities,
-            }));
-        }
-        Ok(Resolved::NoTools)
+            })
+        })
     }
 }
 
-#[cfg_attr(not(feature = "local"), expect(unused_variables))]
-impl Resolved {
-    /// Lists a local side's tools. If it `may_fail`, a failure is the inner error.
-    pub(crate) async fn load(
-        &mut self,
-        steps: Steps<'_>,
-        may_fail: bool,
-    ) -> Result<Result<(), String>, Error> {
-        match self {
-            #[cfg(feature = "local")]
-            Self::Local(tools) => tools.load(steps, may_fail).await,
-            Self::Unavailable(reason) => Ok(Err(reason.clone())),
-            _ => Ok(Ok(())),
-        }
+/// The native side of a capability, for one run.
+pub struct NativeTools {
+    server: NativeServer,
+    side: Box<NativeSide>,
+    review: Reviewer,
+}
+
+impl NativeTools {
+    /// What to tell the provider, as with [`Api::native_entry`](crate::Api::native_entry).
+    pub fn server(&self) -> &NativeServer {
+        &self.server
     }
 
-    /// Ends a local side's session, and returns once its child process is gone.
+    /// Puts one of this server's approval requests to the capability's hook. It fails with
+    /// [`Error::NeedsApproval`] if a person must decide.
+    pub async fn answer(&self, request: &NativeCall) -> Result<Approval, Error> {
+        self.answer_if(request, false).await
+    }
+
+    /// Like [`answer`](Self::answer), for a request that a person has approved.
+    pub async fn answer_approved(&self, request: &NativeCall) -> Result<Approval, Error> {
+        self.answer_if(request, true).await
+    }
+
+    async fn answer_if(&self, request: &NativeCall, is_approved: bool) -> Result<Approval, Error> {
+        let verdict = match self.side.call_to_review(request.id.clone(), request) {
+            Ok(call) => (self.review)(call, is_approved).await?,
+            Err(reason) => Verdict::Refuse(reason),
+        };
+        Ok(match verdict {
+            Verdict::Approve => Approval::granted(&request.id),
+            Verdict::Refuse(reason) => Approval::refused(&request.id, reason),
+            Verdict::Rewrite(wanted) | Verdict::Hold(wanted) => {
+                approve_only_with(request, wanted.as_str())
+            }
+        })
+    }
+}
+
+impl fmt::Debug for NativeTools {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NativeTools").field(&self.server).finish()
+    }
+}
+
+/// The local side of a capability, for one run: tool definitions and a way to call them.
+///
+/// Dropping it ends its session in the background; [`close`](Self::close) waits for that.
+#[cfg(feature = "local")]
+pub struct LocalTools {
+    side: super::local::LocalSide,
+    listing: Arc<Listing>,
+    offer: Arc<Offer>,
+    review: Reviewer,
+}
+
+#[cfg(feature = "local")]
+impl LocalTools {
+    /// The tools to declare to the model, as with [`Api::declare`](crate::Api::declare).
+    pub fn definitions(&self) -> &[ToolDefinition] {
+        &self.offer.definitions
+    }
+
+    /// Whether one of the definitions has this name.
+    pub fn offers(&self, name: &str) -> bool {
+        self.offer.routes.contains_key(name)
+    }
+
+    /// The server's instructions, for the system prompt.
+    pub fn instructions(&self) -> Option<&str> {
+        self.side.settings.instructions_in(&self.listing)
+    }
+
+    /// Tools that were left out as unusable, and allowed names that the server does not have.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.offer.warnings
+    }
+
+    /// Makes a call through the capability's hooks and limits.
+    ///
+    /// Whatever the model can act on, a lost connection included, is an `Ok` with `is_error` set.
+    /// [`Error::NeedsApproval`] means that a person must decide first. Any other `Err` should end
+    /// the run: refused credentials, or a failed hook.
+    pub async fn call(&self, call: &ToolCall) -> Result<ToolReturn, Error> {
+        self.call_if(call, false).await
+    }
+
+    /// Like [`call`](Self::call), for a call that a person has approved.
+    pub async fn call_approved(&self, call: &ToolCall) -> Result<ToolReturn, Error> {
+        self.call_if(call, true).await
+    }
+
+    /// Ends the run's session, and returns once its child process is gone.
     pub async fn close(&self) {
-        #[cfg(feature = "local")]
-        if let Self::Local(tools) = self {
-            tools.close().await;
-        }
+        self.side.close().await;
+    }
+
+    async fn call_if(&self, call: &ToolCall, is_approved: bool) -> Result<ToolReturn, Error> {
+        let Some((position, _, &index)) = self.offer.routes.get_full(&call.name) else {
+            return Ok(unknown_tool(call));
+        };
+        let (definition, tool) = (&self.offer.definitions[position], &self.listing.tools[index]);
+        let arguments = match call.parsed_arguments() {
+            Ok(arguments) => definition.restore_names(arguments),
+            Err(fault) => return Ok(ToolReturn::error(call, fault)),
+        };
+        let request = McpCall::of_tool(call.id.clone(), tool, arguments.clone());
+        let arguments = match (self.review)(request, is_approved).await? {
+            Verdict::Approve => arguments,
+            Verdict::Rewrite(arguments) | Verdict::Hold(arguments) => arguments,
+            Verdict::Refuse(mut reason) => {
+                self.side.credentials.scrub(&mut reason);
+                return Ok(refused(call, &reason));
+            }
+        };
+        self.side.call(|| call.id.clone(), call, tool, arguments).await
+    }
+}
+
+#[cfg(feature = "local")]
+impl fmt::Debug for LocalTools {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let id = self.side.settings.profile.name();
+        f.debug_struct("LocalTools").field("id", &id).finish_non_exhaustive()
     }
 }

@@ -1,9 +1,17 @@
-use std::time::Duration;
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use mcp_core::{HttpTransport, HttpUrl, InvalidValue, ToolFilter};
+use mcp_core::{HttpTransport, InvalidValue, names, secrets::Scrubber};
 
-use super::{McpServerTool, credentials::Credentials};
-use crate::{ConfigError, tool::ResultLimits};
+use super::McpServerTool;
+use crate::{
+    ConfigError,
+    credentials::Credentials,
+    profile::Profile,
+    tool::{Listing, ResultLimits},
+};
 
 /// The settings of a capability that do not depend on the run.
 #[derive(Clone, Default)]
@@ -15,20 +23,16 @@ pub(crate) struct Settings {
     pub(super) native: Native,
     pub(super) local: Local,
     pub(super) is_from_entry: bool,
-    pub(super) explicit_id: Option<String>,
+    pub profile: Profile,
     pub(super) description: Option<String>,
     pub(super) prefix: Option<Prefix>,
-    pub(super) filter: ToolFilter,
-    /// What a config file or the registry allows, which `filter` cannot widen.
-    pub(super) entry_filter: ToolFilter,
     pub(super) credentials: Credentials,
     pub is_deferred: bool,
     pub is_optional: bool,
     pub(super) omits_instructions: bool,
     pub(super) result_limits: Option<ResultLimits>,
-    pub(super) cache_tools_for: Option<Duration>,
-    #[cfg(feature = "local")]
-    pub(super) offers: std::sync::Arc<super::offer::Offers>,
+    pub(super) cache_tools_for: Duration,
+    pub(super) secrets: OnceLock<Arc<Scrubber>>,
 }
 
 #[derive(Clone, Default)]
@@ -80,30 +84,54 @@ impl Settings {
             .ok()
     }
 
-    fn chosen_id(&self) -> Option<&str> {
-        match (&self.explicit_id, &self.native) {
-            (Some(id), _) => Some(id),
-            (None, Native::Tool(tool)) => Some(&tool.id),
-            (None, _) => None,
-        }
-    }
-
-    pub fn id(&self) -> Option<String> {
-        let id = self.chosen_id().map(str::to_owned);
-        let id = id.or_else(|| self.shared_url.as_ref().map(|http| id_from_host(&http.url)));
-        #[cfg(feature = "local")]
-        if let (None, Local::Toolset(toolset)) = (&id, &self.local) {
-            return toolset.resolved_id();
-        }
-        id
-    }
-
     /// What errors call the capability, even if it has no id.
     pub fn name(&self) -> String {
-        self.id().unwrap_or_else(|| match &self.local {
+        self.profile.name().into()
+    }
+
+    /// What goes before each tool's name.
+    pub(super) fn prefix(&self) -> String {
+        match &self.prefix {
+            None => String::new(),
+            Some(Prefix::Text(text)) => format!("{text}_"),
+            Some(Prefix::FromId) => format!("{}_", names::prefix_from(self.profile.name())),
+        }
+    }
+
+    /// The server's instructions, if they are to join the system prompt.
+    pub fn instructions_in<'a>(&self, listing: &'a Listing) -> Option<&'a str> {
+        listing
+            .instructions
+            .as_deref()
+            .filter(|it| !self.omits_instructions && !it.trim().is_empty())
+    }
+
+    pub(super) fn native_tool(&self) -> Option<&McpServerTool> {
+        if let Native::Tool(tool) = &self.native { Some(tool) } else { None }
+    }
+
+    pub(super) fn is_gateway(&self) -> bool {
+        match &self.local {
             #[cfg(feature = "local")]
-            Local::Toolset(toolset) => toolset.name(),
-            _ => "mcp".into(),
+            Local::Toolset(toolset) => toolset.is_gateway(),
+            _ => false,
+        }
+    }
+
+    /// Knows the secrets in these settings.
+    pub(super) fn secrets(&self) -> &Arc<Scrubber> {
+        self.secrets.get_or_init(|| {
+            let mut scrubber = Scrubber::default();
+            self.credentials.add_secrets_to(&mut scrubber);
+            self.native_tool().iter().for_each(|tool| tool.add_secrets_to(&mut scrubber));
+            if let Some(http) = &self.shared_url {
+                scrubber.add_transport(&http.clone().into());
+            }
+            #[cfg(feature = "local")]
+            if let Local::Toolset(toolset) = &self.local {
+                toolset.transport().iter().for_each(|it| scrubber.add_transport(it));
+            }
+            scrubber.into()
         })
     }
 
@@ -122,19 +150,19 @@ impl Settings {
         if let Some(fault) = &self.fault {
             return Err(fault.clone());
         }
-        if self.chosen_id().is_some_and(|id| id.trim().is_empty()) {
+        if self.profile.chosen_id().is_some_and(|id| id.trim().is_empty()) {
             return Err(ConfigError::Empty("a capability's id"));
         }
         match &self.prefix {
             Some(Prefix::Text(text)) if text.is_empty() => {
                 return Err(ConfigError::Empty("`tool_prefix`"));
             }
-            Some(Prefix::FromId) if self.explicit_id.is_none() => {
+            Some(Prefix::FromId) if self.profile.chosen_id().is_none() => {
                 return Err(self.needs_id("`tool_prefix_from_id`"));
             }
             _ => {}
         }
-        if self.is_deferred && self.chosen_id().is_none() {
+        if self.is_deferred && self.profile.chosen_id().is_none() {
             return Err(self.needs_id("`defer_loading`"));
         }
         let native_has_own_token = match &self.native {
@@ -163,31 +191,4 @@ impl Settings {
         }
         Ok(())
     }
-
-    /// The tools that every list admits, whichever side it was set on.
-    pub(super) fn combined_filter(&self, native: Option<&McpServerTool>) -> ToolFilter {
-        let mut filter = self.filter.clone();
-        narrow(&mut filter, &self.entry_filter);
-        if let Some(tool) = native {
-            narrow(&mut filter, &tool.filter);
-        }
-        if let Some(allowed) = &mut filter.allowed {
-            allowed.retain(|name| !filter.denied.contains(name));
-        }
-        filter
-    }
-}
-
-/// Leaves `filter` with the tools that `other` admits too.
-pub(super) fn narrow(filter: &mut ToolFilter, other: &ToolFilter) {
-    filter.denied.extend(other.denied.iter().cloned());
-    filter.allowed = match (filter.allowed.take(), &other.allowed) {
-        (Some(ours), Some(theirs)) => Some(&ours & theirs),
-        (ours, theirs) => ours.or_else(|| theirs.clone()),
-    };
-}
-
-/// The host name alone, since any other part of a URL can hold a credential.
-pub(crate) fn id_from_host(url: &HttpUrl) -> String {
-    url.host().trim_matches(['[', ']']).replace(':', "-")
 }

@@ -1,6 +1,9 @@
 //! Signing a person in to a server that asks for it.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use mcp_core::connect::SignIn;
 
@@ -9,22 +12,23 @@ use crate::{ConfigError, RunContext};
 
 /// Whose sign-in a run uses.
 pub(super) enum Person<D> {
-    Fixed(SignIn),
+    /// With a number of its own, under which the tools that this person sees are cached.
+    Fixed(u64, SignIn),
     OfRun(Box<SignInFor<D>>),
 }
 
 type SignInFor<D> = dyn Fn(&RunContext<D>) -> SignIn + Send + Sync;
 
 impl<D> Person<D> {
-    pub fn sign_in(&self, context: &RunContext<D>) -> SignIn {
+    pub fn sign_in(&self, context: &RunContext<D>) -> (u64, Box<SignIn>) {
         match self {
-            Self::Fixed(sign_in) => sign_in.clone(),
-            Self::OfRun(function) => function(context),
+            Self::Fixed(number, sign_in) => (*number, sign_in.clone().into()),
+            Self::OfRun(function) => (0, function(context).into()),
         }
     }
 
     pub fn check(&self, settings: &Settings) -> Result<(), ConfigError> {
-        if matches!(self, Self::OfRun(_)) && settings.cache_tools_for.is_some() {
+        if matches!(self, Self::OfRun(_)) && !settings.cache_tools_for.is_zero() {
             return Err(ConfigError::CacheAcrossUsers { id: settings.name() });
         }
         Ok(())
@@ -44,7 +48,8 @@ impl<D> Mcp<D> {
     /// let notes: Mcp = Mcp::url("https://notes.example.com/mcp").sign_in(SignIn::in_browser());
     /// ```
     pub fn sign_in(self, sign_in: SignIn) -> Self {
-        self.with_person(Person::Fixed(sign_in))
+        static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
+        self.with_person(Person::Fixed(NEXT_NUMBER.fetch_add(1, Relaxed), sign_in))
     }
 
     /// Signs in the user of each run. Give the [`SignIn`] that user's own store.
@@ -56,8 +61,7 @@ impl<D> Mcp<D> {
     }
 
     fn with_person(self, person: Person<D>) -> Self {
-        // An edit drops the tools that were cached for someone else.
-        Self { person: Some(Arc::new(person)), ..self }.edit(|_| {})
+        Self { person: Some(Arc::new(person)), ..self }
     }
 }
 

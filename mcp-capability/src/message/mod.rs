@@ -50,7 +50,7 @@ impl Message {
 }
 
 /// The model's replies in a conversation.
-pub(crate) fn replies(messages: &[Message]) -> impl Iterator<Item = &Reply> {
+pub(crate) fn replies(messages: &[Message]) -> impl DoubleEndedIterator<Item = &Reply> {
     messages.iter().filter_map(|message| match message {
         Message::Assistant(reply) => Some(reply),
         _ => None,

@@ -5,19 +5,21 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::ToolDefinition;
-use crate::{Abilities, BoxError, BoxFuture, ConfigError, RunContext, ToolCall, ToolReturn};
+use crate::{Abilities, BoxError, BoxFuture, ConfigError, RunContext};
 
 type Function<D> =
     dyn Fn(RunContext<D>, &Json) -> BoxFuture<'static, Result<String, BoxError>> + Send + Sync;
 
 /// One of the application's own tools.
 pub(crate) struct FunctionTool<D> {
-    pub definition: ToolDefinition,
+    pub tool: Tool,
+    /// The definition for the agent's own model.
+    usual: (Abilities, ToolDefinition),
     function: Arc<Function<D>>,
 }
 
 impl<D> FunctionTool<D> {
-    pub fn new<A, R, F>(
+    pub fn new<A, R, E, F>(
         name: &str,
         description: &str,
         abilities: Abilities,
@@ -26,7 +28,8 @@ impl<D> FunctionTool<D> {
     where
         A: DeserializeOwned + JsonSchema,
         R: Serialize,
-        F: Future<Output = Result<R, BoxError>> + Send + 'static,
+        E: Into<BoxError>,
+        F: Future<Output = Result<R, E>> + Send + 'static,
     {
         if !names::is_portable(name) {
             return Err(ConfigError::ToolName(name.into()));
@@ -37,15 +40,12 @@ impl<D> FunctionTool<D> {
         let takes_unit = schema.get("type").is_some_and(|kind| kind == "null");
         let schema = (!takes_unit).then_some(schema);
         let tool =
-            Tool::try_from(Json::from(serde_json::json!({"name": name, "inputSchema": schema})))
-                .map_err(|_| ConfigError::ToolArguments(name.into()))?;
+            serde_json::json!({"name": name, "description": description, "inputSchema": schema});
+        let tool = Tool::try_from(Json::from(tool))
+            .map_err(|_| ConfigError::ToolArguments(name.into()))?;
         Ok(Self {
-            definition: ToolDefinition::new(
-                name,
-                Some(description),
-                tool.input_schema(),
-                abilities,
-            ),
+            usual: (abilities, define(&tool, abilities)),
+            tool,
             function: Arc::new(move |context, arguments| {
                 let text = if takes_unit { "null" } else { arguments.as_str() };
                 let work =
@@ -53,21 +53,30 @@ impl<D> FunctionTool<D> {
                         .map(|arguments| function(context, arguments))
                         .map_err(|error| format!("The arguments do not fit the schema: {error}"));
                 Box::pin(async move {
-                    let json = serde_json::to_string(&work?.await?)?;
+                    let json = serde_json::to_string(&work?.await.map_err(Into::into)?)?;
                     Ok(serde_json::from_str(&json).unwrap_or(json))
                 })
             }),
         })
     }
 
-    pub async fn call(&self, context: &RunContext<D>, call: &ToolCall) -> ToolReturn {
-        let arguments = match call.parsed_arguments() {
-            Ok(arguments) => self.definition.restore_names(arguments),
-            Err(fault) => return ToolReturn::error(call, fault),
-        };
-        match (self.function)(context.clone(), &arguments).await {
-            Ok(text) => ToolReturn::text(call, text),
-            Err(error) => ToolReturn::error(call, error_chain(&*error)),
+    pub fn name(&self) -> &str {
+        self.tool.name()
+    }
+
+    pub fn definition(&self, abilities: Abilities) -> ToolDefinition {
+        match &self.usual {
+            (usual, definition) if *usual == abilities => definition.clone(),
+            _ => define(&self.tool, abilities),
         }
     }
+
+    /// The text of the result, or of the error.
+    pub async fn call(&self, context: RunContext<D>, arguments: &Json) -> Result<String, String> {
+        (self.function)(context, arguments).await.map_err(|error| error_chain(&*error))
+    }
+}
+
+fn define(tool: &Tool, abilities: Abilities) -> ToolDefinition {
+    ToolDefinition::new(tool.name(), tool.description(), tool.input_schema(), abilities)
 }

@@ -2,6 +2,8 @@
 
 mod definition;
 mod function;
+mod listing;
+mod names;
 mod output;
 #[cfg(feature = "local")]
 mod render;
@@ -9,4 +11,7 @@ pub(crate) mod schema;
 
 pub use definition::ToolDefinition;
 pub(crate) use function::FunctionTool;
+pub use listing::Listing;
+pub(crate) use listing::{Offer, Routes, View};
+pub(crate) use names::{LOAD_TOOL, check_names, describe_owner};
 pub(crate) use output::{OUTCOME_UNKNOWN, ResultLimits, unknown_tool};

@@ -1,89 +1,127 @@
-//! A server's lists, kept until it says that they changed.
+//! A server's lists, kept until they are too old or the server says that they changed.
 
 use std::{
-    sync::Arc,
+    hash::Hash,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
 use mcp_core::{
     Json,
-    connect::{Catalog, Notification, ToolList},
+    connect::{self, Catalog, Notification, Session, ToolList},
 };
 use parking_lot::Mutex;
 
+use crate::tool::Listing;
+
+/// The most users whose tool lists are kept.
+const CAPACITY: usize = 1024;
+
+/// What a toolset and all the runs that use it have listed.
 #[derive(Default)]
 pub(super) struct Lists {
-    pub tools: Cached<Arc<ToolList>>,
-    resources: Cached<Vec<Json>>,
-    templates: Cached<Vec<Json>>,
-    prompts: Cached<Vec<Json>>,
+    pub tools: Cache<ListedFor, Arc<Listing>>,
+    pub catalogs: Cache<Catalog, Vec<Json>>,
+    latest: Mutex<Arc<(ToolList, Arc<Listing>)>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum ListedFor {
+    /// The session that the application holds open.
+    Application,
+    /// Runs whose credentials have this digest.
+    Runs([u8; 32]),
 }
 
 impl Lists {
-    pub fn catalog(&self, catalog: Catalog) -> &Cached<Vec<Json>> {
+    /// Asks the server. If it repeats its last answer, the result is the same allocation, which
+    /// saves reading and adapting the tools again. No user gets a tool that was not listed for them.
+    pub async fn fetch_tools(&self, session: &Session) -> Result<Arc<Listing>, connect::Error> {
+        let latest = self.latest.lock().clone();
+        let (list, server) = (session.list_tools_again(&latest.0).await?, session.server());
+        if list == latest.0 && server.instructions == latest.1.instructions {
+            return Ok(latest.1.clone());
+        }
+        let listing = Arc::new(Listing::new(&list, server.instructions.clone()));
+        *self.latest.lock() = Arc::new((list, listing.clone()));
+        Ok(listing)
+    }
+}
+
+/// How often each list has changed, as far as one session knows.
+#[derive(Default)]
+pub(super) struct Changes {
+    pub tools: AtomicU64,
+    resources: AtomicU64,
+    prompts: AtomicU64,
+}
+
+impl Changes {
+    pub fn of(&self, catalog: Catalog) -> &AtomicU64 {
         match catalog {
-            Catalog::Resources => &self.resources,
-            Catalog::ResourceTemplates => &self.templates,
+            Catalog::Resources | Catalog::ResourceTemplates => &self.resources,
             Catalog::Prompts => &self.prompts,
         }
     }
 
-    /// Drops the lists that a notice is about, and says whether it was about any.
-    pub fn take_notice(&self, notice: &Notification) -> bool {
-        match notice.method.as_str() {
-            "notifications/tools/list_changed" => self.tools.clear(),
-            "notifications/prompts/list_changed" => self.prompts.clear(),
-            "notifications/resources/list_changed" => {
-                self.resources.clear();
-                self.templates.clear();
-            }
+    /// Counts a change notice. Returns false for any other notification.
+    pub fn count(&self, notice: &Notification) -> bool {
+        let counter = match notice.method.as_str() {
+            "notifications/tools/list_changed" => &self.tools,
+            "notifications/prompts/list_changed" => &self.prompts,
+            "notifications/resources/list_changed" => &self.resources,
             _ => return false,
-        }
+        };
+        counter.fetch_add(1, Relaxed);
         true
     }
 
-    pub fn clear(&self) {
-        self.tools.clear();
-        [&self.resources, &self.templates, &self.prompts].into_iter().for_each(Cached::clear);
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Cached<T>(Mutex<Slot<T>>);
-
-#[derive(Default)]
-struct Slot<T> {
-    value: Option<(Instant, T)>,
-    changes: u64,
-}
-
-impl<T: Clone> Cached<T> {
-    pub fn changes(&self) -> u64 {
-        self.0.lock().changes
-    }
-
-    pub fn clear(&self) {
-        let mut slot = self.0.lock();
-        *slot = Slot { value: None, changes: slot.changes + 1 };
-    }
-
-    pub async fn get<E>(
-        &self,
-        max_age: Duration,
-        fetch: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, E> {
-        let changes = match &*self.0.lock() {
-            Slot { value: Some((stored, value)), .. } if stored.elapsed() < max_age => {
-                return Ok(value.clone());
-            }
-            slot => slot.changes,
-        };
-        let value = fetch.await?;
-        let mut slot = self.0.lock();
-        // A notice that overtook the listing makes it out of date already.
-        if slot.changes == changes && !max_age.is_zero() {
-            slot.value = Some((Instant::now(), value.clone()));
+    /// For when notices may have been missed.
+    pub fn count_all(&self) {
+        for counter in [&self.tools, &self.resources, &self.prompts] {
+            counter.fetch_add(1, Relaxed);
         }
+    }
+}
+
+pub(super) struct Cache<K, V>(OnceLock<quick_cache::sync::Cache<K, Entry<V>>>);
+
+#[derive(Clone)]
+struct Entry<V> {
+    stored: Instant,
+    /// The count from before the listing began, so that a notice which overtook it outdates it.
+    changes: u64,
+    value: V,
+}
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Cache<K, V> {
+    pub async fn get_or_fetch<E>(
+        &self,
+        key: impl FnOnce() -> K,
+        max_age: Duration,
+        changes: &AtomicU64,
+        fetch: impl Future<Output = Result<V, E>>,
+    ) -> Result<V, E> {
+        if max_age.is_zero() {
+            return fetch.await;
+        }
+        let entries = self.0.get_or_init(|| quick_cache::sync::Cache::new(CAPACITY));
+        let (key, changes) = (key(), changes.load(Relaxed));
+        let is_fresh = |it: &Entry<V>| it.changes == changes && it.stored.elapsed() < max_age;
+        if let Some(entry) = entries.get(&key).filter(is_fresh) {
+            return Ok(entry.value);
+        }
+        let value = fetch.await?;
+        entries.insert(key, Entry { stored: Instant::now(), changes, value: value.clone() });
         Ok(value)
     }
 }

@@ -10,7 +10,7 @@ use mcp_core::{
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{McpToolset, cache::Lists};
+use super::{McpToolset, cache::Changes};
 use crate::{
     BoxError, BoxFuture, ConfigError, IntoProvider, Message, ModelRequest, Provider, Reply, Stop,
 };
@@ -54,7 +54,7 @@ pub(super) struct Handlers {
 }
 
 impl Handlers {
-    pub fn install(&self, mut session: SessionBuilder, lists: Arc<Lists>) -> SessionBuilder {
+    pub fn install(&self, mut session: SessionBuilder, changes: Arc<Changes>) -> SessionBuilder {
         if let Some(level) = &self.log_level {
             session = session.log_level(level);
         }
@@ -66,7 +66,7 @@ impl Handlers {
         }
         let log = self.log.clone();
         session.on_notification(move |notice| {
-            if !lists.take_notice(&notice) {
+            if !changes.count(&notice) {
                 pass_log(&log, &notice);
             }
         })

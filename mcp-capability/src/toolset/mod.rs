@@ -5,16 +5,25 @@ mod handlers;
 mod session;
 mod source;
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 pub use handlers::{LogMessage, Progress};
 use mcp_core::{
-    HttpTransport, Json, Tool, ToolFilter, ToolResult, Transport,
-    connect::{Catalog, Connector, Request, ServerInfo, Target, ToolList},
+    HttpTransport, Json, Tool, ToolResult, Transport,
+    connect::{Catalog, Connector, Request, ServerInfo, Target},
 };
 
-use self::{handlers::Handlers, session::State};
-use crate::{ConfigError, Error, mcp::id_from_host};
+use self::{
+    cache::{ListedFor, Lists},
+    handlers::Handlers,
+    session::State,
+};
+use crate::{ConfigError, Error, profile::Profile, tool::Listing};
 
 /// A connection to one MCP server: its tools, resources and prompts, and the questions it may ask.
 ///
@@ -48,15 +57,15 @@ pub struct McpToolset {
 #[derive(Clone)]
 struct Config {
     target: Result<Target, ConfigError>,
-    id: Option<String>,
+    profile: Profile,
+    /// Whether the server is a registry's gateway, whose `Authorization` header is the registry's key.
+    is_gateway: bool,
     connector: Option<Connector>,
     connect_timeout: Option<Duration>,
     call_timeout: Option<Duration>,
-    filter: ToolFilter,
     cache_for: Duration,
     handlers: Handlers,
-    /// The last that any run was sent. Another gets it only if the server sends it the same text.
-    last_list: Arc<parking_lot::Mutex<Arc<ToolList>>>,
+    lists: Arc<Lists>,
 }
 
 impl McpToolset {
@@ -75,27 +84,29 @@ impl McpToolset {
 
     fn of(target: Result<Target, ConfigError>) -> Self {
         let config = Config {
+            profile: Profile::of_transport(target.as_ref().ok().and_then(Target::transport)),
             target,
-            id: None,
+            is_gateway: false,
             connector: None,
             connect_timeout: None,
             call_timeout: None,
-            filter: ToolFilter::default(),
             cache_for: Duration::from_secs(300),
             handlers: Handlers::default(),
-            last_list: Arc::default(),
+            lists: Arc::default(),
         };
         Self { config: Arc::new(config), state: Arc::default() }
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Config)) -> Self {
-        change(Arc::make_mut(&mut self.config));
+        let config = Arc::make_mut(&mut self.config);
+        config.lists = Arc::default();
+        change(config);
         Self { config: self.config, state: Arc::default() }
     }
 
     /// What errors and spans call the server, in place of its host or command.
     pub fn id(self, id: impl Into<String>) -> Self {
-        self.edit(|config| config.id = Some(id.into()))
+        self.edit(|config| config.profile.set_id(id.into()))
     }
 
     /// Connects through `connector`, for its size limits, proxy and environment settings.
@@ -136,8 +147,8 @@ impl McpToolset {
 
     /// The server's usable tools, under its own names.
     pub async fn tools(&self) -> Result<Vec<Tool>, Error> {
-        let list = self.tool_list().await?;
-        Ok(list.tools.iter().filter(|tool| self.filter().admits(tool.name())).cloned().collect())
+        let (listing, filter) = (self.listing(Duration::ZERO).await?, &self.profile().filter);
+        Ok(listing.tools.iter().filter(|tool| filter.admits(tool.name())).cloned().collect())
     }
 
     /// Calls a tool. One that fails gives `Ok`, with [`ToolResult::is_error`] set.
@@ -146,10 +157,10 @@ impl McpToolset {
         name: &str,
         arguments: impl Into<Json>,
     ) -> Result<ToolResult, Error> {
-        let list = self.tool_list().await?;
-        match list.tools.iter().find(|tool| tool.name() == name && self.filter().admits(name)) {
+        let (listing, profile) = (self.listing(Duration::ZERO).await?, self.profile());
+        match listing.tools.iter().find(|tool| tool.name() == name && profile.filter.admits(name)) {
             Some(tool) => self.call(tool, arguments.into()).await,
-            None => Err(Error::UnknownTool { id: self.name(), tool: name.into() }),
+            None => Err(Error::UnknownTool { id: profile.name().into(), tool: name.into() }),
         }
     }
 
@@ -190,36 +201,44 @@ impl McpToolset {
         self.request(request).await.map(ToolResult::from)
     }
 
-    pub(crate) async fn tool_list(&self) -> Result<Arc<ToolList>, Error> {
-        let session = self.listening_session().await?;
-        let fetch = async {
-            let earlier = self.config.last_list.lock().clone();
-            let list = Arc::new(session.list_tools_again(&earlier).await?);
-            *self.config.last_list.lock() = list.clone();
-            Ok(list)
-        };
-        let list = self.state.lists.tools.get(self.max_age(), fetch).await;
-        list.map_err(|error| self.failed(error))
+    /// The server's tools. A run takes a list up to `max_age` old, and then need not connect.
+    pub(crate) async fn listing(&self, mut max_age: Duration) -> Result<Arc<Listing>, Error> {
+        let run = self.state.run.as_ref();
+        if run.is_none() {
+            Box::pin(self.listen_for_changes()).await?;
+            max_age = max_age.max(self.config.cache_for);
+        }
+        let lists = &self.config.lists;
+        let key =
+            || run.map_or(ListedFor::Application, |it| ListedFor::Runs(it.credentials.digest()));
+        let fetch =
+            async { lists.fetch_tools(&self.session().await?).await.map_err(|it| self.failed(it)) };
+        lists.tools.get_or_fetch(key, max_age, &self.state.changes.tools, fetch).await
     }
 
     async fn catalog(&self, catalog: Catalog) -> Result<Vec<Json>, Error> {
-        let session = self.listening_session().await?;
-        let list =
-            self.state.lists.catalog(catalog).get(self.max_age(), session.list(catalog)).await;
-        list.map_err(|error| self.failed(error))
+        self.listen_for_changes().await?;
+        let (config, changes) = (&self.config, self.state.changes.of(catalog));
+        let fetch =
+            async { self.session().await?.list(catalog).await.map_err(|it| self.failed(it)) };
+        config.lists.catalogs.get_or_fetch(|| catalog, config.cache_for, changes, fetch).await
     }
 
     /// How often the server has said that its tools changed.
     pub(crate) fn tool_changes(&self) -> u64 {
-        self.state.lists.tools.changes()
+        self.state.changes.tools.load(Relaxed)
     }
 
     pub(crate) fn check(&self) -> Result<&Target, ConfigError> {
         self.config.target.as_ref().map_err(Clone::clone)
     }
 
-    pub(crate) fn filter(&self) -> &ToolFilter {
-        &self.config.filter
+    pub(crate) fn profile(&self) -> &Profile {
+        &self.config.profile
+    }
+
+    pub(crate) fn is_gateway(&self) -> bool {
+        self.config.is_gateway
     }
 
     pub(crate) fn transport(&self) -> Option<&Transport> {
@@ -232,19 +251,10 @@ impl McpToolset {
             Transport::Stdio(_) => None,
         }
     }
-
-    pub(crate) fn resolved_id(&self) -> Option<String> {
-        self.config.id.clone().or_else(|| self.http().map(|http| id_from_host(&http.url)))
-    }
-
-    pub(crate) fn name(&self) -> String {
-        let label = || self.transport().map_or("in-process", Transport::label).to_owned();
-        self.resolved_id().unwrap_or_else(label)
-    }
 }
 
 impl fmt::Debug for McpToolset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("McpToolset").field("id", &self.name()).finish_non_exhaustive()
+        f.debug_struct("McpToolset").field("id", &self.profile().name()).finish_non_exhaustive()
     }
 }

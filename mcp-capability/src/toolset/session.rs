@@ -1,31 +1,35 @@
 //! Opening and closing a toolset's session: where credentials become a connection.
 
-use std::{future::ready, sync::Arc, time::Duration};
+use std::{
+    future::ready,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use futures_util::FutureExt;
 use mcp_core::{
     BearerToken, Headers,
     connect::{
-        self, Connector, Interests, Refusal, Session, SessionBuilder, Subscription, TokenSource,
+        self, Connector, Interests, Refusal, Session, SessionBuilder, Subscription, Target,
+        TokenSource,
     },
 };
 use tokio::{sync::Mutex, task::coop::unconstrained};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{McpToolset, cache::Lists};
-use crate::{BoxFuture, Error, mcp::RunCredentials};
+use super::{McpToolset, cache::Changes};
+use crate::{BoxFuture, Error, credentials::RunCredentials};
 
 #[derive(Default)]
 pub(super) struct State {
     /// Set if the session belongs to one run, and not to the application.
-    run: Option<RunScope>,
+    pub run: Option<RunScope>,
     open: Mutex<Open>,
-    pub lists: Arc<Lists>,
+    pub changes: Arc<Changes>,
 }
 
-struct RunScope {
+pub(super) struct RunScope {
     id: String,
-    credentials: Option<Arc<RunCredentials>>,
+    pub credentials: Arc<RunCredentials>,
     /// `Some(None)` if the server has no notices to give.
     notices: Mutex<Option<Option<Subscription>>>,
 }
@@ -54,17 +58,18 @@ impl State {
         for session in replaced.into_iter().chain(session.map(|(session, _)| session)) {
             session.close().await;
         }
-        self.lists.clear();
+        self.changes.count_all();
     }
 }
 
 impl McpToolset {
-    /// This toolset if the application holds it open and the run has no credentials of its own,
-    /// and otherwise one for the run alone.
-    pub(crate) async fn for_run(&self, id: &str, credentials: Option<Arc<RunCredentials>>) -> Self {
-        if credentials.is_none() && self.state.open.lock().await.session.is_some() {
-            return self.clone();
-        }
+    /// Whether the application holds a session open, which runs without credentials may share.
+    pub(crate) async fn is_open(&self) -> bool {
+        self.state.open.lock().await.session.is_some()
+    }
+
+    /// A toolset with the same settings, whose session belongs to one run.
+    pub(crate) fn for_run(&self, id: &str, credentials: Arc<RunCredentials>) -> Self {
         let run = Some(RunScope { id: id.into(), credentials, notices: Mutex::default() });
         Self { config: self.config.clone(), state: Arc::new(State { run, ..State::default() }) }
     }
@@ -76,11 +81,24 @@ impl McpToolset {
     }
 
     fn credentials(&self) -> Option<&Arc<RunCredentials>> {
-        self.state.run.as_ref()?.credentials.as_ref()
+        Some(&self.state.run.as_ref()?.credentials)
     }
 
-    fn session_name(&self) -> String {
-        self.state.run.as_ref().map_or_else(|| self.name(), |run| run.id.clone())
+    fn session_name(&self) -> &str {
+        self.state.run.as_ref().map_or_else(|| self.profile().name(), |run| &run.id)
+    }
+
+    /// The target, less any fixed header that the run's token function has taken over.
+    fn session_target(&self) -> Result<Target, Error> {
+        let replaced = self.credentials().and_then(|it| it.replaced_header);
+        Ok(match self.http().zip(replaced) {
+            Some((http, header)) if http.headers.get(header).is_some() => {
+                let mut http = http.clone();
+                http.headers.retain(|name| !name.eq_ignore_ascii_case(header));
+                http.into()
+            }
+            _ => self.check()?.clone(),
+        })
     }
 
     fn session_builder(&self, headers: &Headers) -> Result<SessionBuilder, Error> {
@@ -89,11 +107,11 @@ impl McpToolset {
         let mut limits = connector.limits();
         limits.connect_timeout = config.connect_timeout.unwrap_or(limits.connect_timeout);
         limits.call_timeout = config.call_timeout.unwrap_or(limits.call_timeout);
-        let session = connector.session(self.check()?.clone()).name(self.session_name());
+        let session = connector.session(self.session_target()?).name(self.session_name());
         let mut session = session.limits(limits).headers(headers);
         match self.credentials().map(|it| (it, &**it)) {
             #[cfg(feature = "sign-in")]
-            Some((it, RunCredentials { sign_in: Some(sign_in), .. }))
+            Some((it, RunCredentials { sign_in: Some((_, sign_in)), .. }))
                 if it.current().token.is_none() =>
             {
                 session = session.sign_in((**sign_in).clone());
@@ -101,7 +119,7 @@ impl McpToolset {
             Some((it, _)) if it.may_have_token() => session = session.token_source(it.clone()),
             _ => {}
         }
-        Ok(config.handlers.install(session, self.state.lists.clone()))
+        Ok(config.handlers.install(session, self.state.changes.clone()))
     }
 
     /// The open session. A renewed token keeps it, and renewed headers need another.
@@ -118,32 +136,29 @@ impl McpToolset {
         Ok(session)
     }
 
-    /// The session, listening for change notices if its lists are kept.
-    pub(super) async fn listening_session(&self) -> Result<Session, Error> {
+    /// Connects, and subscribes to the change notices that keep the application's lists fresh.
+    pub(super) async fn listen_for_changes(&self) -> Result<(), Error> {
         let session = self.session().await?;
-        if self.state.run.is_some() {
-            return Ok(session);
-        }
-        let (lists, handlers) = (self.state.lists.clone(), self.config.handlers.clone());
         let mut open = self.state.open.lock().await;
         if session.is_alive() && open.listener.as_ref().is_some_and(|task| !task.is_finished()) {
-            return Ok(session);
+            return Ok(());
         }
+        let (changes, handlers) = (self.state.changes.clone(), self.config.handlers.clone());
         open.listener = None;
-        lists.clear();
+        changes.count_all();
         let interests =
             Interests { tools: true, prompts: true, resources: true, ..Default::default() };
         // Without a subscription nothing is reused, since each listing then comes by here again.
         if let Ok(mut notices) = session.subscribe(interests).await {
             open.listener = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                 while let Some(notice) = notices.next().await {
-                    lists.take_notice(&notice);
+                    changes.count(&notice);
                     handlers.list_changed(&notice);
                 }
-                lists.clear();
+                changes.count_all();
             })));
         }
-        Ok(session)
+        Ok(())
     }
 
     /// Does a run's `call`, and notes any change of tools that the server announces meanwhile.
@@ -163,7 +178,7 @@ impl McpToolset {
         while let Some(Some(subscription)) = &mut *notices
             && let Some(notice) = unconstrained(subscription.next()).now_or_never()
         {
-            self.state.lists.tools.clear();
+            self.state.changes.tools.fetch_add(1, Relaxed);
             if notice.is_none() {
                 *notices = None;
             }
@@ -171,15 +186,10 @@ impl McpToolset {
         outcome
     }
 
-    /// A run lists once, and again only after a notice, so it has nothing to keep.
-    pub(super) fn max_age(&self) -> Duration {
-        if self.state.run.is_some() { Duration::ZERO } else { self.config.cache_for }
-    }
-
     pub(super) fn failed(&self, error: connect::Error) -> Error {
         match error.status() {
             Some(status @ (401 | 403)) if !error.may_have_run() => Error::Unauthorized {
-                id: self.session_name(),
+                id: self.session_name().into(),
                 status,
                 reason: error.reason().into(),
             },

@@ -68,8 +68,9 @@ fn launch(script: &Path) -> Result<StdioTransport, String> {
 impl From<ServerEntry> for McpToolset {
     fn from(entry: ServerEntry) -> Self {
         Self::from(entry.transport).edit(|config| {
-            config.id = Some(entry.name);
-            config.filter = entry.tools;
+            config.profile.set_id(entry.name);
+            config.profile.narrow(&entry.tools);
+            config.is_gateway = entry.is_gateway;
             config.connect_timeout = entry.connect_timeout;
             config.call_timeout = entry.call_timeout;
         })

@@ -10,6 +10,7 @@ use std::{
 use futures_util::future::join_all;
 use mcp_capability::{
     Api, ClientCredentials, Error, HttpTransport, Mcp, McpServerTool, McpToolset, RunContext,
+    ServerEntry,
 };
 use mcp_testkit::{Era, FakeOAuth, FakeServer, FakeTool, Gate, Reply, ScriptedModel, Turn, json};
 
@@ -292,4 +293,52 @@ async fn a_key_in_a_url_or_an_argument_reaches_the_model_from_no_result_or_descr
         assert_eq!(answer.output, "[redacted] for a-long-tenant-name");
         assert!(!model.requests()[1].body.contains(KEY));
     }
+}
+
+#[tokio::test]
+async fn a_token_function_that_returns_none_sends_not_even_a_fixed_header() {
+    let server = calculator();
+    let fixed = ("Authorization", "Bearer everyones");
+    let http = HttpTransport::parse(&server.url()).unwrap().header(fixed.0, fixed.1).unwrap();
+    for mcp in [Mcp::url(server.url()).headers([fixed]), ServerEntry::new("calc", http).into()] {
+        let (mcp, model) = (mcp.prefer_native().authorization_token_with(|_| None), answering());
+        run(Api::OpenAi, &model, mcp.clone()).await.unwrap();
+        assert!(!model.requests()[0].body.contains("everyones"));
+        run(Api::OpenAiChat, &model, mcp).await.unwrap();
+    }
+    let sent = server.http_requests();
+    assert!(!sent.is_empty() && sent.iter().all(|it| it.header("authorization").is_none()));
+}
+
+#[tokio::test]
+async fn a_gateway_keeps_its_key_and_gets_the_users_token_to_pass_on() {
+    let gateway = calculator().require_token("registry-key");
+    let http = HttpTransport::parse(&gateway.url()).unwrap();
+    let mut entry =
+        ServerEntry::new("calc", http.header("Authorization", "Bearer registry-key").unwrap());
+    entry.is_gateway = true;
+    let mcp = Mcp::from(entry)
+        .authorization_token_with(|ctx: &RunContext<Option<&str>>| ctx.deps.map(Into::into));
+    let model = calling(add("add"));
+    let agent = chat_agent(&model, mcp);
+    for user in [Some("adas-token"), None] {
+        agent.run("go", user).await.unwrap();
+    }
+    let calls = gateway.calls();
+    let passed_on: Vec<_> = calls.iter().map(|it| it.header("x-upstream-authorization")).collect();
+    assert_eq!(passed_on, [Some("Bearer adas-token"), None]);
+}
+
+#[tokio::test]
+async fn a_token_that_the_application_quotes_never_reaches_the_model() {
+    let server = calculator();
+    let mcp = per_user(&server).on_tool_call(|ctx, _| async move {
+        Ok(mcp_capability::Decision::Refuse(format!("{} may not", ctx.deps)))
+    });
+    let model = calling(add("add").and_call("fetch", "{}"));
+    let fetch =
+        async |ctx: RunContext<String>, (): ()| Err::<(), _>(format!("GET /?token={}", ctx.deps));
+    let agent = builder(Api::OpenAi, &model).capability(mcp).try_tool("fetch", "", fetch);
+    let answer = agent.build().unwrap().run("go", "hush-hush-hush".into()).await.unwrap();
+    assert_contains(&answer.output, &["[redacted] may not", "GET /?token=[redacted]"]);
 }

@@ -1,11 +1,11 @@
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
+use futures_util::StreamExt;
 use mcp_capability::{
-    Api, BoxError, BoxFuture, Decision, Error, Mcp,
-    durable::{FileJournal, JournalError, Step, StepOutcome, Work, Workflow},
+    Api, ConfigError, Error, Event, Mcp,
+    durable::{FileJournal, JournalError},
 };
-use mcp_testkit::{FakeTool, Gate, ScriptedModel, Turn, json};
-use parking_lot::Mutex;
+use mcp_testkit::{FakeServer, FakeTool, Gate, ScriptedModel, Turn, json};
 
 use crate::support::*;
 
@@ -29,44 +29,6 @@ impl Scratch {
     fn text(&self) -> String {
         std::fs::read_to_string(&self.path).unwrap()
     }
-}
-
-#[tokio::test]
-async fn an_engine_sees_each_step_by_the_capabilitys_id_and_no_credential() {
-    #[derive(Default)]
-    struct Engine(Mutex<Vec<String>>);
-    impl Workflow for Engine {
-        fn step<'a>(
-            &'a self,
-            step: Step,
-            work: Work<'a>,
-        ) -> BoxFuture<'a, Result<StepOutcome, BoxError>> {
-            Box::pin(async move {
-                let output = work.await?;
-                assert!(!format!("{} {output}", step.input).contains("hush"));
-                self.0.lock().push(format!("{} {} {}", step.key, step.name, step.is_repeatable));
-                Ok(StepOutcome::Finished(output))
-            })
-        }
-    }
-    let (server, engine) = (calculator(), Arc::new(Engine::default()));
-    let model = ScriptedModel::new([add("p_add"), Turn::call("own", "{}"), Turn::text("done")]);
-    let local =
-        Mcp::url(server.url() + "?hush").id("calc").tool_prefix("p").authorization_token("hush");
-    let agent = builder(Api::OpenAi, &model)
-        .capability(local.on_tool_call(|_, _| async { Ok(Decision::Approve) }))
-        .capability(Mcp::url("https://example.com/hush").native_only().authorization_token("hush"))
-        .tool("own", "", |_, (): ()| async { Ok(()) });
-    agent.build().unwrap().run("go", ()).durable(engine.clone()).await.unwrap();
-    insta::assert_snapshot!(engine.0.lock().join("\n"), @"
-    0.0 mcp_server.calc.get_tools true
-    0.0 model.request false
-    1.0 mcp_server.calc.approve true
-    1.0 mcp_server.calc.call_tool false
-    1.0 model.request false
-    2.0 tool.own false
-    2.0 model.request false
-    ");
 }
 
 #[tokio::test]
@@ -104,8 +66,12 @@ async fn a_journal_of_the_first_format_resumes() {
     let agent = chat_agent(&model, Mcp::url(server.url()));
     let scratch = Scratch::new();
     std::fs::write(&scratch.path, include_str!("journal-v1.jsonl")).unwrap();
-    let answer = agent.run("go", ()).durable(scratch.open()).await.unwrap();
-    assert_contains(answer.output, &["12\n", "outcome is unknown"]);
+    let other = agent.run("stop", "ada").durable(scratch.open()).await.unwrap_err();
+    assert_contains(format!("{other:?}"), &["another prompt"]);
+    for owner in ["", "anyone"] {
+        let answer = agent.run("go", "ada").owner(owner).durable(scratch.open()).await.unwrap();
+        assert_contains(answer.output, &["12\n", "outcome is unknown"]);
+    }
     assert_eq!((server.connections(), model.requests().len()), (0, 1));
 }
 
@@ -202,4 +168,107 @@ async fn a_step_that_failed_after_its_call_is_not_done_again() {
     agent.run("go", ()).durable(scratch.open()).await.unwrap_err();
     let answer = agent.run("go", ()).durable(scratch.open()).await.unwrap();
     assert_contains(answer.output, &["interrupted", "unknown"]);
+}
+
+#[tokio::test]
+async fn a_journal_needs_an_owner_and_resumes_only_for_them() {
+    let (server, model, scratch) = (calculator(), calling(add("add")), Scratch::new());
+    let agent = chat_agent(&model, Mcp::url(server.url()));
+    let start = |user: &'static str| agent.run("go", user).durable(scratch.open());
+    assert!(matches!(start("ada").await.unwrap_err().error, Error::Config(ConfigError::NoOwner)));
+    start("ada").owner("ada").await.unwrap();
+    let whole = scratch.text();
+    for owner in ["bob", ""] {
+        let failure = start("bob").owner(owner).on_event(|it| panic!("{it:?}")).await.unwrap_err();
+        assert!(matches!(failure.error, Error::OtherOwner) && failure.messages.len() == 1);
+    }
+    assert_eq!(start("ada").owner("ada").await.unwrap().output, "12");
+    assert_eq!(scratch.text(), whole);
+}
+
+#[tokio::test]
+async fn a_resume_marks_old_events_and_counts_no_usage_twice() {
+    let server = calculator();
+    let first = Turn::text("Adding.").and_call("add", json!({"a": 7, "b": 5}));
+    let model = ScriptedModel::new([first, Turn::error(400, "no"), Turn::text("12")]);
+    let (agent, scratch) = (chat_agent(&model, Mcp::url(server.url())), Scratch::new());
+    let mut usage = agent.run("go", ()).durable(scratch.open()).await.unwrap_err().usage;
+    let stream = agent.run("go", ()).durable(scratch.open()).stream();
+    let events: Vec<_> = stream.map(Result::unwrap).collect().await;
+    let [
+        Event::Replayed(text),
+        Event::Replayed(_),
+        Event::Replayed(_),
+        Event::Text(_),
+        Event::Finished(end),
+    ] = &events[..]
+    else {
+        panic!("{events:?}");
+    };
+    usage += end.usage;
+    assert_eq!((&**text, usage), (&Event::Text("Adding.".into()), end.total_usage));
+    assert_eq!((usage.requests, usage.tool_calls), (2, 1));
+}
+
+#[tokio::test]
+async fn a_journal_outlasts_an_optional_server_that_came_back_and_a_renamed_one() {
+    let (server, extra) = (calculator(), FakeServer::new().tool(FakeTool::echo("echo")));
+    let model = ScriptedModel::new([add("add"), Turn::error(400, "no"), Turn::echo_tool_results()]);
+    let deploy = |id: &str, token: Result<(), &'static str>| {
+        let extra = Mcp::url(extra.url()).optional();
+        let extra = extra.try_authorization_token_with(move |_| Ok(token.map(|()| None)?));
+        let servers = [Mcp::url(server.url()).id(id), extra];
+        builder(Api::OpenAi, &model).capabilities(servers).build().unwrap()
+    };
+    let scratch = Scratch::new();
+    deploy("calc", Err("not linked")).run("go", ()).durable(scratch.open()).await.unwrap_err();
+    let answer = deploy("sums", Ok(())).run("go", ()).durable(scratch.open()).await.unwrap();
+    assert_eq!((&*answer.output, server.calls().len()), ("12", 1));
+}
+
+#[tokio::test]
+async fn a_journal_keeps_a_pause_and_its_decision() {
+    let (server, model) = (calculator(), calling(add("add")));
+    let agent = chat_agent(&model, Mcp::url(server.url()).require_approval(["add"]));
+    let scratch = Scratch::new();
+    let start = || agent.run("go", ()).durable(scratch.open());
+    let state = paused(start().await);
+    assert_eq!(paused(start().await).pending().next(), state.pending().next());
+    let id = &state.pending().next().unwrap().id;
+    let failure = start().approve("another").await.unwrap_err();
+    assert!(matches!(failure.error, Error::Config(ConfigError::NotPending(_))));
+    assert_eq!(start().approve(id).await.unwrap().output, "12");
+
+    // However it is resumed again, the call is not made again.
+    assert_eq!(start().refuse(id, "too late").await.unwrap().output, "12");
+    let resumed = agent.resume(state.clone(), ()).durable(scratch.open()).approve(id);
+    assert_eq!((&*resumed.await.unwrap().output, server.calls().len()), ("12", 1));
+}
+
+/// The file is what a run wrote before it paused. Never write it anew: users have such files.
+#[tokio::test]
+async fn a_journal_of_the_second_format_resumes() {
+    let server = calculator().tool(FakeTool::echo("pay"));
+    let pay = Turn::call("pay", r#"{"n":1}"#).and_call("pay", r#"{"n":2}"#);
+    let model = ScriptedModel::new([add("add"), pay, Turn::echo_tool_results()]);
+    let agent = chat_agent(&model, Mcp::url(server.url()).require_approval(["pay"]));
+    let scratch = Scratch::new();
+    let start = || agent.run("go", ()).owner("ada").durable(scratch.open());
+    std::fs::write(&scratch.path, include_str!("journal-v2.jsonl")).unwrap();
+    let id = paused(start().await).pending().next().unwrap().id.clone();
+    assert_eq!(start().approve(id).await.unwrap().output, "12\n{\"n\":1}\n{\"n\":2}");
+    assert_eq!((server.calls().len(), model.requests().len()), (1, 1));
+
+    std::fs::write(&scratch.path, "{\"version\":3}\n").unwrap();
+    assert!(matches!(FileJournal::open(&scratch.path), Err(JournalError::Newer { .. })));
+}
+
+#[tokio::test]
+async fn a_journal_whose_model_never_answered_can_be_given_another() {
+    let model = ScriptedModel::new([Turn::error(404, "no such model"), Turn::text("done")]);
+    let scratch = Scratch::new();
+    let start = |api| builder(api, &model).build().unwrap().run("go", ()).durable(scratch.open());
+    start(Api::OpenAi).await.unwrap_err();
+    start(Api::Xai).await.unwrap();
+    assert_eq!(start(Api::Xai).await.unwrap().usage.requests, 0);
 }

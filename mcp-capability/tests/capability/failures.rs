@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_capability::{Api, Error, HttpTransport, Mcp, McpToolset, ServerEntry};
-use mcp_testkit::{Era, FakeTool, Fault, Gate, Turn};
+use mcp_testkit::{Era, FakeServer, FakeTool, Fault, Gate, Turn};
 
 use crate::support::*;
 
@@ -33,19 +33,34 @@ async fn a_server_that_is_down_is_named_or_else_optional() {
     }
 }
 
+/// The clock moves only once the server holds the request, so no other wait can use up a deadline.
+async fn after_a_day<T>(server: &FakeServer, method: &str, work: impl Future<Output = T>) -> T {
+    let skip = async {
+        server.wait_for(method).await;
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(86_400)).await;
+        tokio::time::resume();
+    };
+    tokio::join!(work, skip).0
+}
+
 #[tokio::test]
 async fn an_entrys_deadlines_hold() {
+    let entry = |server: &FakeServer| {
+        let mut entry = ServerEntry::new("slow", HttpTransport::parse(&server.url()).unwrap());
+        entry.call_timeout = Some(Duration::from_secs(700));
+        entry.connect_timeout = Some(Duration::from_secs(800));
+        Mcp::from(entry)
+    };
     let server = calculator().tool(FakeTool::hanging("hangs"));
-    let mut entry = ServerEntry::new("slow", HttpTransport::new(server.url().parse().unwrap()));
-    entry.call_timeout = Some(Duration::from_millis(50));
     let model = calling(Turn::call("hangs", "{}"));
-    let answer = run(Api::OpenAi, &model, entry.clone().into()).await.unwrap();
-    assert_contains(answer.output, &["timed out after 50ms"]);
+    let answer = after_a_day(&server, "tools/call", run(Api::OpenAi, &model, entry(&server))).await;
+    assert_contains(answer.unwrap().output, &["timed out after 700s"]);
 
-    let _held = server.hold("tools/list", &Gate::new());
-    entry.connect_timeout = Some(Duration::from_millis(60));
-    let failure = run(Api::OpenAi, &model, entry.into()).await.unwrap_err();
-    assert_contains(failure.to_string(), &["`slow`", "timed out after 60ms"]);
+    let server = calculator().hold("tools/list", &Gate::new());
+    let failure =
+        after_a_day(&server, "tools/list", run(Api::OpenAi, &model, entry(&server))).await;
+    assert_contains(failure.unwrap_err().to_string(), &["`slow`", "timed out after 800s"]);
 }
 
 #[tokio::test]

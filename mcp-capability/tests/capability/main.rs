@@ -1,11 +1,13 @@
 //! The capability, the agent and `mcp-agent`, against fake servers and scripted providers.
 
 mod agent;
+mod approvals;
 #[cfg(feature = "cli")]
 mod command;
 mod credentials;
 mod deferral;
 mod durable;
+mod engine;
 mod failures;
 mod hooks;
 #[cfg(feature = "cli")]
@@ -16,6 +18,7 @@ mod provider_replies;
 mod provider_requests;
 mod recordings;
 mod results;
+mod runs;
 mod schemas;
 mod sides;
 #[cfg(feature = "sign-in")]

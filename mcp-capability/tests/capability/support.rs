@@ -102,3 +102,11 @@ pub fn assert_contains(text: impl AsRef<str>, parts: &[&str]) {
         assert!(text.contains(part), "{part:?} is not in {text:?}");
     }
 }
+
+#[track_caller]
+pub fn paused<T: std::fmt::Debug>(outcome: Result<T, RunError>) -> mcp_capability::RunState {
+    match outcome {
+        Err(RunError { error: mcp_capability::Error::Paused(state), .. }) => *state,
+        other => panic!("the run did not pause: {other:?}"),
+    }
+}

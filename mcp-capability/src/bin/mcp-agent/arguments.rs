@@ -9,6 +9,7 @@ const ENVIRONMENT: &str = "\
 Environment:
   OPENAI_API_KEY, OPENAI_BASE_URL        for openai and openai-chat
   ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL  for anthropic
+  GOOGLE_API_KEY, GOOGLE_GEMINI_BASE_URL for google
   XAI_API_KEY, XAI_BASE_URL              for xai
   MCP_AUTHORIZATION_TOKEN                the bearer token for a single --mcp
   MCP_CLIENT_SECRET                      the secret of --client-id
@@ -24,7 +25,7 @@ Examples:
 #[derive(Parser)]
 #[command(name = "mcp-agent", version, after_help = ENVIRONMENT, arg_required_else_help = true)]
 pub struct Arguments {
-    /// The model; the provider is openai, openai-chat, anthropic or xai
+    /// The model; the provider is openai, openai-chat, anthropic, google or xai
     #[arg(long, short, value_name = "PROVIDER:NAME", required_unless_present = "completions")]
     pub model: Option<String>,
 
@@ -43,6 +44,10 @@ pub struct Arguments {
     /// Offer only this tool, by its server's own name for it; repeatable
     #[arg(long, value_name = "NAME")]
     pub allow_tool: Vec<String>,
+
+    /// Make every call without asking; on a terminal, only read-only tools are called unasked
+    #[arg(long, short)]
+    pub yes: bool,
 
     /// The system prompt
     #[arg(long, value_name = "TEXT")]

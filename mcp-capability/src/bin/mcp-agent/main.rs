@@ -1,6 +1,7 @@
 //! Answers a prompt with a model that can use the tools of MCP servers.
 
 mod arguments;
+mod confirm;
 mod report;
 mod servers;
 mod sign_in;

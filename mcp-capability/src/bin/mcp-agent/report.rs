@@ -32,6 +32,11 @@ pub fn events(servers: usize) -> impl Fn(Event) + Send + Sync {
                 ));
             }
         }
+        Event::Replayed(earlier) => {
+            if let Event::ToolReturn(result) = *earlier {
+                outcome(&format!("{} (replayed)", result.name), result.is_error, &result.text);
+            }
+        }
         Event::Warning(other) => warning(&other.to_string()),
         _ => {}
     }

@@ -36,7 +36,9 @@ pub fn capabilities(arguments: &Arguments) -> Result<Vec<Mcp>> {
         }
         if arguments.native { server.prefer_native() } else { server }
     });
-    crate::sign_in::equip(configured.collect(), arguments)
+    let servers = configured.collect();
+    let servers = if arguments.yes { servers } else { crate::confirm::on_terminal(servers) };
+    crate::sign_in::equip(servers, arguments)
 }
 
 /// As in the clients, a server that cannot be had is left out unless the file requires it.

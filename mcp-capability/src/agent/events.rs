@@ -1,0 +1,40 @@
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::Event;
+
+pub(super) type Handler = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// Where the events of one run go.
+pub(super) struct Events {
+    handler: Option<Handler>,
+    /// What has been streamed of the reply under way.
+    pub shown_text: Mutex<String>,
+}
+
+impl Events {
+    pub fn new(handler: Option<Handler>) -> Self {
+        Self { handler, shown_text: Mutex::default() }
+    }
+
+    pub fn has_handler(&self) -> bool {
+        self.handler.is_some()
+    }
+
+    pub fn emit(&self, event: Event) {
+        if let Event::Warning(warning) = &event {
+            tracing::warn!("{warning}");
+        }
+        if let Some(handler) = &self.handler {
+            handler(event);
+        }
+    }
+
+    pub fn show_text(&self, text: &str) {
+        if self.has_handler() && !text.is_empty() {
+            self.shown_text.lock().push_str(text);
+            self.emit(Event::Text(text.into()));
+        }
+    }
+}
