@@ -122,3 +122,9 @@ impl fmt::Debug for Json {
 pub(crate) fn lenient<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> {
     serde_json::from_str(field?.get()).ok()
 }
+
+/// Likewise for a member of an object.
+#[cfg(feature = "connect")]
+pub(crate) fn member<'a, T: Deserialize<'a>>(object: &'a JsonObject, name: &str) -> Option<T> {
+    object.get(name)?.parse().ok()
+}

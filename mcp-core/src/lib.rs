@@ -30,6 +30,8 @@ mod invalid;
 mod json;
 mod limits;
 pub mod names;
+#[cfg(feature = "connect")]
+pub mod protocol;
 pub mod registry;
 #[cfg(feature = "search")]
 pub mod search;

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use mcp_core::{
     BearerToken, Headers,
     connect::{
-        self, Connector, Interests, Refusal, Session, SessionBuilder, Subscription, Target,
+        self, Connector, Interests, Rejection, Session, SessionBuilder, Subscription, Target,
         TokenSource,
     },
 };
@@ -212,7 +212,7 @@ impl TokenSource for RunCredentials {
     }
 
     /// The run itself renews, since it may renew the headers too.
-    fn refused<'a>(&'a self, _: &'a Refusal) -> BoxFuture<'a, Result<bool, connect::Error>> {
+    fn refused<'a>(&'a self, _: &'a Rejection) -> BoxFuture<'a, Result<bool, connect::Error>> {
         Box::pin(ready(Ok(false)))
     }
 }

@@ -1,9 +1,7 @@
 use std::{fmt, time::Duration};
 
-use serde::Serialize;
-
 use super::redact::Redactor;
-use crate::{Json, text::printable_line};
+use crate::{protocol::RpcError, text::printable_line};
 
 /// A server's own words are cut here, so that an error stays a line.
 const MAX_SHOWN_CHARS: usize = 4_000;
@@ -25,8 +23,11 @@ struct Details {
     status: Option<u16>,
     rpc: Option<RpcError>,
     issuer: Option<String>,
-    pause: Option<Duration>,
-    may_have_run: bool,
+    retry_after: Option<Duration>,
+    /// The request went out, and no answer says what became of it.
+    was_sent: bool,
+    /// The server had taken the call on before this failure. Nothing clears it.
+    was_accepted: bool,
     needs_input: bool,
     session_refused: bool,
 }
@@ -94,33 +95,6 @@ impl fmt::Display for Stage {
     }
 }
 
-/// A JSON-RPC error object.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct RpcError {
-    /// Its code.
-    pub code: i64,
-    /// Its message.
-    pub message: String,
-    /// Its details, as they came.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub data: Option<Json>,
-}
-
-impl RpcError {
-    /// The method does not exist.
-    pub const METHOD_NOT_FOUND: i64 = -32601;
-    /// The parameters cannot be used.
-    pub const INVALID_PARAMS: i64 = -32602;
-    /// The server failed.
-    pub const INTERNAL: i64 = -32603;
-    /// An HTTP header disagrees with the body.
-    pub const HEADER_MISMATCH: i64 = -32020;
-    /// The request needs a capability that the client has not declared.
-    pub const MISSING_CAPABILITY: i64 = -32021;
-    /// The server does not speak the requested protocol revision.
-    pub const UNSUPPORTED_VERSION: i64 = -32022;
-}
-
 impl Error {
     /// For a [`TokenSource`](super::TokenSource) that has no token to give.
     pub fn token(reason: impl Into<String>) -> Self {
@@ -144,7 +118,7 @@ impl Error {
 
     /// Whether a call was sent and its outcome is unknown. Such a call must not be repeated blindly.
     pub fn may_have_run(&self) -> bool {
-        self.0.may_have_run && self.stage() == Stage::Call
+        self.0.may_have_run()
     }
 
     /// Whether the server asked a [`Question`](super::Question) that got no answer.
@@ -177,8 +151,9 @@ impl Error {
             status: None,
             rpc: None,
             issuer: None,
-            pause: None,
-            may_have_run: false,
+            retry_after: None,
+            was_sent: false,
+            was_accepted: false,
             needs_input: false,
             session_refused: false,
         }))
@@ -195,7 +170,7 @@ impl Error {
     }
 
     pub(super) fn lost(reason: impl Into<String>) -> Self {
-        Self::new(ErrorKind::ConnectionLost, reason).in_doubt(true)
+        Self::new(ErrorKind::ConnectionLost, reason).sent(true)
     }
 
     pub(super) fn closed() -> Self {
@@ -203,12 +178,12 @@ impl Error {
     }
 
     pub(super) fn timeout(limit: Duration) -> Self {
-        Self::new(ErrorKind::Timeout, format!("timed out after {limit:?}")).in_doubt(true)
+        Self::new(ErrorKind::Timeout, format!("timed out after {limit:?}")).sent(true)
     }
 
     pub(super) fn too_large(limit: usize) -> Self {
         let reason = format!("a message is larger than the size limit of {limit} bytes");
-        Self::new(ErrorKind::TooLarge, reason).in_doubt(true)
+        Self::new(ErrorKind::TooLarge, reason).sent(true)
     }
 
     /// Sets the stage, unless a step nearer to the cause has.
@@ -217,8 +192,15 @@ impl Error {
         self
     }
 
-    pub(super) fn in_doubt(mut self, may_have_run: bool) -> Self {
-        self.0.may_have_run = may_have_run;
+    /// Says whether the request went out with no word of its fate.
+    pub(super) fn sent(mut self, was_sent: bool) -> Self {
+        self.0.was_sent = was_sent;
+        self
+    }
+
+    /// Marks a failure in a later step of a call that the server has accepted.
+    pub(super) fn after_acceptance(mut self) -> Self {
+        self.0.was_accepted = true;
         self
     }
 
@@ -237,7 +219,7 @@ impl Error {
         let step = self.0.stage.replace(Stage::Token).filter(|&stage| stage != Stage::Token);
         let step = step.map(|step| format!("{step} failed: ")).unwrap_or_default();
         self.0.reason = format!("{endpoint}: {step}{}", self.0.reason);
-        self.in_doubt(false)
+        self.sent(false)
     }
 
     pub(super) fn with_note(mut self, note: Option<String>) -> Self {
@@ -246,20 +228,20 @@ impl Error {
     }
 
     /// Records how long the server asked us to wait.
-    pub(super) fn with_pause(mut self, pause: Option<Duration>) -> Self {
-        self.0.pause = pause;
+    pub(super) fn with_retry_after(mut self, pause: Option<Duration>) -> Self {
+        self.0.retry_after = pause;
         self.with_note(pause.map(|pause| format!("it asks us to wait {pause:?}")))
     }
 
-    pub(super) fn pause(&self) -> Option<Duration> {
-        self.0.pause
+    pub(super) fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
     }
 
     /// Marks a request that the server turned away unread because it has forgotten our session, or
     /// no longer speaks its revision.
     pub(super) fn refusing_session(mut self) -> Self {
         self.0.session_refused = true;
-        self.in_doubt(false)
+        self.sent(false)
     }
 
     pub(super) fn is_session_refusal(&self) -> bool {
@@ -291,6 +273,12 @@ impl From<RpcError> for Error {
     }
 }
 
+impl Details {
+    fn may_have_run(&self) -> bool {
+        self.was_accepted || self.was_sent && self.stage.is_none_or(|stage| stage == Stage::Call)
+    }
+}
+
 impl fmt::Display for Details {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(server) = &self.server {
@@ -298,7 +286,7 @@ impl fmt::Display for Details {
         }
         let stage = self.stage.unwrap_or(Stage::Call);
         write!(f, "{stage} failed: {}", self.reason)?;
-        if self.may_have_run && stage == Stage::Call {
+        if self.may_have_run() {
             f.write_str("; the call may have run, and its outcome is unknown")?;
         }
         Ok(())

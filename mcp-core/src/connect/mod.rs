@@ -13,9 +13,15 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A [`Session`] holds one connection at a time. A connection is rmcp's service loop on top of a
-//! link, which moves raw messages over a pipe, Streamable HTTP or HTTP+SSE. Whatever forgives a
-//! server for bending the protocol is in `tolerant`.
+//! Each folder imports only from those below it:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `session` | The handshake, requests, listings, tasks and subscriptions |
+//! | `transport` | Moves raw messages over a pipe, Streamable HTTP or HTTP+SSE |
+//! | `auth` | Client credentials and sign-in |
+//! | `tolerant` | Reads servers that bend the protocol |
+//! | `policy` | Which addresses may be reached, and how a command is launched |
 //!
 //! # Invariants
 //!
@@ -25,8 +31,9 @@
 //! - Closing or dropping a session ends its tasks and its child's whole process group.
 
 mod auth;
+mod context;
 mod error;
-pub mod mirrored;
+mod http_client;
 mod policy;
 mod redact;
 mod session;
@@ -34,11 +41,11 @@ mod tolerant;
 mod transport;
 
 #[cfg(feature = "sign-in")]
-pub use auth::sign_in::{
+pub use auth::{
     FileTokenStore, Grant, MemoryTokenStore, SignIn, SignInPrompt, StoreLock, TokenStore,
 };
-pub use auth::token::{Refusal, TokenSource};
-pub use error::{Error, ErrorKind, RpcError, Stage};
+pub use auth::{Rejection, TokenSource};
+pub use error::{Error, ErrorKind, Stage};
 pub use futures_util::future::BoxFuture;
 pub use ipnet::IpNet;
 #[cfg(feature = "confine")]
@@ -46,16 +53,11 @@ pub use policy::{Confinement, ConfinementBuilder};
 pub use policy::{Network, Resolver, Trust};
 pub use rmcp;
 pub use session::{
-    Session,
-    builder::SessionBuilder,
-    connector::{Connector, ConnectorBuilder},
-    listing::{Catalog, ToolList},
-    questions::Question,
-    request::{Notification, Request},
-    rounds::Interim,
-    server_info::ServerInfo,
-    subscription::{Interests, Subscription},
+    Catalog, Connector, ConnectorBuilder, Request, ServerInfo, Session, SessionBuilder,
+    Subscription, ToolList, typed,
 };
 #[cfg(fuzzing)]
 pub use tolerant::properties::check_decoding;
-pub use transport::target::Target;
+pub use transport::Target;
+
+pub use crate::protocol::{Interests, Notification, Question, RpcError};

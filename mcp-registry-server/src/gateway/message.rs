@@ -3,7 +3,7 @@
 use http::{HeaderMap, StatusCode};
 use mcp_core::{
     Json, JsonObject,
-    connect::{RpcError, mirrored},
+    protocol::{RpcError, mirrored},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{json, value::RawValue};

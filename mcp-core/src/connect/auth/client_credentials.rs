@@ -7,16 +7,16 @@ use tokio::{sync::OnceCell, time::Instant};
 use url::Url;
 
 use super::{
-    Server,
+    Rejection, Server, TokenSource,
     challenge::Challenge,
-    discovery::{discover, provoke},
-    exchange::{Client, Tokens, useful_part},
+    discovery::{discover, request_challenge},
+    exchange::{Client, Tokens, time_until_renewal},
     fetch::{Fetcher, describe},
-    turn::Turns,
+    renewals::Renewals,
 };
 use crate::{
-    BearerToken, ClientCredentials, TokenEndpoint,
-    connect::{BoxFuture, Error, Refusal, TokenSource, Trust, transport::web::Web},
+    BearerToken, ClientCredentials, HttpUrl, TokenEndpoint,
+    connect::{BoxFuture, Error, http_client::HttpClient, policy::Trust},
 };
 
 const AZURE_AUTHORITY: &str = "https://login.microsoftonline.com";
@@ -26,16 +26,17 @@ const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
 pub struct ClientTokens {
     credentials: ClientCredentials,
     server: Server,
+    azure_authority: Option<HttpUrl>,
     /// Found once, so that the session keeps to one issuer.
     endpoint: OnceCell<(Fetcher, Mutex<Client>)>,
     issuer: OnceLock<String>,
     /// What the server said it lacks, when no scope is configured.
     wanted_scope: Mutex<Option<String>>,
-    held: Mutex<Option<Held>>,
-    turns: Turns,
+    cached: Mutex<Option<CachedToken>>,
+    renewals: Renewals,
 }
 
-struct Held {
+struct CachedToken {
     token: BearerToken,
     renew_at: Instant,
     expires_at: Instant,
@@ -44,9 +45,24 @@ struct Held {
 }
 
 impl ClientTokens {
-    pub(super) fn new(credentials: ClientCredentials, server: Server) -> Self {
-        let (endpoint, issuer, wanted_scope, held, turns) = Default::default();
-        Self { credentials, server, endpoint, issuer, wanted_scope, held, turns }
+    /// `None` unless the server has client credentials.
+    pub(in crate::connect) fn new(
+        server: &Server,
+        azure_authority: Option<&HttpUrl>,
+    ) -> Option<Self> {
+        let credentials = server.http.client_credentials.clone()?;
+        let (server, azure_authority) = (server.clone(), azure_authority.cloned());
+        let (endpoint, issuer, wanted_scope, cached, renewals) = Default::default();
+        Some(Self {
+            credentials,
+            server,
+            azure_authority,
+            endpoint,
+            issuer,
+            wanted_scope,
+            cached,
+            renewals,
+        })
     }
 
     /// The discovered issuer, from the moment that the secret is about to go to it.
@@ -59,11 +75,11 @@ impl ClientTokens {
         if self.endpoint.initialized() { Ok(()) } else { self.renew().await }
     }
 
-    fn take(&self, deadline: impl Fn(&Held) -> Instant) -> Option<BearerToken> {
-        let mut held = self.held.lock();
-        let held = held.as_mut()?;
-        let is_good = std::mem::take(&mut held.is_unused) || Instant::now() < deadline(held);
-        is_good.then(|| held.token.clone())
+    fn take(&self, deadline: impl Fn(&CachedToken) -> Instant) -> Option<BearerToken> {
+        let mut cached = self.cached.lock();
+        let cached = cached.as_mut()?;
+        let is_good = std::mem::take(&mut cached.is_unused) || Instant::now() < deadline(cached);
+        is_good.then(|| cached.token.clone())
     }
 
     async fn renew(&self) -> Result<(), Error> {
@@ -77,8 +93,8 @@ impl ClientTokens {
         let Tokens { access, lifetime, .. } = match client.exchange(fetcher, &grant).await {
             // An endpoint chosen by hand may know nothing of resources. A discovered one must, or
             // a server could name an issuer to get a token that is good elsewhere.
-            Err(denial)
-                if denial.code.as_deref() == Some("invalid_target") && self.issuer().is_none() =>
+            Err(failure)
+                if failure.code.as_deref() == Some("invalid_target") && self.issuer().is_none() =>
             {
                 client.resource = None;
                 client.exchange(fetcher, &grant).await?
@@ -87,14 +103,14 @@ impl ClientTokens {
         };
         *known.lock() = client;
         let lifetime = lifetime.unwrap_or(ASSUMED_LIFETIME);
-        let (renew_at, expires_at) = (asked + useful_part(lifetime), asked + lifetime);
-        *self.held.lock() = Some(Held { token: access, renew_at, expires_at, is_unused: true });
+        let (renew_at, expires_at) = (asked + time_until_renewal(lifetime), asked + lifetime);
+        *self.cached.lock() =
+            Some(CachedToken { token: access, renew_at, expires_at, is_unused: true });
         Ok(())
     }
 
     async fn locate(&self) -> Result<(Fetcher, Mutex<Client>), Error> {
-        let context = self.server.context()?;
-        let (connector, trust) = (&context.settings.connector.0, context.settings.trust);
+        let (pools, trust) = (&self.server.context.pools, self.server.context.trust);
         let mut fetcher = Fetcher::new(&self.server).await?;
         let client = |token_url, secret_in_form, resource| {
             let id = self.credentials.client_id.clone();
@@ -103,7 +119,7 @@ impl ClientTokens {
         };
         let (url, trust, is_azure) = match &self.credentials.endpoint {
             TokenEndpoint::Discover { issuer } => {
-                let challenge = fetcher.in_time(provoke(&self.server, &fetcher)).await?;
+                let challenge = fetcher.in_time(request_challenge(&self.server, &fetcher)).await?;
                 let found = discover(&self.server, &fetcher, &challenge, issuer.as_deref()).await?;
                 let provider = found.ok_or_else(|| {
                     Error::token("the server publishes no OAuth metadata; give its token URL")
@@ -115,7 +131,7 @@ impl ClientTokens {
             }
             TokenEndpoint::Url(url) => (url.expose_url().clone(), trust, false),
             TokenEndpoint::AzureAd(tenant) => {
-                let authority = connector.azure_authority.as_ref();
+                let authority = self.azure_authority.as_ref();
                 let base = authority.map_or(AZURE_AUTHORITY, |it| it.expose_url().as_str());
                 let (base, tenant) = (base.trim_end_matches('/'), tenant.as_str());
                 let url = Url::parse(&format!("{base}/{tenant}/oauth2/v2.0/token"))
@@ -125,9 +141,9 @@ impl ClientTokens {
             }
         };
         let trust = if trust == Trust::TrustedIfOpen { Trust::Trusted } else { trust };
-        let web = Web::for_server(&connector.pools, &url, trust).await;
-        fetcher.web =
-            web.map_err(|error| error.while_getting_token(&describe("token endpoint", &url)))?;
+        let http = HttpClient::for_server(pools, &url, trust).await;
+        fetcher.http =
+            http.map_err(|error| error.while_getting_token(&describe("token endpoint", &url)))?;
         Ok((fetcher, client(url, is_azure, (!is_azure).then(|| self.server.resource()))))
     }
 }
@@ -135,11 +151,11 @@ impl ClientTokens {
 impl TokenSource for ClientTokens {
     fn token(&self) -> BoxFuture<'_, Result<Option<BearerToken>, Error>> {
         Box::pin(async {
-            let fresh = || self.take(|held| held.renew_at);
+            let fresh = || self.take(|cached| cached.renew_at);
             if let Some(token) = fresh() {
                 return Ok(Some(token));
             }
-            let renewing = self.turns.run(async {
+            let renewing = self.renewals.run(async {
                 loop {
                     match fresh() {
                         Some(token) => return Ok(token),
@@ -148,11 +164,11 @@ impl TokenSource for ClientTokens {
                 }
             });
             let outcome = Box::pin(renewing).await;
-            outcome.or_else(|error| self.take(|held| held.expires_at).ok_or(error)).map(Some)
+            outcome.or_else(|error| self.take(|cached| cached.expires_at).ok_or(error)).map(Some)
         })
     }
 
-    fn refused<'a>(&'a self, refusal: &'a Refusal) -> BoxFuture<'a, Result<bool, Error>> {
+    fn refused<'a>(&'a self, refusal: &'a Rejection) -> BoxFuture<'a, Result<bool, Error>> {
         let challenge = Challenge::parse(refusal.challenge.as_deref().unwrap_or_default());
         let may_widen = challenge.lacks_scope && self.credentials.scope.is_none();
         let wanted = challenge.scope.filter(|_| may_widen);
@@ -162,7 +178,7 @@ impl TokenSource for ClientTokens {
                 let mut scope = self.wanted_scope.lock();
                 *scope = Some(super::join_scopes(scope.iter().chain([&wanted])));
             }
-            self.held.lock().take_if(|held| Some(&held.token) == refusal.token.as_ref());
+            self.cached.lock().take_if(|cached| Some(&cached.token) == refusal.token.as_ref());
         }
         Box::pin(async move { Ok(is_worth_retrying) })
     }

@@ -14,9 +14,10 @@ use url::Url;
 use super::{
     Server,
     challenge::Challenge,
+    challenge_of,
     fetch::{Fetcher, describe, follow, forbidden},
 };
-use crate::connect::{Error, Stage, auth::token::challenge_of};
+use crate::connect::{Error, Stage};
 
 const MAX_ISSUERS: usize = 8;
 
@@ -37,7 +38,7 @@ pub struct Provider {
 impl Provider {
     /// Where revision 2025-03-26 puts the endpoints of a server that publishes nothing.
     #[cfg(feature = "sign-in")]
-    pub fn guess(server: &Server, pinned: Option<&str>) -> Result<Self, Error> {
+    pub(super) fn guess(server: &Server, pinned: Option<&str>) -> Result<Self, Error> {
         let issuer = server.http.url.origin();
         if let Some(pinned) = pinned.filter(|pinned| !is_same_issuer(pinned, &issuer)) {
             return Err(moved(&issuer, pinned));
@@ -63,11 +64,20 @@ impl Provider {
         follow(&self.source, self.metadata.get(key).and_then(Value::as_str).ok_or_else(missing)?)
     }
 
+    /// Whether the list under `key` has `value`, or `None` if there is no such list.
+    pub fn lists(&self, key: &str, value: &str) -> Option<bool> {
+        Some(self.metadata.get(key)?.as_array()?.iter().any(|it| it == value))
+    }
+
+    /// Whether the flag under `key` is set.
+    #[cfg(feature = "sign-in")]
+    pub fn promises(&self, key: &str) -> bool {
+        self.metadata.get(key) == Some(&Value::Bool(true))
+    }
+
     /// Whether the client's secret goes in the form. Basic is the default.
     pub fn wants_secret_in_form(&self) -> bool {
-        let methods = self.metadata.get("token_endpoint_auth_methods_supported");
-        let methods = methods.and_then(Value::as_array);
-        methods.is_some_and(|methods| methods.iter().all(|it| it != "client_secret_basic"))
+        self.lists("token_endpoint_auth_methods_supported", "client_secret_basic") == Some(false)
     }
 }
 
@@ -79,7 +89,10 @@ struct ResourceMetadata {
 }
 
 /// Asks the server, without a token, how to get one.
-pub async fn provoke(server: &Server, fetcher: &Fetcher) -> Result<Challenge, Error> {
+pub(super) async fn request_challenge(
+    server: &Server,
+    fetcher: &Fetcher,
+) -> Result<Challenge, Error> {
     let headers = HeaderMap::from_iter([
         (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
         (CONTENT_TYPE, HeaderValue::from_static("application/json")),
@@ -99,7 +112,7 @@ pub async fn provoke(server: &Server, fetcher: &Fetcher) -> Result<Challenge, Er
 }
 
 /// `None` if the server publishes nothing. With `pinned`, any other issuer is an error.
-pub async fn discover(
+pub(super) async fn discover(
     server: &Server,
     fetcher: &Fetcher,
     challenge: &Challenge,

@@ -35,7 +35,7 @@ pub struct Tokens {
 }
 
 /// Why there is no token.
-pub struct Denial {
+pub struct TokenError {
     /// OAuth's `error`, if the endpoint gave one.
     pub code: Option<String>,
     /// The endpoint said no, rather than failed to answer.
@@ -44,15 +44,15 @@ pub struct Denial {
     pub error: Error,
 }
 
-impl From<Error> for Denial {
+impl From<Error> for TokenError {
     fn from(error: Error) -> Self {
         Self { code: None, is_final: false, error }
     }
 }
 
-impl From<Denial> for Error {
-    fn from(denial: Denial) -> Self {
-        denial.error
+impl From<TokenError> for Error {
+    fn from(failure: TokenError) -> Self {
+        failure.error
     }
 }
 
@@ -61,7 +61,7 @@ impl Client {
         &mut self,
         fetcher: &Fetcher,
         grant: &[(&str, &str)],
-    ) -> Result<Tokens, Denial> {
+    ) -> Result<Tokens, TokenError> {
         let mut reply = self.post(fetcher, grant, self.secret_in_form).await?;
         if self.secret.is_some() && refuses_client(&reply) {
             let second = self.post(fetcher, grant, !self.secret_in_form).await?;
@@ -73,7 +73,7 @@ impl Client {
         let body: Value = reply.json().unwrap_or_default();
         let access = body["access_token"].as_str().filter(|_| reply.status.is_success());
         let Some(access) = access else {
-            return Err(denial("token endpoint", &self.token_url, &reply));
+            return Err(token_error("token endpoint", &self.token_url, &reply));
         };
         let access = BearerToken::parse(access).map_err(|_| {
             let endpoint = describe("token endpoint", &self.token_url);
@@ -124,7 +124,7 @@ impl Client {
 }
 
 /// How long to use a token before renewing it.
-pub fn useful_part(lifetime: Duration) -> Duration {
+pub fn time_until_renewal(lifetime: Duration) -> Duration {
     lifetime - RENEW_EARLY.min(lifetime / 4)
 }
 
@@ -146,7 +146,7 @@ fn refuses_client(reply: &Reply) -> bool {
 }
 
 /// Shows the provider's error codes and none of its prose, which can quote the request.
-pub fn denial(what: &str, url: &Url, reply: &Reply) -> Denial {
+pub fn token_error(what: &str, url: &Url, reply: &Reply) -> TokenError {
     let body: Value = reply.json().unwrap_or_default();
     let code = body["error"].as_str().filter(|code| is_error_code(code));
     let azure = body["error_codes"][0].as_u64().map(|number| format!(", AADSTS{number}"));
@@ -164,7 +164,7 @@ pub fn denial(what: &str, url: &Url, reply: &Reply) -> Denial {
     };
     let is_final =
         matches!(status.as_u16(), 400 | 401 | 403) || status.is_success() && code.is_some();
-    Denial { code: code.map(str::to_owned), is_final, error: Error::token(reason) }
+    TokenError { code: code.map(str::to_owned), is_final, error: Error::token(reason) }
 }
 
 pub fn is_error_code(text: &str) -> bool {

@@ -12,18 +12,20 @@ use serde::de::DeserializeOwned;
 use url::{Origin, Url};
 
 use super::Server;
-use crate::connect::{
-    Error, ErrorKind, Stage,
-    transport::web::{Web, broken},
+use crate::{
+    connect::{
+        Error, ErrorKind, Stage,
+        http_client::{HttpClient, broken},
+    },
+    http_url::is_loopback,
 };
-use crate::http_url::is_loopback;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
 
 #[derive(Clone)]
 pub struct Fetcher {
-    pub web: Web,
+    pub http: HttpClient,
     timeout: Duration,
     /// The MCP server's origin, and the configured headers that go to it alone.
     home: (Origin, HeaderMap),
@@ -42,13 +44,13 @@ impl Reply {
 
 impl Fetcher {
     /// Reaches as far as the server's own requests do.
-    pub async fn new(server: &Server) -> Result<Self, Error> {
-        let (context, url) = (server.context()?, server.http.url.expose_url());
+    pub(super) async fn new(server: &Server) -> Result<Self, Error> {
+        let (context, url) = (&server.context, server.http.url.expose_url());
         let mut headers = server.http.headers.to_header_map();
         headers.remove(AUTHORIZATION);
         Ok(Self {
-            web: context.web(url).await?.clone(),
-            timeout: context.settings.limits.connect_timeout,
+            http: context.http_client(url).await?.clone(),
+            timeout: context.limits.connect_timeout,
             home: (url.origin(), headers),
         })
     }
@@ -88,7 +90,7 @@ impl Fetcher {
             let mut all =
                 if url.origin() == self.home.0 { self.home.1.clone() } else { HeaderMap::new() };
             all.extend(headers.clone());
-            let response = self.web.send(method.clone(), url.clone(), all, body.clone()).await?;
+            let response = self.http.send(method.clone(), url.clone(), all, body.clone()).await?;
             let location = response.headers().get(LOCATION).and_then(|it| it.to_str().ok());
             let Some(location) = location.filter(|_| response.status().is_redirection()) else {
                 return Ok(response);

@@ -6,53 +6,32 @@ mod client_credentials;
 mod discovery;
 mod exchange;
 mod fetch;
+mod renewals;
 #[cfg(feature = "sign-in")]
-pub(super) mod sign_in;
-pub(super) mod token;
-mod turn;
+mod sign_in;
+mod token;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 pub(super) use client_credentials::ClientTokens;
+#[cfg(feature = "sign-in")]
+pub use sign_in::{
+    FileTokenStore, Grant, MemoryTokenStore, SignIn, SignInPrompt, StoreLock, TokenStore,
+};
+pub(super) use token::challenge_of;
+pub use token::{Rejection, TokenSource};
 
-use crate::Transport;
-use crate::connect::{Error, SessionBuilder, session::context::Context};
-
-/// Gives a session the token source that its settings call for, unless it has one.
-pub(super) fn equip(
-    settings: &mut SessionBuilder,
-    context: &Weak<Context>,
-) -> Option<Arc<ClientTokens>> {
-    let (None, Some(Transport::Http(http))) = (&settings.tokens, settings.target.transport())
-    else {
-        return None;
-    };
-    let server = Server { context: context.clone(), http: http.clone() };
-    #[cfg(feature = "sign-in")]
-    if let (Some(sign_in), None) = (&settings.sign_in, &http.client_credentials)
-        && http.headers.get("authorization").is_none()
-    {
-        settings.tokens = Some(Arc::new(sign_in::UserTokens::new(sign_in.clone(), server)));
-        return None;
-    }
-    let source = Arc::new(ClientTokens::new(http.client_credentials.clone()?, server));
-    settings.tokens = Some(source.clone());
-    Some(source)
-}
+use super::context::Context;
+use crate::HttpTransport;
 
 /// The MCP server that tokens are for.
 #[derive(Clone)]
-struct Server {
-    /// Weak, because the session owns its token source.
-    context: Weak<Context>,
-    http: crate::HttpTransport,
+pub(super) struct Server {
+    pub context: Arc<Context>,
+    pub http: HttpTransport,
 }
 
 impl Server {
-    fn context(&self) -> Result<Arc<Context>, Error> {
-        self.context.upgrade().ok_or_else(Error::closed)
-    }
-
     /// Its URL as a resource indicator, without the parts that usually hold keys.
     fn resource(&self) -> String {
         let path = self.http.url.expose_url().path();

@@ -13,7 +13,7 @@ pub trait TokenSource: Send + Sync + 'static {
     /// The server answered 401 or 403. `true` sends the request again, with [`token`](Self::token).
     ///
     /// Concurrent requests report the same refused token, so compare before you renew.
-    fn refused<'a>(&'a self, refusal: &'a Refusal) -> BoxFuture<'a, Result<bool, Error>>;
+    fn refused<'a>(&'a self, refusal: &'a Rejection) -> BoxFuture<'a, Result<bool, Error>>;
 
     /// All the time spent so far waiting for a person to sign in. Deadlines leave it out.
     fn waited_for_user(&self) -> Duration {
@@ -24,7 +24,7 @@ pub trait TokenSource: Send + Sync + 'static {
 /// A server's refusal of a request's credentials.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Refusal {
+pub struct Rejection {
     /// 401 or 403.
     pub status: u16,
     /// The `WWW-Authenticate` header.
@@ -36,7 +36,7 @@ pub struct Refusal {
 }
 
 /// A response's `WWW-Authenticate` headers as one.
-pub(crate) fn challenge_of(headers: &HeaderMap) -> Option<String> {
+pub fn challenge_of(headers: &HeaderMap) -> Option<String> {
     let challenges = headers.get_all(WWW_AUTHENTICATE).iter();
     let challenges: Vec<_> = challenges.map(|it| String::from_utf8_lossy(it.as_bytes())).collect();
     Some(challenges.join(", ")).filter(|it| !it.is_empty())

@@ -2,32 +2,39 @@ use std::{fmt, sync::Arc};
 
 use futures_util::FutureExt;
 
-use crate::connect::{
-    Connector, Error, Notification, Question, Session, Target, TokenSource, Trust,
-    session::questions::Answers, session::request::Sink, transport::target::Kind,
+use super::{Connector, Session, ToolList, answers::with_defaults};
+use crate::{
+    Headers, Json, JsonObject, Limits,
+    connect::{
+        Error,
+        auth::TokenSource,
+        policy::Trust,
+        transport::{Answers, Sink, Target},
+    },
+    protocol::{Notification, Question, RpcError},
 };
-use crate::{Headers, Json, Limits, Transport};
 
 /// The settings of a [`Session`]. Clone one to open several sessions that differ a little.
 #[derive(Clone)]
 #[must_use]
 pub struct SessionBuilder {
-    pub(crate) connector: Connector,
-    pub(crate) target: Target,
-    pub(crate) name: Arc<str>,
-    pub(crate) trust: Trust,
-    pub(crate) limits: Limits,
-    pub(crate) tokens: Option<Arc<dyn TokenSource>>,
+    pub(super) connector: Connector,
+    pub(super) target: Target,
+    pub(super) name: Arc<str>,
+    pub(super) trust: Trust,
+    pub(super) limits: Limits,
+    pub(super) tokens: Option<Arc<dyn TokenSource>>,
     #[cfg(feature = "sign-in")]
-    pub(crate) sign_in: Option<crate::connect::SignIn>,
-    pub(crate) answers: Answers,
-    pub(crate) on_notification: Option<Sink>,
-    pub(crate) log_level: Option<String>,
-    pub(crate) reuse_connections: bool,
+    pub(super) sign_in: Option<crate::connect::auth::SignIn>,
+    pub(super) answers: Answers,
+    pub(super) capabilities: JsonObject,
+    pub(super) on_notification: Option<Sink>,
+    pub(super) log_level: Option<String>,
+    pub(super) reuse_connections: bool,
 }
 
 impl SessionBuilder {
-    pub(crate) fn new(connector: Connector, target: Target) -> Self {
+    pub(super) fn new(connector: Connector, target: Target) -> Self {
         Self {
             name: target.label().into(),
             limits: connector.limits(),
@@ -38,6 +45,7 @@ impl SessionBuilder {
             #[cfg(feature = "sign-in")]
             sign_in: None,
             answers: Answers::default(),
+            capabilities: JsonObject::new(),
             on_notification: None,
             log_level: None,
             reuse_connections: true,
@@ -64,7 +72,7 @@ impl SessionBuilder {
 
     /// Adds to an HTTP target's headers, replacing those of the same name. Other targets have none.
     pub fn headers(mut self, headers: &Headers) -> Self {
-        if let Kind::Transport(Transport::Http(http)) = &mut self.target.0 {
+        if let Some(http) = self.target.http_mut() {
             http.headers.extend(headers);
         }
         self
@@ -79,13 +87,14 @@ impl SessionBuilder {
     /// Signs a person in when an HTTP target asks for it. A token source, or the target's own
     /// client credentials or `Authorization` header, come first.
     #[cfg(feature = "sign-in")]
-    pub fn sign_in(mut self, sign_in: crate::connect::SignIn) -> Self {
+    pub fn sign_in(mut self, sign_in: crate::connect::auth::SignIn) -> Self {
         self.sign_in = Some(sign_in);
         self
     }
 
     /// Declares that we answer this kind of question. `handler` takes the request's `params` and
-    /// returns its result, or a reason that the server is told.
+    /// returns its result, or a reason that the server is told. For rmcp's types, wrap it in
+    /// [`typed`](super::typed).
     pub fn answer<F>(
         mut self,
         question: Question,
@@ -94,11 +103,26 @@ impl SessionBuilder {
     where
         F: Future<Output = Result<Json, String>> + Send + 'static,
     {
-        self.answers.set(question, Arc::new(move |params| handler(params).boxed()));
+        let answer = move |question, params: Json| {
+            let answering = handler(params.clone()).map(move |outcome| {
+                let answer = outcome.map_err(|why| RpcError::new(RpcError::INTERNAL, why))?;
+                let is_form = question == Question::Elicitation;
+                Ok(is_form.then(|| with_defaults(&params, &answer)).flatten().unwrap_or(answer))
+            });
+            answering.boxed()
+        };
+        self.answers.set(question, Arc::new(answer));
         self
     }
 
-    /// Passes on, in order, the notifications that no [`Request::notify`](crate::connect::Request::notify)
+    /// Declares these client capabilities, such as `elicitation` or `extensions`, beside those that
+    /// [`answer`](Self::answer) declares. A gateway gives its caller's.
+    pub fn capabilities(mut self, capabilities: JsonObject) -> Self {
+        self.capabilities = capabilities;
+        self
+    }
+
+    /// Passes on, in order, the notifications that no [`Request::notify`](super::Request::notify)
     /// takes. `handler` must not block. For change notices use [`Session::subscribe`].
     pub fn on_notification(
         mut self,
@@ -123,7 +147,15 @@ impl SessionBuilder {
 
     /// Launches or reaches the server and agrees on a protocol revision.
     pub async fn connect(self) -> Result<Session, Error> {
-        Box::pin(Session::open(self)).await
+        Ok(Box::pin(Session::open(self, false)).await?.0)
+    }
+
+    /// Connects, and lists the tools as [`Session::list_tools_again`] does. With a stateless server
+    /// the two take one round trip, since both requests go out together.
+    pub async fn connect_and_list(self, earlier: &ToolList) -> Result<(Session, ToolList), Error> {
+        let (session, early_page) = Box::pin(Session::open(self, true)).await?;
+        let tools = session.read_tools(earlier, early_page).await?;
+        Ok((session, tools))
     }
 }
 

@@ -1,35 +1,53 @@
 use std::{
-    collections::HashMap,
     fmt,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use ipnet::IpNet;
+use quick_cache::sync::Cache;
+use rmcp::model::ProtocolVersion;
 
-use crate::connect::{
-    IpNet, Resolver, SessionBuilder, Target,
-    policy::{LaunchPolicy, SystemResolver},
-    session::handshake::Dialect,
-    transport::web::Pools,
+use super::SessionBuilder;
+use crate::{
+    HttpUrl, Limits,
+    connect::{
+        http_client::Pools,
+        policy::{LaunchPolicy, Resolver, SystemResolver},
+        transport::Target,
+    },
 };
-use crate::{HttpUrl, Limits};
 
 /// After this long a server is asked again which revision it speaks, in case it was upgraded.
 const DIALECT_LIFETIME: Duration = Duration::from_secs(3600);
-const MAX_DIALECTS: usize = 10_000;
+const MAX_KNOWN_SERVERS: usize = 10_000;
+
+/// A protocol revision, and whether it is spoken over HTTP+SSE.
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub version: &'static ProtocolVersion,
+    pub legacy_sse: bool,
+}
+
+/// What worked for a server.
+#[derive(Clone)]
+pub(super) struct KnownServer {
+    pub dialect: Dialect,
+    pub replies_on_get: Arc<AtomicBool>,
+    since: Instant,
+}
 
 /// Opens sessions. It holds what they share: pooled HTTP connections, limits, and which protocol
 /// revision and transport worked for each server. It holds no credentials. Clones are cheap.
 #[derive(Clone)]
-pub struct Connector(pub(crate) Arc<Shared>);
+pub struct Connector(pub(super) Arc<Shared>);
 
-pub(crate) struct Shared {
+pub(super) struct Shared {
     pub limits: Limits,
-    pub launch: LaunchPolicy,
+    pub launch: Arc<LaunchPolicy>,
     pub azure_authority: Option<HttpUrl>,
     pub pools: Arc<Pools>,
-    dialects: Mutex<HashMap<u64, (Dialect, Instant)>>,
+    known: Cache<u64, KnownServer>,
 }
 
 impl Connector {
@@ -54,29 +72,16 @@ impl Connector {
         self.0.limits
     }
 
-    pub(crate) fn recall(&self, server: u64) -> Option<Dialect> {
-        let dialects = self.0.dialects.lock();
-        let (dialect, since) = dialects.get(&server)?;
-        (since.elapsed() < DIALECT_LIFETIME).then(|| dialect.clone())
+    pub(super) fn recall(&self, server: u64) -> Option<KnownServer> {
+        self.0.known.get(&server).filter(|known| known.since.elapsed() < DIALECT_LIFETIME)
     }
 
-    pub(crate) fn remember(&self, server: u64, dialect: Dialect) {
-        let mut dialects = self.0.dialects.lock();
-        if dialects.len() >= MAX_DIALECTS {
-            dialects.clear();
-        }
-        dialects.insert(server, (dialect, Instant::now()));
+    pub(super) fn remember(&self, server: u64, dialect: Dialect, replies_on_get: Arc<AtomicBool>) {
+        self.0.known.insert(server, KnownServer { dialect, replies_on_get, since: Instant::now() });
     }
 
-    /// Has later sessions listen from the start, so that the reply to a first call is not lost.
-    pub(crate) fn remember_to_listen(&self, server: u64) {
-        if let Some((dialect, _)) = self.0.dialects.lock().get_mut(&server) {
-            dialect.replies_on_get = true;
-        }
-    }
-
-    pub(crate) fn forget(&self, server: u64) {
-        self.0.dialects.lock().remove(&server);
+    pub(super) fn forget(&self, server: u64) {
+        self.0.known.remove(&server);
     }
 }
 
@@ -150,10 +155,10 @@ impl ConnectorBuilder {
         let resolver = self.resolver.unwrap_or_else(|| Arc::new(SystemResolver));
         Connector(Arc::new(Shared {
             limits: self.limits,
-            launch: self.launch,
+            launch: Arc::new(self.launch),
             azure_authority: self.azure_authority,
             pools: Arc::new(Pools::new(self.allowed.into(), resolver, self.proxy_from_env)),
-            dialects: Mutex::default(),
+            known: Cache::new(MAX_KNOWN_SERVERS),
         }))
     }
 }

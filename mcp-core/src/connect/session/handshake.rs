@@ -1,82 +1,91 @@
 //! Finds the protocol revision and the transport that a server speaks.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use rmcp::model::ProtocolVersion;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
-use crate::connect::{
-    Error, ErrorKind, Request, Stage, session::context::Context, session::engine::Connection,
-    session::patience::Patience, tolerant::shapes::objects_to_version, transport::Link,
+use super::{
+    Request, connection::Connection, connector::Dialect, retry::RetryBudget, sender::Sender,
+    settings::Settings,
 };
-use crate::{Json, Transport};
+use crate::{
+    Json, Transport,
+    connect::{Error, ErrorKind, Stage, tolerant::shapes::objects_to_version, transport::Link},
+    protocol::{Question, method, revision},
+};
 
 /// How long an older server may ignore `server/discover` before we try `initialize`.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
-const MODERN: ProtocolVersion = ProtocolVersion::V_2026_07_28;
-const LEGACY: [ProtocolVersion; 4] = [
-    ProtocolVersion::V_2025_11_25,
-    ProtocolVersion::V_2025_06_18,
-    ProtocolVersion::V_2025_03_26,
-    ProtocolVersion::V_2024_11_05,
-];
 
-/// What worked for a server.
-#[derive(Clone)]
-pub(crate) struct Dialect {
-    version: ProtocolVersion,
-    legacy_sse: bool,
-    pub replies_on_get: bool,
-}
+/// The first page of tools, asked for beside `server/discover`.
+pub(super) type EarlyPage = AbortOnDropHandle<Option<Json>>;
 
-/// Connects within the deadline: as last time if that still works, and otherwise by trying.
-pub(crate) async fn connect(context: &Arc<Context>) -> Result<Connection, Error> {
-    let mut handshake = Handshake { context, link: None };
-    let limit = context.settings.limits.connect_timeout;
-    let mut stage = Stage::Token;
-    let connecting = async {
-        if let Some(tokens) = &context.client_tokens {
-            Box::pin(tokens.prepare()).await?;
-        }
-        stage = Stage::Handshake;
-        let mut patience = Patience::new(limit);
-        loop {
-            match handshake.run().await {
-                Ok(connection) => return Ok(connection),
-                Err(error) => patience.wait_out(error).await?,
-            }
-        }
-    };
-    let outcome = context.within(limit, connecting).await;
-    outcome.map_err(|error| {
-        context.settings.connector.forget(context.settings.target.server_key());
-        let is_command = matches!(context.settings.target.transport(), Some(Transport::Stdio(_)));
-        let hint = (is_command && error.kind() == ErrorKind::Timeout).then(|| {
-            "it may be slow to start, serve HTTP instead, or wait for `Content-Length` headers \
-             where MCP has one message a line"
-                .to_owned()
-        });
-        let diagnosis = handshake.link.and_then(|(link, _)| link.inbox.diagnosis());
-        error.at(stage).with_note(hint).with_note(diagnosis)
-    })
-}
-
-struct Handshake<'a> {
-    context: &'a Arc<Context>,
+pub(super) struct Handshake<'a> {
+    settings: &'a Arc<Settings>,
     /// The link of the latest attempt, and whether it is HTTP+SSE.
     link: Option<(Arc<Link>, bool)>,
+    replies_on_get: Arc<AtomicBool>,
+    /// Whether to ask a stateless server for its tools at once.
+    lists_early: bool,
+    pub early_page: Option<EarlyPage>,
 }
 
-impl Handshake<'_> {
+impl<'a> Handshake<'a> {
+    pub fn new(settings: &'a Arc<Settings>, lists_early: bool) -> Self {
+        Self { settings, link: None, replies_on_get: Arc::default(), lists_early, early_page: None }
+    }
+
+    /// Connects within the deadline: as last time if that still works, and otherwise by trying.
+    pub async fn connect(&mut self) -> Result<Connection, Error> {
+        let settings = self.settings;
+        let (target, limit) = (&settings.dialer.target, settings.context.limits.connect_timeout);
+        let mut stage = Stage::Token;
+        let connecting = async {
+            if let Some(tokens) = &settings.client_tokens {
+                Box::pin(tokens.prepare()).await?;
+            }
+            stage = Stage::Handshake;
+            let mut retries = RetryBudget::new(limit);
+            loop {
+                match self.run().await {
+                    Ok(connection) => return Ok(connection),
+                    Err(error) => retries.wait_out(error).await?,
+                }
+            }
+        };
+        let outcome = settings.within(limit, connecting).await;
+        outcome.map_err(|error| {
+            settings.connector.forget(target.server_key());
+            let is_command = matches!(target.transport(), Some(Transport::Stdio(_)));
+            let hint = (is_command && error.kind() == ErrorKind::Timeout).then(|| {
+                "it may be slow to start, serve HTTP instead, or wait for `Content-Length` headers \
+                 where MCP has one message a line"
+                    .to_owned()
+            });
+            let diagnosis = self.link.take().and_then(|(link, _)| link.inbox.diagnosis());
+            error.at(stage).with_note(hint).with_note(diagnosis)
+        })
+    }
+
     async fn run(&mut self) -> Result<Connection, Error> {
-        let settings = &self.context.settings;
-        let key = settings.target.server_key();
-        let known = settings.connector.recall(key);
-        let replies_on_get = known.as_ref().is_some_and(|dialect| dialect.replies_on_get);
-        let remembered = match known {
-            Some(dialect) => match self.attempt(&dialect).await {
-                Err(error) if is_final(&error) => return Err(error),
-                outcome => outcome.ok(),
-            },
+        let Settings { connector, dialer, .. } = &**self.settings;
+        let key = dialer.target.server_key();
+        let remembered = match connector.recall(key) {
+            Some(known) => {
+                self.replies_on_get = known.replies_on_get;
+                match self.attempt(known.dialect).await {
+                    Err(error) if is_final(&error) => return Err(error),
+                    outcome => outcome.ok(),
+                }
+            }
             None => None,
         };
         let connection = match remembered {
@@ -84,38 +93,46 @@ impl Handshake<'_> {
             None => {
                 let (connection, dialect) = Box::pin(self.negotiate()).await?;
                 // A server that answered the probe late was only slow to start: ask it again next time.
-                if connection.server.is_modern() || !connection.link.inbox.had_late_result() {
-                    settings.connector.remember(key, dialect);
+                if connection.server.is_modern() || !connection.sender.link.inbox.had_late_result()
+                {
+                    connector.remember(key, dialect, self.replies_on_get.clone());
                 }
                 connection
             }
         };
         if !connection.server.is_modern() {
-            if replies_on_get || !settings.answers.is_empty() || settings.on_notification.is_some()
-            {
-                connection.link.listen().await;
-            }
-            if let Some(level) =
-                settings.log_level.as_ref().filter(|_| connection.server.offers("logging"))
-            {
-                let request = Request::new("logging/setLevel").param("level", Json::of(level));
-                // A server that refuses, or never answers, still serves its tools.
-                let _ = tokio::time::timeout(PROBE_TIMEOUT, connection.exchange(request)).await;
-            }
+            self.set_up_legacy_session(&connection).await;
         }
         Ok(connection)
     }
 
+    /// Does once for the session what a modern request says for itself.
+    async fn set_up_legacy_session(&self, Connection { sender, server }: &Connection) {
+        let Settings { capabilities, dialer, log_level, .. } = &**self.settings;
+        let answers = Question::ALL.iter().any(|it| capabilities.contains_key(it.capability()));
+        if answers
+            || dialer.on_notification.is_some()
+            || self.replies_on_get.load(Ordering::Relaxed)
+        {
+            sender.link.listen().await;
+        }
+        if let Some(level) = log_level.as_ref().filter(|_| server.offers("logging")) {
+            let request = Request::new(method::SET_LOG_LEVEL).param("level", Json::of(level));
+            // A server that refuses, or never answers, still serves its tools.
+            let _ = tokio::time::timeout(PROBE_TIMEOUT, sender.send(&request)).await;
+        }
+    }
+
     async fn negotiate(&mut self) -> Result<(Connection, Dialect), Error> {
-        let context = self.context;
-        let modern = Dialect { version: MODERN, legacy_sse: false, replies_on_get: false };
-        let patience = PROBE_TIMEOUT.min(context.settings.limits.connect_timeout / 3);
-        let probe = match context.within(patience, self.attempt(&modern)).await {
+        let settings = self.settings;
+        let modern = Dialect { version: &revision::MODERN, legacy_sse: false };
+        let probe_limit = PROBE_TIMEOUT.min(settings.context.limits.connect_timeout / 3);
+        let probe = match settings.within(probe_limit, self.attempt(modern)).await {
             Ok(connection) => return Ok((connection, modern)),
             Err(error) => error,
         };
         // A firewall in front of an older server can forbid the one method that it does not know.
-        let may_be_firewall = probe.status() == Some(403) && context.settings.tokens.is_none();
+        let may_be_firewall = probe.status() == Some(403) && settings.dialer.tokens.is_none();
         if is_final(&probe) && !may_be_firewall {
             return Err(probe);
         }
@@ -124,7 +141,7 @@ impl Handshake<'_> {
         // An HTTP+SSE server may leave every POST to its stream unanswered, `initialize` too.
         if is_http
             && probe.kind() == ErrorKind::Timeout
-            && let Ok(found) = context.within(patience / 3, self.initialize(true)).await
+            && let Ok(found) = settings.within(probe_limit / 3, self.initialize(true)).await
         {
             return Ok(found);
         }
@@ -137,7 +154,7 @@ impl Handshake<'_> {
             probe.kind() == ErrorKind::Timeout || matches!(probe.status(), Some(502..=504));
         if was_asleep && refusal.kind() == ErrorKind::Rpc {
             // It is awake now, and does not know `initialize`.
-            if let Ok(connection) = self.attempt(&modern).await {
+            if let Ok(connection) = self.attempt(modern).await {
                 return Ok((connection, modern));
             }
         }
@@ -146,11 +163,11 @@ impl Handshake<'_> {
         }
         // A server that spoke JSON-RPC is unlikely to be an HTTP+SSE one, so its GET gets less time.
         let limit = if refusal.kind() == ErrorKind::Rpc {
-            patience
+            probe_limit
         } else {
-            context.settings.limits.connect_timeout
+            settings.context.limits.connect_timeout
         };
-        match context.within(limit, self.initialize(true)).await {
+        match settings.within(limit, self.initialize(true)).await {
             Err(error) if !is_final(&error) && self.link.is_none() => Err(refusal),
             outcome => outcome,
         }
@@ -158,11 +175,11 @@ impl Handshake<'_> {
 
     /// Offers the newest revision, and older ones to a server that refuses instead of choosing.
     async fn initialize(&mut self, legacy_sse: bool) -> Result<(Connection, Dialect), Error> {
-        let mut versions = LEGACY.into_iter().peekable();
+        let mut versions = revision::LEGACY.iter().peekable();
         loop {
             let version = versions.next().expect("the loop ends with the last revision");
-            let dialect = Dialect { version, legacy_sse, replies_on_get: false };
-            match self.attempt(&dialect).await {
+            let dialect = Dialect { version, legacy_sse };
+            match self.attempt(dialect).await {
                 Err(error)
                     if error.rpc().is_some_and(objects_to_version) && versions.peek().is_some() => {
                 }
@@ -172,7 +189,7 @@ impl Handshake<'_> {
     }
 
     /// Keeps a child that survived the last attempt, and launches another if it did not.
-    async fn attempt(&mut self, dialect: &Dialect) -> Result<Connection, Error> {
+    async fn attempt(&mut self, dialect: Dialect) -> Result<Connection, Error> {
         loop {
             let kept = self
                 .link
@@ -180,15 +197,37 @@ impl Handshake<'_> {
                 .filter(|(link, sse)| link.inbox.is_usable() && *sse == dialect.legacy_sse);
             let (link, is_kept) = match kept {
                 Some((link, _)) => (link, true),
-                None => (Link::open(self.context, dialect.legacy_sse).await?, false),
+                None => (
+                    self.settings.dialer.open(dialect.legacy_sse, &self.replies_on_get).await?,
+                    false,
+                ),
             };
             self.link = Some((link.clone(), dialect.legacy_sse));
-            match Connection::start(&link, &dialect.version).await {
+            match self.start(link.clone(), dialect.version).await {
                 // It died of the earlier attempt, after answering it or ignoring it.
                 Err(_) if is_kept && link.ended().is_cancelled() => {}
                 outcome => return outcome,
             }
         }
+    }
+
+    async fn start(
+        &mut self,
+        link: Arc<Link>,
+        version: &ProtocolVersion,
+    ) -> Result<Connection, Error> {
+        let is_modern = !version.has_initialize();
+        link.set_protocol_version(is_modern.then_some(version.as_str()));
+        let sender = Sender { settings: self.settings.clone(), link, is_modern };
+        // A task of its own, so that a slow listing does not pass for an unanswered probe.
+        let early_page = (self.lists_early && sender.is_stateless()).then(|| {
+            let sender = sender.clone();
+            let listing = async move { sender.send(&Request::new(method::TOOLS_LIST)).await.ok() };
+            AbortOnDropHandle::new(self.settings.context.tasks.spawn(listing.in_current_span()))
+        });
+        let connection = Connection::start(sender, version).await?;
+        self.early_page = early_page;
+        Ok(connection)
     }
 }
 
@@ -198,5 +237,5 @@ fn is_final(error: &Error) -> bool {
     matches!(error.kind(), Unreachable | Untrusted | Forbidden | Unauthorized | TooLarge | Closed)
         || error.stage() == Stage::Token
         || error.status() == Some(429)
-        || error.pause().is_some()
+        || error.retry_after().is_some()
 }

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet, map::Entry};
 
-use crate::connect::{
-    Error, ErrorKind, Request, RpcError, Session, Stage, mirrored, session::patience::Patience,
-    tolerant::shapes::page,
+use super::{Request, Session, handshake::EarlyPage, retry::RetryBudget};
+use crate::{
+    Json, Tool, UnusableTool,
+    connect::{Error, ErrorKind, Stage, tolerant::shapes::page},
+    protocol::{RpcError, method, mirrored},
 };
-use crate::{Json, Tool, UnusableTool};
 
 /// All pages together may be this many times the size of one message.
 const MESSAGES_PER_LISTING: usize = 4;
@@ -58,12 +59,21 @@ impl Session {
     /// Asks as [`list_tools`](Self::list_tools) does. If the server sends the very text that
     /// `earlier` was read from, the result is a copy of `earlier`, which saves reading it again.
     pub async fn list_tools_again(&self, earlier: &ToolList) -> Result<ToolList, Error> {
+        self.read_tools(earlier, None).await
+    }
+
+    pub(super) async fn read_tools(
+        &self,
+        earlier: &ToolList,
+        early_page: Option<EarlyPage>,
+    ) -> Result<ToolList, Error> {
         let fits =
-            earlier.tools.len() + earlier.skipped.len() <= self.context().settings.limits.max_tools;
+            earlier.tools.len() + earlier.skipped.len() <= self.0.settings.context.limits.max_tools;
         let known = earlier.source.as_ref().filter(|(_, did)| fits && *did != self.is_stateful());
         let known = known.map(|(page, _)| page);
+        let reading = Box::pin(self.read_pages(method::TOOLS_LIST, "tools", known, early_page));
         let Pages { items: definitions, only_page } =
-            self.list_all("tools/list", "tools", known).await?;
+            self.operation(method::TOOLS_LIST, Stage::Listing, reading).await?;
         if known.is_some() && known == only_page.as_ref() {
             return Ok(earlier.clone());
         }
@@ -97,20 +107,12 @@ impl Session {
     /// Asks the server for a whole catalog, with each item as it came. Nothing is cached.
     pub async fn list(&self, catalog: Catalog) -> Result<Vec<Json>, Error> {
         let (method, key) = match catalog {
-            Catalog::Resources => ("resources/list", "resources"),
-            Catalog::ResourceTemplates => ("resources/templates/list", "resourceTemplates"),
-            Catalog::Prompts => ("prompts/list", "prompts"),
+            Catalog::Resources => (method::RESOURCES_LIST, "resources"),
+            Catalog::ResourceTemplates => (method::RESOURCE_TEMPLATES_LIST, "resourceTemplates"),
+            Catalog::Prompts => (method::PROMPTS_LIST, "prompts"),
         };
-        Ok(self.list_all(method, key, None).await?.items.into_iter().collect())
-    }
-
-    async fn list_all(
-        &self,
-        method: &str,
-        key: &str,
-        known: Option<&Json>,
-    ) -> Result<Pages, Error> {
-        self.operation(method, Stage::Listing, Box::pin(self.read_pages(method, key, known))).await
+        let reading = Box::pin(self.read_pages(method, key, None, None));
+        Ok(self.operation(method, Stage::Listing, reading).await?.items.into_iter().collect())
     }
 
     async fn read_pages(
@@ -118,8 +120,9 @@ impl Session {
         method: &str,
         key: &str,
         known: Option<&Json>,
+        early_page: Option<EarlyPage>,
     ) -> Result<Pages, Error> {
-        let limits = self.context().settings.limits;
+        let limits = self.0.settings.context.limits;
         let max_bytes = limits.max_message_bytes.saturating_mul(MESSAGES_PER_LISTING);
         let beyond = |limit: usize, unit: &str| {
             Err(Error::new(
@@ -131,20 +134,28 @@ impl Session {
         let mut cursors = HashSet::new();
         let mut cursor = None::<Json>;
         let mut bytes = 0;
-        let mut patience = Patience::new(limits.connect_timeout);
+        let mut retries = RetryBudget::new(limits.connect_timeout);
+        // One that failed is asked for again, like any other page.
+        let mut early_page = match early_page {
+            Some(page) => page.await.ok().flatten(),
+            None => None,
+        };
         for _ in 0..limits.max_pages {
             let params = cursor.iter().map(|cursor| ("cursor".to_owned(), cursor.clone()));
-            let result =
-                match self.send(Request::with_params(method, params.collect()), false).await {
-                    Ok(result) => result,
-                    Err(error) if self.means_no_more(&error, method, cursor.as_ref()) => {
-                        return Ok(Pages { items, only_page: None });
-                    }
-                    Err(error) => {
-                        patience.wait_out(error).await?;
-                        continue;
-                    }
-                };
+            let outcome = match early_page.take() {
+                Some(page) => Ok(page),
+                None => self.round_trip(&Request::with_params(method, params.collect())).await,
+            };
+            let result = match outcome {
+                Ok(result) => result,
+                Err(error) if self.means_no_more(&error, method, cursor.as_ref()) => {
+                    return Ok(Pages { items, only_page: None });
+                }
+                Err(error) => {
+                    retries.wait_out(error).await?;
+                    continue;
+                }
+            };
             let is_first = cursor.is_none();
             if is_first && known == Some(&result) {
                 return Ok(Pages { items, only_page: Some(result) });

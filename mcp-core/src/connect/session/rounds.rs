@@ -1,14 +1,18 @@
 //! Requests that take more than one exchange: `input_required` rounds and tasks.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use futures_util::future::try_join_all;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::connect::{
-    Error, Request, Session, session::engine::Connection, session::request::member,
-    tolerant::shapes::task_error,
+use super::{Request, Session, sender::Sender};
+use crate::{
+    Json, JsonObject, Tool,
+    connect::{Error, tolerant::shapes::task_error, transport::Hooks},
+    json::member,
+    protocol::{Interim, method},
 };
-use crate::{Json, JsonObject, Tool};
 
 const MAX_ROUNDS: u32 = 10;
 /// The pause before a round that asks nothing and only wants us back. It grows with each.
@@ -18,36 +22,69 @@ const MIN_POLL_MS: u64 = 10;
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Session {
-    pub(crate) async fn see_through(&self, mut request: Request) -> Result<Json, Error> {
-        if request.tool.as_ref().is_some_and(requires_task) && !self.server().is_modern() {
-            return Box::pin(self.run_as_legacy_task(request)).await;
+    /// The only way to [`Accepted`], so that none of its failures can pass for a call that never ran.
+    pub(super) async fn send_and_follow(&self, mut request: Request) -> Result<Json, Error> {
+        // In revision 2025-11-25 it is the client that asks for a task.
+        let asks_for_task =
+            request.tool.as_ref().is_some_and(requires_task) && !self.server().is_modern();
+        if asks_for_task {
+            request = request.param("task", Json::empty_object());
         }
-        for round in 1..=MAX_ROUNDS {
-            let result = self.send(request.clone(), false).await?;
-            let Some(kind) = Interim::of(&result) else { return Ok(result) };
+        let result = self.round_trip(&request).await?;
+        if !asks_for_task && Interim::of(&result).is_none() {
+            return Ok(result);
+        }
+        let accepted = Accepted { session: self, request };
+        Box::pin(accepted.follow(result, asks_for_task)).await.map_err(Error::after_acceptance)
+    }
+}
+
+/// A request that the server has taken on, and that has no final result yet.
+struct Accepted<'a> {
+    session: &'a Session,
+    request: Request,
+}
+
+impl Accepted<'_> {
+    async fn follow(mut self, mut result: Json, asked_for_task: bool) -> Result<Json, Error> {
+        if asked_for_task && let Some(task) = result.to_object().and_then(|it| member(&it, "task"))
+        {
+            return self.await_legacy_task(&task).await;
+        }
+        let mut round = 0;
+        while let Some(kind) = Interim::of(&result) {
             let mut interim = result.to_object().unwrap_or_default();
             if kind == Interim::Task {
-                return Box::pin(self.await_task(interim)).await;
+                return self.await_task(interim).await;
+            }
+            round += 1;
+            if round == MAX_ROUNDS {
+                let reason = format!("the server still wants input after {MAX_ROUNDS} rounds");
+                return Err(Error::protocol(reason));
             }
             let questions: JsonObject = member(&interim, "inputRequests").unwrap_or_default();
-            request.params.shift_remove("inputResponses");
-            request.params.shift_remove("requestState");
-            if questions.is_empty() {
-                tokio::time::sleep(ROUND_PAUSE * round).await;
+            let answers = if questions.is_empty() {
+                sleep(ROUND_PAUSE * round).await;
+                None
             } else {
-                request.params.insert("inputResponses".into(), self.answer(questions).await?);
-            }
-            request.params.extend(interim.swap_remove_entry("requestState"));
+                Some(self.answer(questions).await?)
+            };
+            let params = &mut self.request.params;
+            params.retain(|name, _| name != "inputResponses" && name != "requestState");
+            params.extend(answers.map(|answers| ("inputResponses".into(), answers)));
+            params.extend(interim.swap_remove_entry("requestState"));
+            result = self.session.round_trip(&self.request).await?;
         }
-        Err(Error::protocol(format!("the server still wants input after {MAX_ROUNDS} rounds")))
+        Ok(result)
     }
 
     async fn answer(&self, questions: JsonObject) -> Result<Json, Error> {
+        let handlers = &self.session.0.settings.dialer.answers;
         let answers = questions.into_iter().map(async |(key, question)| {
             let mut question = question.to_object().unwrap_or_default();
             let method: String = member(&question, "method").unwrap_or_default();
             let params = question.swap_remove("params").unwrap_or_else(Json::empty_object);
-            match self.context().settings.answers.answer(&method, params).await {
+            match handlers.answer(self.request.hooks.on_question.as_ref(), &method, params).await {
                 Ok(answer) => Ok((key, answer)),
                 Err(error) => Err(Error::unanswered(&error.message)),
             }
@@ -63,7 +100,7 @@ impl Session {
             let status: String = member(&task, "status").unwrap_or_default();
             // The first description of a task has its status alone, with no result or questions.
             if is_polled && matches!(status.as_str(), "completed" | "failed" | "cancelled") {
-                running.connection = None;
+                running.unfinished = None;
                 return match (task.swap_remove("result"), task_error(&task)) {
                     (Some(result), _) if status == "completed" => Ok(result),
                     (_, Some(error)) => Err(error.into()),
@@ -76,61 +113,35 @@ impl Session {
             questions.retain(|key, _| answered.insert(key.clone()));
             if !questions.is_empty() {
                 let answers = self.answer(questions).await?;
-                self.send(running.request("tasks/update").param("inputResponses", answers), false)
-                    .await?;
+                let update = running.request(method::TASKS_UPDATE).param("inputResponses", answers);
+                self.session.round_trip(&update).await?;
             } else if is_polled || status == "working" {
                 let pause = member(&task, "pollIntervalMs").unwrap_or(DEFAULT_POLL_MS);
-                tokio::time::sleep(Duration::from_millis(pause.max(MIN_POLL_MS))).await;
+                sleep(Duration::from_millis(pause.max(MIN_POLL_MS))).await;
             }
-            let polled = self.send(running.request("tasks/get"), false).await;
-            task = polled.map_err(|error| error.in_doubt(true))?.to_object().unwrap_or_default();
+            let polled = self.session.round_trip(&running.request(method::TASKS_GET)).await?;
+            task = polled.to_object().unwrap_or_default();
             is_polled = true;
         }
     }
 
-    /// In revision 2025-11-25 the client asks for the task, and `tasks/result` waits for its end.
-    async fn run_as_legacy_task(&self, request: Request) -> Result<Json, Error> {
-        let result = self.send(request.param("task", Json::empty_object()), false).await?;
-        let Some(task) = result.to_object().and_then(|it| member(&it, "task")) else {
-            return Ok(result);
-        };
-        let mut running = self.adopt_task(&task).await?;
-        let outcome = self.send(running.request("tasks/result"), false).await;
-        running.connection = None;
+    /// In revision 2025-11-25, `tasks/result` waits for the end of the task.
+    async fn await_legacy_task(&self, task: &JsonObject) -> Result<Json, Error> {
+        let mut running = self.adopt_task(task).await?;
+        let outcome = self.session.round_trip(&running.request(method::TASKS_RESULT)).await;
+        running.unfinished = None;
         outcome
     }
 
     async fn adopt_task(&self, task: &JsonObject) -> Result<RunningTask, Error> {
-        let id = task
-            .get("taskId")
-            .ok_or_else(|| Error::protocol("the task has no id").in_doubt(true))?;
-        Ok(RunningTask { id: id.clone(), connection: Some(self.connection().await?) })
-    }
-}
-
-/// The kinds of result that are not a request's final one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Interim {
-    /// The server asks the client something, or wants the request again.
-    InputRequired,
-    /// The server has started a task.
-    Task,
-}
-
-impl Interim {
-    /// The kind of `result`, or `None` if it is final.
-    pub fn of(result: &Json) -> Option<Self> {
-        // Spares nearly every result a parse.
-        let has = |word: &str| {
-            memchr::memmem::find(result.as_str().as_bytes(), word.as_bytes()).is_some()
-        };
-        let members =
-            (has("\"input_required\"") || has("\"taskId\"")).then(|| result.to_object())??;
-        match member(&members, "resultType")? {
-            "input_required" => Some(Self::InputRequired),
-            "task" => Some(Self::Task),
-            _ => None,
-        }
+        let id = task.get("taskId").ok_or_else(|| Error::protocol("the task has no id"))?.clone();
+        let sender = self.session.connection().await?.sender.clone();
+        let closing = sender.link.delay_closing();
+        Ok(RunningTask {
+            id,
+            hooks: self.request.hooks.clone(),
+            unfinished: Some((sender, closing)),
+        })
     }
 }
 
@@ -145,21 +156,25 @@ fn requires_task(tool: &Tool) -> bool {
 /// A task on the server, which is cancelled there if we stop waiting for it.
 struct RunningTask {
     id: Json,
-    connection: Option<Arc<Connection>>,
+    /// Those of the call that started it.
+    hooks: Hooks,
+    unfinished: Option<(Sender, TaskTrackerToken)>,
 }
 
 impl RunningTask {
     fn request(&self, method: &str) -> Request {
-        Request::new(method).param("taskId", self.id.clone())
+        Request { hooks: self.hooks.clone(), ..Request::new(method) }
+            .param("taskId", self.id.clone())
     }
 }
 
 impl Drop for RunningTask {
     fn drop(&mut self) {
-        let Some(connection) = self.connection.take() else { return };
-        let request = self.request("tasks/cancel");
-        connection.link.inbox.context.clone().spawn(async move {
-            let _ = tokio::time::timeout(CANCEL_TIMEOUT, connection.exchange(request)).await;
+        let Some((sender, closing)) = self.unfinished.take() else { return };
+        let request = Request::new(method::TASKS_CANCEL).param("taskId", self.id.clone());
+        sender.settings.context.clone().spawn(async move {
+            let _ = timeout(CANCEL_TIMEOUT, sender.send(&request)).await;
+            drop(closing);
         });
     }
 }

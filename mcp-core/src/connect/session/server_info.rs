@@ -1,5 +1,4 @@
-use crate::connect::session::request::member;
-use crate::{Json, JsonObject};
+use crate::{Json, JsonObject, json::member, protocol::meta};
 
 /// What a server said about itself in the handshake.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,10 +21,10 @@ pub struct ServerInfo {
 
 impl ServerInfo {
     /// Reads the result of `server/discover` or `initialize`. Every field may be missing.
-    pub(crate) fn read(result: &Json, requested: &str, is_modern: bool) -> Self {
+    pub(super) fn read(result: &Json, requested: &str, is_modern: bool) -> Self {
         let result = result.to_object().unwrap_or_default();
         let identity = member::<JsonObject>(&result, "_meta")
-            .and_then(|meta| member::<JsonObject>(&meta, "io.modelcontextprotocol/serverInfo"))
+            .and_then(|meta| member::<JsonObject>(&meta, meta::SERVER_INFO))
             .or_else(|| member(&result, "serverInfo"))
             .unwrap_or_default();
         let answered = member::<String>(&result, "protocolVersion")
@@ -45,6 +44,11 @@ impl ServerInfo {
     /// Whether the revision is 2026-07-28 or later, which has no `initialize` and no sessions.
     pub fn is_modern(&self) -> bool {
         self.is_modern
+    }
+
+    /// The extensions that it declares, each with its settings.
+    pub fn extensions(&self) -> JsonObject {
+        self.capabilities.to_object().and_then(|it| member(&it, "extensions")).unwrap_or_default()
     }
 
     /// Whether it declares a capability, such as `tools`, `resources`, `prompts` or `logging`.

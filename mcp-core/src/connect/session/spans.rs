@@ -2,27 +2,31 @@
 
 use tracing::{Span, field::Empty};
 
-use crate::connect::{Error, ErrorKind, session::context::Context};
-use crate::{JsonObject, Transport, trace};
+use super::settings::Settings;
+use crate::{
+    JsonObject, Transport,
+    connect::{Error, ErrorKind},
+    trace,
+};
 
 /// Covers all that comes before the first request: launch, tokens and each handshake.
-pub fn connect(context: &Context) -> Span {
+pub(super) fn connect(settings: &Settings) -> Span {
     tracing::info_span!(
         "connect",
-        otel.name = format_args!("connect {}", context.settings.name),
+        otel.name = format_args!("connect {}", settings.context.name),
         otel.status_code = Empty,
         error.type = Empty,
-        mcp.server.name = &*context.settings.name,
+        mcp.server.name = &*settings.context.name,
     )
 }
 
-pub fn request(context: &Context, method: &str, params: &JsonObject) -> Span {
+pub(super) fn request(settings: &Settings, method: &str, params: &JsonObject) -> Span {
     let span = trace::mcp_span(trace::Side::Client, method, params);
     if span.is_disabled() {
         return span;
     }
-    span.record("mcp.server.name", &*context.settings.name);
-    if let Some(Transport::Http(http)) = context.settings.target.transport() {
+    span.record("mcp.server.name", &*settings.context.name);
+    if let Some(Transport::Http(http)) = settings.dialer.target.transport() {
         span.record("network.transport", "tcp");
         span.record("network.protocol.name", "http");
         trace::record_server(&span, &http.url);
@@ -32,7 +36,7 @@ pub fn request(context: &Context, method: &str, params: &JsonObject) -> Span {
     span
 }
 
-pub fn fail(span: &Span, error: &Error) {
+pub(super) fn fail(span: &Span, error: &Error) {
     if let Some(rpc) = error.rpc() {
         return trace::fail_with_code(span, rpc.code);
     }

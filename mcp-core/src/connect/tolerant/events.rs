@@ -45,6 +45,11 @@ impl EventText {
         Ok(std::mem::replace(&mut self.held, open))
     }
 
+    /// How much of an unfinished event it holds.
+    pub fn buffered_bytes(&self) -> usize {
+        self.held.len() + self.splitter.partial.len()
+    }
+
     /// Whether the bytes so far may end in a message whose event lacks only its blank line.
     pub fn may_hold_message(&self) -> bool {
         match self.splitter.partial.last() {

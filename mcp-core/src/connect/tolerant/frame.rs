@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use super::repair::{may_have_surrogates, repair};
 use crate::{
     Json, JsonObject,
-    connect::{Notification, RpcError},
     json::lenient,
+    protocol::{Notification, RpcError},
 };
 
 /// Keeps the search among noise linear.

@@ -53,19 +53,19 @@ pub enum Output {
 /// Its output does not depend on how the bytes were cut into reads.
 pub struct LineDecoder {
     splitter: Splitter,
-    spread: Spread,
+    multiline: MultilineMessage,
 }
 
 impl LineDecoder {
     pub fn new(limit: usize) -> Self {
-        Self { splitter: Splitter::new(limit), spread: Spread::default() }
+        Self { splitter: Splitter::new(limit), multiline: MultilineMessage::default() }
     }
 
     pub fn feed(&mut self, bytes: &[u8], mut each: impl FnMut(Output)) -> Result<(), TooLong> {
         let limit = self.splitter.limit;
         self.splitter.feed(bytes, |line| {
-            self.spread.line(&super::text(line, UTF_8), &mut each);
-            if self.spread.text.len() > limit { Err(TooLong) } else { Ok(()) }
+            self.multiline.line(&super::text(line, UTF_8), &mut each);
+            if self.multiline.text.len() > limit { Err(TooLong) } else { Ok(()) }
         })
     }
 
@@ -76,7 +76,7 @@ impl LineDecoder {
 
     /// Passes on such a message. Call it when the server has gone quiet.
     pub fn flush(&mut self, mut each: impl FnMut(Output)) {
-        let held = self.spread.text.clone() + &super::text(&self.splitter.partial, UTF_8);
+        let held = self.multiline.text.clone() + &super::text(&self.splitter.partial, UTF_8);
         let frames = if ends_whole(&held) { decode(&held) } else { Vec::new() };
         if !frames.is_empty() {
             *self = Self::new(self.splitter.limit);
@@ -87,7 +87,7 @@ impl LineDecoder {
 
 /// A message that is spread over several lines, as a pretty-printer leaves it.
 #[derive(Default)]
-struct Spread {
+struct MultilineMessage {
     text: String,
     is_message: bool,
     depth: usize,
@@ -95,7 +95,7 @@ struct Spread {
     escaped: bool,
 }
 
-impl Spread {
+impl MultilineMessage {
     fn line(&mut self, line: &str, each: &mut impl FnMut(Output)) {
         // A new message ends the wait for noise that only looked like the start of one.
         if line.trim_end() == "{" && !self.is_message {

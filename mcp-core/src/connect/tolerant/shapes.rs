@@ -3,7 +3,7 @@
 use http::StatusCode;
 use url::{Host, Url};
 
-use crate::{Json, JsonObject, connect::RpcError};
+use crate::{Json, JsonObject, protocol::RpcError};
 
 /// The items under `key` of one page of a listing, and the cursor of the next page.
 ///
@@ -71,7 +71,7 @@ pub fn refuses_session(status: StatusCode, own_error: Option<&RpcError>, body: &
             PHRASES.iter().any(|it| message.starts_with(it))
         }
         (200, Some(error)) => {
-            matches!(error.code, -32000 | -32001 | -32600)
+            matches!(error.code, -32000 | -32001 | RpcError::INVALID_REQUEST)
                 && error.message.eq_ignore_ascii_case(PHRASES[0])
         }
         _ => false,

@@ -11,10 +11,11 @@ use reqwest::Response;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
 
+use super::route::Reserve;
 use crate::connect::{
     Error,
+    http_client::broken,
     tolerant::{self, EventText, Frame, QUIET, TooLong, shapes::is_event_stream},
-    transport::web::broken,
 };
 
 /// A body that is still only white space at this size is not going to be an event stream.
@@ -46,9 +47,10 @@ fn charset(response: &Response) -> &'static Encoding {
     label.and_then(|(_, it)| Encoding::for_label(it.trim_matches('"').as_bytes())).unwrap_or(UTF_8)
 }
 
-pub async fn read(mut response: Response, limit: usize) -> Result<Body, Error> {
+pub async fn read(mut response: Response, limit: usize, reserve: &Reserve) -> Result<Body, Error> {
     let is_declared = declares_events(&response);
     let mut bytes = Vec::new();
+    let mut reserved = 0;
     let mut is_events = None;
     while let Some(chunk) = next_chunk(&mut response, &bytes).await.map_err(broken)? {
         bytes.extend_from_slice(&chunk);
@@ -57,13 +59,17 @@ pub async fn read(mut response: Response, limit: usize) -> Result<Body, Error> {
                 .or((bytes.len() > MAX_HEAD_BYTES).then_some(is_declared));
         }
         if is_events == Some(true) {
-            return Ok(Body::Events(events(bytes.into(), response, limit)));
+            return Ok(Body::Events(events(bytes.into(), response, limit, reserve.clone())));
         }
         let remaining = response.content_length().unwrap_or(0).try_into().unwrap_or(usize::MAX);
         if bytes.len().saturating_add(remaining) > limit {
             return Err(Error::too_large(limit));
         }
-        bytes.reserve(remaining);
+        if bytes.len() + remaining > reserved {
+            reserved = bytes.len() + remaining;
+            reserve.room_for(reserved).await;
+        }
+        bytes.reserve_exact(remaining);
     }
     Ok(Body::Text(match String::from_utf8(bytes) {
         Ok(text) if !text.starts_with('\u{feff}') => text,
@@ -88,26 +94,29 @@ async fn next_chunk(response: &mut Response, so_far: &[u8]) -> reqwest::Result<O
 }
 
 /// The events of a response of which `head` has been read already.
-pub fn events(head: Bytes, response: Response, limit: usize) -> Events {
+pub fn events(head: Bytes, response: Response, limit: usize, reserve: Reserve) -> Events {
     let text = EventText::new(charset(&response), limit);
     let chunks = stream::iter([Ok(head)]).chain(response.bytes_stream()).boxed();
-    let lines = stream::unfold(Some((chunks, text)), move |state| async move {
-        let (mut chunks, mut text) = state?;
+    let lines = stream::unfold(Some((chunks, text, reserve)), move |state| async move {
+        let (mut chunks, mut text, reserve) = state?;
         let too_large = |TooLong| Error::too_large(limit);
         let next = if text.may_hold_message() {
             match timeout(QUIET, chunks.next()).await {
                 Ok(next) => next,
                 Err(_) => match text.flush() {
                     Ok(event) if event.is_empty() => chunks.next().await,
-                    event => return Some((event.map_err(too_large), Some((chunks, text)))),
+                    event => {
+                        return Some((event.map_err(too_large), Some((chunks, text, reserve))));
+                    }
                 },
             }
         } else {
             chunks.next().await
         };
         let Some(chunk) = next else { return Some((text.finish().map_err(too_large), None)) };
+        reserve.room_for(text.buffered_bytes() + chunk.as_ref().map_or(0, Bytes::len)).await;
         let lines = chunk.map_err(broken).and_then(|chunk| text.feed(&chunk).map_err(too_large));
-        Some((lines, Some((chunks, text))))
+        Some((lines, Some((chunks, text, reserve))))
     });
     let lines = lines.map(|lines| lines.map(Bytes::from));
     let events = SseByteStream::new(lines).map(|event| {

@@ -13,12 +13,17 @@ use parking_lot::Mutex;
 use reqwest::Response;
 use url::Url;
 
+use super::Dialer;
 use crate::{
     HttpTransport,
     connect::{
-        Error, ErrorKind, Refusal, Stage, auth::token::challenge_of, session::context::Context,
-        tolerant::shapes::is_own_address, transport::web::Web,
+        Error, ErrorKind, Stage,
+        auth::{Rejection, TokenSource, challenge_of},
+        context::Context,
+        http_client::HttpClient,
+        tolerant::shapes::is_own_address,
     },
+    protocol::header::SESSION_ID,
 };
 
 const MAX_REDIRECTS: usize = 5;
@@ -28,7 +33,8 @@ const MAX_COOKIES: usize = 16;
 
 pub struct Endpoint {
     context: Arc<Context>,
-    web: Web,
+    client: HttpClient,
+    tokens: Option<Arc<dyn TokenSource>>,
     /// The configured URL, or where it has redirected us.
     url: Mutex<Url>,
     headers: HeaderMap,
@@ -36,7 +42,7 @@ pub struct Endpoint {
 }
 
 /// One request. Without a `url` it goes to the server's own.
-pub struct Call {
+pub struct HttpRequest {
     pub method: Method,
     pub url: Option<Url>,
     pub headers: HeaderMap,
@@ -44,23 +50,24 @@ pub struct Call {
     pub is_repeatable: bool,
 }
 
-impl Call {
+impl HttpRequest {
     pub fn without_body(method: Method, headers: HeaderMap) -> Self {
         Self { method, url: None, headers, body: None, is_repeatable: true }
     }
 }
 
 impl Endpoint {
-    pub async fn new(context: &Arc<Context>, http: &HttpTransport) -> Result<Self, Error> {
+    pub async fn new(dialer: &Dialer, http: &HttpTransport) -> Result<Self, Error> {
         let mut headers = http.headers.to_header_map();
         // Compressing middleware holds events back, and some of it gets the length wrong.
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
-        if !context.settings.reuse_connections {
+        if !dialer.reuse_connections {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Ok(Self {
-            web: context.web(http.url.expose_url()).await?.clone(),
-            context: context.clone(),
+            client: dialer.context.http_client(http.url.expose_url()).await?.clone(),
+            context: dialer.context.clone(),
+            tokens: dialer.tokens.clone(),
             url: Mutex::new(http.url.expose_url().clone()),
             headers,
             cookies: Mutex::default(),
@@ -73,8 +80,8 @@ impl Endpoint {
 
     /// Sends a request, again with a new token if the token source has one. A refusal that stands
     /// comes back as a response like any other.
-    pub async fn send(&self, call: &Call) -> Result<Response, Error> {
-        let Some(source) = &self.context.settings.tokens else {
+    pub async fn send(&self, call: &HttpRequest) -> Result<Response, Error> {
+        let Some(source) = &self.tokens else {
             return self.follow(call, None).await;
         };
         let mut attempt = 0;
@@ -87,12 +94,13 @@ impl Endpoint {
             attempt += 1;
             // Optional requests are not worth a sign-in, and some servers refuse them to everyone.
             let is_optional = call.method == Method::DELETE
-                || call.headers.contains_key("mcp-session-id") && call.body.is_none();
+                || call.headers.contains_key(SESSION_ID) && call.body.is_none();
             if !is_refusal(response.status()) || is_optional || attempt == MAX_REFUSALS {
                 return Ok(response);
             }
             let challenge = challenge_of(response.headers());
-            let refusal = Refusal { status: response.status().as_u16(), challenge, token, attempt };
+            let refusal =
+                Rejection { status: response.status().as_u16(), challenge, token, attempt };
             if !source.refused(&refusal).await? {
                 return Ok(response);
             }
@@ -100,21 +108,28 @@ impl Endpoint {
     }
 
     /// Follows redirects within the origin, keeping method, body and headers.
-    async fn follow(&self, call: &Call, bearer: Option<HeaderValue>) -> Result<Response, Error> {
+    async fn follow(
+        &self,
+        call: &HttpRequest,
+        bearer: Option<HeaderValue>,
+    ) -> Result<Response, Error> {
         let mut moved = None;
         let mut may_retry = call.is_repeatable;
         for _ in 0..=MAX_REDIRECTS {
             let url = moved.clone().or_else(|| call.url.clone()).unwrap_or_else(|| self.url());
             let headers = self.headers_for(call, bearer.as_ref());
-            let response =
-                match self.web.send(call.method.clone(), url, headers, call.body.clone()).await {
-                    // A pooled connection can turn out to be dead only once it is written to.
-                    Err(error) if error.kind() == ErrorKind::ConnectionLost && may_retry => {
-                        may_retry = false;
-                        continue;
-                    }
-                    other => other?,
-                };
+            let response = match self
+                .client
+                .send(call.method.clone(), url, headers, call.body.clone())
+                .await
+            {
+                // A pooled connection can turn out to be dead only once it is written to.
+                Err(error) if error.kind() == ErrorKind::ConnectionLost && may_retry => {
+                    may_retry = false;
+                    continue;
+                }
+                other => other?,
+            };
             let is_redirect = match response.status().as_u16() {
                 301 | 307 | 308 => true,
                 // These can also mean "done, look over there".
@@ -135,7 +150,7 @@ impl Endpoint {
         Err(Error::protocol(format!("it redirects more than {MAX_REDIRECTS} times")))
     }
 
-    fn headers_for(&self, call: &Call, bearer: Option<&HeaderValue>) -> HeaderMap {
+    fn headers_for(&self, call: &HttpRequest, bearer: Option<&HeaderValue>) -> HeaderMap {
         let mut headers = call.headers.clone();
         for (name, value) in &self.headers {
             headers.entry(name).or_insert_with(|| value.clone());
@@ -213,5 +228,5 @@ pub fn status_error(status: StatusCode) -> Error {
     };
     // A proxy's 5xx says nothing about what the server behind it did.
     let was_turned_away = status.is_client_error() && status != StatusCode::REQUEST_TIMEOUT;
-    error.with_status(status).in_doubt(!was_turned_away)
+    error.with_status(status).sent(!was_turned_away)
 }

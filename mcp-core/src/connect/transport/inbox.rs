@@ -6,34 +6,42 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use sse_stream::Sse;
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::{
+    Answers, Route, Sink, Subscribers,
+    questions::{Cause, OpenQuestions},
+    route::Reserve,
+};
 use crate::{
     Json, JsonObject,
     connect::{
-        Error, Notification,
-        session::context::Context,
-        session::engine::Intake,
-        session::request::{Sink, member},
-        session::subscription::Subscribers,
+        Error,
+        context::Context,
         tolerant::{Frame, decode, id_of_broken_reply, number_of, shapes::is_clients_method},
     },
+    json::member,
+    protocol::{Notification, meta, method},
 };
 
 /// Of a child's stderr and stray output, this much is kept and a fifth is shown.
 const TAIL_BYTES: usize = 8 << 10;
 const MAX_AWAITED_ECHOES: usize = 64;
+/// A server does not say when it has stopped work on a cancelled request. We assume it has by then.
+const TIME_TO_STOP: Duration = Duration::from_secs(60);
 
 pub struct Inbox {
     pub context: Arc<Context>,
-    pub intake: Intake,
+    pub questions: Arc<OpenQuestions>,
     pub subscribers: Subscribers,
     pub ended: CancellationToken,
+    on_notification: Option<Sink>,
     is_retired: AtomicBool,
     /// What we write comes back, as from a terminal.
     echoes: AtomicBool,
@@ -49,6 +57,8 @@ struct State {
     /// Our answers to the server's questions, whose echoes would pass for replies to our requests.
     awaited_echoes: VecDeque<Frame>,
     has_abandoned: bool,
+    /// When each caller last gave up on a request that may still cause a question.
+    abandoned_by: HashMap<u64, Instant>,
     had_late_result: bool,
     stderr: Vec<u8>,
     noise: Vec<u8>,
@@ -57,15 +67,14 @@ struct State {
 struct Waiter {
     reply: oneshot::Sender<Result<Json, Error>>,
     route: Route,
+    /// Made when something first needs to know that the request has ended.
+    ended: Option<DropGuard>,
 }
 
-/// Where a request's notifications go.
-#[derive(Clone, Default)]
-pub struct Route {
-    pub sink: Option<Sink>,
-    /// The caller's own progress token, which the server never saw.
-    pub progress_token: Option<Json>,
-    pub is_subscription: bool,
+impl Waiter {
+    fn ended(&mut self) -> CancellationToken {
+        self.ended.get_or_insert_with(|| CancellationToken::new().drop_guard()).token().clone()
+    }
 }
 
 /// A request's place in the inbox, given up on drop.
@@ -77,7 +86,7 @@ pub struct Expected<'a> {
 
 impl Expected<'_> {
     pub async fn received(&mut self) -> Result<Json, Error> {
-        (&mut self.reply).await.unwrap_or_else(|_| Err(Error::closed().in_doubt(true)))
+        (&mut self.reply).await.unwrap_or_else(|_| Err(Error::closed().sent(true)))
     }
 }
 
@@ -86,16 +95,21 @@ impl Drop for Expected<'_> {
         let mut state = self.inbox.state.lock();
         let waiter = state.waiting.remove(&self.id);
         state.has_abandoned |= waiter.is_some();
+        if let Some(waiter) = waiter.as_ref().filter(|it| it.route.may_cause_questions) {
+            state.abandoned_by.retain(|_, since| since.elapsed() < TIME_TO_STOP);
+            state.abandoned_by.insert(waiter.route.hooks.caller, Instant::now());
+        }
         // The waiter holds a caller's closure, which must not be dropped under the lock.
         drop(state);
     }
 }
 
 impl Inbox {
-    pub fn new(context: Arc<Context>) -> Self {
+    pub fn new(context: Arc<Context>, answers: Answers, on_notification: Option<Sink>) -> Self {
         Self {
             context,
-            intake: Intake::default(),
+            on_notification,
+            questions: Arc::new(OpenQuestions::new(answers)),
             subscribers: Subscribers::default(),
             ended: CancellationToken::new(),
             is_retired: AtomicBool::new(false),
@@ -107,10 +121,10 @@ impl Inbox {
     pub fn expect(&self, id: i64, route: Route) -> Result<Expected<'_>, Error> {
         let mut state = self.state.lock();
         if let Some(end) = &state.end {
-            return Err(end.clone().in_doubt(false));
+            return Err(end.clone().sent(false));
         }
         let (sender, reply) = oneshot::channel();
-        state.waiting.insert(id, Waiter { reply: sender, route });
+        state.waiting.insert(id, Waiter { reply: sender, route, ended: None });
         Ok(Expected { inbox: self, id, reply })
     }
 
@@ -131,7 +145,7 @@ impl Inbox {
     }
 
     pub fn settle_as_broken(&self, id: i64) {
-        self.settle(id, Err(Error::protocol("the reply is not valid JSON").in_doubt(true)));
+        self.settle(id, Err(Error::protocol("the reply is not valid JSON").sent(true)));
     }
 
     /// The messages in an event's data. A reply that is beyond repair fails its request instead.
@@ -144,6 +158,28 @@ impl Inbox {
             self.settle_as_broken(id);
         }
         frames
+    }
+
+    /// Delivers from a stream that all requests share. Only now is it known whose reply this is, so
+    /// the stream waits here until that caller has room for it.
+    pub async fn deliver_shared(&self, frame: Frame) {
+        if let Some((bytes, reserve, ended)) = self.reservation_for(&frame) {
+            ended.run_until_cancelled(reserve.room_for(bytes)).await;
+        }
+        self.deliver(frame, None);
+    }
+
+    fn reservation_for(&self, frame: &Frame) -> Option<(usize, Reserve, CancellationToken)> {
+        let Frame::Reply { id, outcome, .. } = frame else { return None };
+        let size = |json: &Json| json.as_str().len();
+        let bytes = match outcome {
+            Ok(result) => size(result),
+            Err(error) => error.message.len() + error.data.as_ref().map_or(0, size),
+        };
+        let mut state = Reserve::applies_to(bytes).then(|| self.state.lock())?;
+        let id = id.or_else(|| state.only_call())?;
+        let waiter = state.waiting.get_mut(&id)?;
+        Some((bytes, waiter.route.hooks.reserve.clone(), waiter.ended()))
     }
 
     /// `origin` is the request whose HTTP response carried the frame.
@@ -163,7 +199,12 @@ impl Inbox {
                 }
             }
             Frame::Reply { .. } => {}
-            Frame::Request { id, method, params } => self.intake.ask(id, method, params),
+            Frame::Request { id, method, params } => {
+                let cause = self.state.lock().cause_of_question(origin);
+                if let Some(answering) = self.questions.accept(id, method, params, cause) {
+                    self.spawn(answering);
+                }
+            }
             Frame::Notification(notification) => self.notify(notification, origin),
         }
     }
@@ -193,30 +234,30 @@ impl Inbox {
     fn notify(&self, mut notification: Notification, origin: Option<i64>) {
         let number = |token: &Json| number_of(token.as_str());
         let subscription = member::<JsonObject>(&notification.params, "_meta")
-            .and_then(|meta| meta.get("io.modelcontextprotocol/subscriptionId").and_then(number));
+            .and_then(|meta| meta.get(meta::SUBSCRIPTION_ID).and_then(number));
         let state = self.state.lock();
         let owner = match notification.method.as_str() {
-            "notifications/cancelled" => {
+            method::CANCELLED => {
                 drop(state);
-                return self.intake.withdraw(notification.params.get("requestId"));
+                notification.params.get("requestId").inspect(|id| self.questions.withdraw(id));
+                return;
             }
-            Notification::PROGRESS => {
-                notification.params.get("progressToken").and_then(number).or(origin)
+            method::PROGRESS => {
+                notification.params.get(meta::PROGRESS_TOKEN).and_then(number).or(origin)
             }
-            Notification::LOG => origin.or_else(|| state.only_call()),
+            method::LOG => origin.or_else(|| state.only_call()),
             _ => subscription.or(origin.filter(|id| state.is_subscription(*id))),
         };
-        let route = owner.and_then(|id| state.waiting.get(&id)).map(|it| it.route.clone());
+        let route = owner.and_then(|id| state.waiting.get(&id)).map(|waiter| &waiter.route);
+        let (sink, progress_token) =
+            route.map(|it| (it.hooks.sink.clone(), it.progress_token.clone())).unwrap_or_default();
         drop(state);
 
-        let Route { sink, progress_token, .. } = route.unwrap_or_default();
-        if let Some(token) =
-            progress_token.filter(|_| notification.method == Notification::PROGRESS)
-        {
-            notification.params.insert("progressToken".into(), token);
+        if let Some(token) = progress_token.filter(|_| notification.method == method::PROGRESS) {
+            notification.params.insert(meta::PROGRESS_TOKEN.into(), token);
         }
         // A server's log, like its errors, often quotes the credential that it was given.
-        if notification.method == Notification::LOG
+        if notification.method == method::LOG
             && let Some(data) = notification.params.get_mut("data")
         {
             *data = self.context.redactor.scrub_json(data.clone());
@@ -224,7 +265,7 @@ impl Inbox {
         if sink.is_none() {
             self.subscribers.publish(&notification);
         }
-        if let Some(sink) = sink.as_ref().or(self.context.settings.on_notification.as_ref()) {
+        if let Some(sink) = sink.as_ref().or(self.on_notification.as_ref()) {
             sink(notification);
         }
     }
@@ -287,7 +328,7 @@ impl Inbox {
         let waiting = std::mem::take(&mut state.waiting);
         drop(state);
         for waiter in waiting.into_values() {
-            let _ = waiter.reply.send(Err(cause.clone().in_doubt(true)));
+            let _ = waiter.reply.send(Err(cause.clone().sent(true)));
         }
         self.ended.cancel();
     }
@@ -307,8 +348,32 @@ impl State {
     }
 
     fn only_call(&self) -> Option<i64> {
-        let mut calls = self.waiting.iter().filter(|(_, waiter)| !waiter.route.is_subscription);
-        calls.next().filter(|_| calls.next().is_none()).map(|(&id, _)| id)
+        self.only(|route| !route.is_subscription)
+    }
+
+    fn only(&self, counts: impl Fn(&Route) -> bool) -> Option<i64> {
+        let mut found = self.waiting.iter().filter(|(_, waiter)| counts(&waiter.route));
+        found.next().filter(|_| found.next().is_none()).map(|(&id, _)| id)
+    }
+
+    /// A question belongs to the request whose HTTP response carried it. On a shared stream it
+    /// belongs to the only request that can have caused it, if there is just one.
+    fn cause_of_question(&mut self, origin: Option<i64>) -> Cause {
+        let only_cause = || {
+            let id = self.only(|route| route.may_cause_questions)?;
+            let caller = self.waiting[&id].route.hooks.caller;
+            let is_rival = |(&other, since): (&u64, &Instant)| {
+                other != caller && since.elapsed() < TIME_TO_STOP
+            };
+            (!self.abandoned_by.iter().any(is_rival)).then_some(id)
+        };
+        match origin.or_else(only_cause).and_then(|id| self.waiting.get_mut(&id)) {
+            Some(waiter) => match waiter.route.hooks.on_question.clone() {
+                Some(handler) => Cause::Request(handler, waiter.ended()),
+                None => Cause::Session,
+            },
+            None => Cause::Unknown,
+        }
     }
 }
 

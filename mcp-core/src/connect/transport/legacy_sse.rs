@@ -10,10 +10,12 @@ use http::{
 use url::Url;
 
 use super::{
-    Inbox, Outgoing,
+    Outgoing,
     body::{self, Body},
-    endpoint::{Call, Endpoint, retry_after, status_error},
+    endpoint::{Endpoint, HttpRequest, retry_after, status_error},
+    inbox::Inbox,
     listener::deliver,
+    route::Reserve,
 };
 use crate::connect::{
     Error,
@@ -30,13 +32,14 @@ impl LegacySse {
     pub(super) async fn open(endpoint: Endpoint, inbox: &Arc<Inbox>) -> Result<Self, Error> {
         let headers =
             HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("text/event-stream"))]);
-        let response = endpoint.send(&Call::without_body(Method::GET, headers)).await?;
+        let response = endpoint.send(&HttpRequest::without_body(Method::GET, headers)).await?;
         if !response.status().is_success() {
-            return Err(status_error(response.status()).with_pause(retry_after(&response)));
+            return Err(status_error(response.status()).with_retry_after(retry_after(&response)));
         }
         endpoint.keep_cookies(&response);
-        let limit = inbox.context.settings.limits.max_message_bytes;
-        let Body::Events(mut events) = body::read(response, limit).await? else {
+        let limit = inbox.context.limits.max_message_bytes;
+        let Body::Events(mut events) = body::read(response, limit, &Reserve::default()).await?
+        else {
             return Err(Error::protocol("the URL does not serve an event stream"));
         };
         let announced = loop {
@@ -55,7 +58,7 @@ impl LegacySse {
         inbox.spawn(async move {
             readers_inbox.end(loop {
                 match events.next().await {
-                    Some(Ok(event)) => deliver(&event, &readers_inbox),
+                    Some(Ok(event)) => deliver(&event, &readers_inbox).await,
                     Some(Err(error)) => break error,
                     None => break Error::lost("the server closed the event stream"),
                 }
@@ -65,7 +68,7 @@ impl LegacySse {
     }
 
     pub(super) async fn send(&self, message: Outgoing) -> Result<(), Error> {
-        let call = Call {
+        let call = HttpRequest {
             method: Method::POST,
             url: Some(self.messages.clone()),
             headers: HeaderMap::from_iter([(
@@ -77,8 +80,8 @@ impl LegacySse {
         };
         let response = self.endpoint.send(&call).await?;
         let status = response.status();
-        let limit = self.inbox.context.settings.limits.max_message_bytes;
-        let text = match body::read(response, limit).await {
+        let limit = self.inbox.context.limits.max_message_bytes;
+        let text = match body::read(response, limit, &message.reserve).await {
             Ok(Body::Text(text)) => text,
             _ => String::new(),
         };

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use http::{HeaderMap, HeaderValue, Method};
@@ -12,16 +13,17 @@ use tokio::{
 };
 
 use super::{
-    Inbox,
     body::{self, Events},
-    endpoint::Call,
+    endpoint::HttpRequest,
+    inbox::Inbox,
+    route::Reserve,
     streamable::Streamable,
 };
 
-const DEFAULT_RETRY: Duration = Duration::from_millis(250);
+/// The pauses before reopening a stream. We stop asking after this many in a row bring nothing.
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(3);
 const MIN_RETRY: Duration = Duration::from_millis(10);
-/// Streams in a row that bring nothing, before we stop asking for more.
-const MAX_FRUITLESS: u32 = 3;
 /// A listening stream that lasts this long was worth having, even if nothing came.
 const STEADY: Duration = Duration::from_secs(10);
 /// Some servers send no headers until they have an event.
@@ -32,7 +34,7 @@ const HEADERS_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Position {
     last_id: Option<HeaderValue>,
     retry: Option<Duration>,
-    fruitless: u32,
+    empty_streams: usize,
 }
 
 impl Position {
@@ -42,7 +44,7 @@ impl Position {
             && self.last_id.as_ref() != Some(&id)
         {
             self.last_id = Some(id);
-            self.fruitless = 0;
+            self.empty_streams = 0;
         }
         self.retry = event.retry.map(Duration::from_millis).or(self.retry);
     }
@@ -52,9 +54,9 @@ impl Position {
     }
 }
 
-pub fn deliver(event: &Sse, inbox: &Inbox) {
+pub async fn deliver(event: &Sse, inbox: &Inbox) {
     for frame in inbox.read_event(event) {
-        inbox.deliver(frame, None);
+        inbox.deliver_shared(frame).await;
     }
 }
 
@@ -65,20 +67,20 @@ pub async fn start(http: &Arc<Streamable>) -> bool {
     http.inbox.spawn(async move {
         let http = owned;
         let mut position = Position::default();
-        let mut stream = open(&http, &position).await;
+        let mut stream = open(&http, &position, Reserve::default()).await;
         let _ = report.send(stream.is_some());
         let mut was_offered = false;
         while let Some(mut events) = stream {
             let opened = Instant::now();
-            let fruitless = position.fruitless;
+            let empty_streams = position.empty_streams;
             while let Some(Ok(event)) = events.next().await {
                 position.advance(&event);
-                deliver(&event, &http.inbox);
+                deliver(&event, &http.inbox).await;
             }
             // New event ids alone do not keep a stream that closes at once going for ever.
-            position.fruitless = if opened.elapsed() >= STEADY { 0 } else { fruitless };
+            position.empty_streams = if opened.elapsed() >= STEADY { 0 } else { empty_streams };
             was_offered = true;
-            stream = resume(&http, &mut position).await;
+            stream = resume(&http, &mut position, Reserve::default()).await;
         }
         if was_offered {
             http.inbox.subscribers.end();
@@ -88,22 +90,24 @@ pub async fn start(http: &Arc<Streamable>) -> bool {
 }
 
 /// Reopens a stream after the pause that the server asked for.
-pub async fn resume(http: &Streamable, position: &mut Position) -> Option<Events> {
-    if position.fruitless == MAX_FRUITLESS {
-        return None;
-    }
-    let pause = position.retry.unwrap_or(DEFAULT_RETRY * 2_u32.pow(position.fruitless));
-    position.fruitless += 1;
-    sleep(pause.max(MIN_RETRY)).await;
-    open(http, position).await
+pub async fn resume(
+    http: &Streamable,
+    position: &mut Position,
+    reserve: Reserve,
+) -> Option<Events> {
+    let backoff = BACKOFF.build().nth(position.empty_streams)?;
+    position.empty_streams += 1;
+    sleep(position.retry.unwrap_or(backoff).max(MIN_RETRY)).await;
+    open(http, position, reserve).await
 }
 
-async fn open(http: &Streamable, position: &Position) -> Option<Events> {
+async fn open(http: &Streamable, position: &Position, reserve: Reserve) -> Option<Events> {
     let mut headers = http.headers(HeaderMap::new(), "text/event-stream");
     if let Some(id) = &position.last_id {
         headers.insert("last-event-id", id.clone());
     }
-    let response = http.endpoint.send(&Call::without_body(Method::GET, headers)).await.ok()?;
+    let response =
+        http.endpoint.send(&HttpRequest::without_body(Method::GET, headers)).await.ok()?;
     (response.status().is_success() && body::declares_events(&response))
-        .then(|| body::events(Bytes::new(), response, http.limit()))
+        .then(|| body::events(Bytes::new(), response, http.limit(), reserve))
 }

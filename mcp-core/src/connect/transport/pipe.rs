@@ -8,11 +8,10 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Inbox, Outgoing};
+use super::{Outgoing, inbox::Inbox, target::Opener};
 use crate::connect::{
     Error, ErrorKind, Stage,
     tolerant::{LineDecoder, Output, QUIET},
-    transport::target::Opener,
 };
 
 const QUEUED_LINES: usize = 64;
@@ -91,34 +90,43 @@ impl Pipe {
                 .for_each(|byte| *byte = b' ');
         }
         line.push(b'\n');
-        let refused = |_| Error::lost("the server closed its input").in_doubt(false);
+        let refused = |_| Error::lost("the server closed its input").sent(false);
         self.lines.send(line).await.map_err(refused)
     }
 }
 
 /// Delivers messages until the stream ends, or ends the link at one that is too large.
 pub async fn read(mut reader: impl AsyncRead + Unpin, inbox: &Inbox) {
-    let limit = inbox.context.settings.limits.max_message_bytes;
+    let limit = inbox.context.limits.max_message_bytes;
     let mut decoder = LineDecoder::new(limit);
-    let deliver = |output| match output {
-        Output::Frame(frame) => inbox.deliver(frame, None),
-        Output::Broken(id) => inbox.settle_as_broken(id),
-        Output::Noise(line) => inbox.keep_noise(&line),
-    };
     let mut buffer = Vec::with_capacity(READ_BYTES);
+    let mut outputs = Vec::new();
     loop {
         buffer.clear();
         let is_quiet = decoder.may_hold_message()
             && timeout(QUIET, reader.read_buf(&mut buffer)).await.is_err();
         if is_quiet {
-            decoder.flush(deliver);
+            decoder.flush(|output| outputs.push(output));
+            deliver(&mut outputs, inbox).await;
         }
-        if buffer.is_empty() && !matches!(reader.read_buf(&mut buffer).await, Ok(1..)) {
-            let _ = decoder.feed(b"\n", deliver);
+        let is_over = buffer.is_empty() && !matches!(reader.read_buf(&mut buffer).await, Ok(1..));
+        let fed = decoder.feed(if is_over { b"\n" } else { &buffer }, |it| outputs.push(it));
+        deliver(&mut outputs, inbox).await;
+        if is_over {
             return;
         }
-        if decoder.feed(&buffer, deliver).is_err() {
+        if fed.is_err() {
             return inbox.end(Error::too_large(limit));
+        }
+    }
+}
+
+async fn deliver(outputs: &mut Vec<Output>, inbox: &Inbox) {
+    for output in outputs.drain(..) {
+        match output {
+            Output::Frame(frame) => inbox.deliver_shared(frame).await,
+            Output::Broken(id) => inbox.settle_as_broken(id),
+            Output::Noise(line) => inbox.keep_noise(&line),
         }
     }
 }

@@ -6,20 +6,26 @@ use futures_util::FutureExt;
 use tokio::{io::AsyncReadExt, time::timeout};
 
 use super::{
-    Inbox,
+    inbox::Inbox,
     pipe::{self, GRACE, Pipe},
 };
 use crate::{
     StdioTransport,
-    connect::{Error, policy::ProcessGroup},
+    connect::{
+        Error,
+        policy::{LaunchPolicy, ProcessGroup},
+    },
 };
 
 /// How long the exit status and the last output may lag behind each other.
 const SETTLE: Duration = Duration::from_millis(200);
 
-pub fn launch(stdio: &StdioTransport, inbox: &Arc<Inbox>) -> Result<Pipe, Error> {
-    let settings = &inbox.context.settings;
-    let mut group = settings.connector.0.launch.launch(stdio, settings.trust)?;
+pub fn launch(
+    policy: &LaunchPolicy,
+    stdio: &StdioTransport,
+    inbox: &Arc<Inbox>,
+) -> Result<Pipe, Error> {
+    let mut group = policy.launch(stdio, inbox.context.trust)?;
     let stdin = group.child.stdin().take().expect("stdin is piped");
     inbox.context.spawn(supervise(group, inbox.clone()));
     Ok(Pipe::writing_to(stdin, inbox))

@@ -11,7 +11,7 @@ use std::{
 
 use futures_util::{FutureExt, StreamExt};
 use http::{
-    HeaderMap, HeaderName, HeaderValue, Method, StatusCode,
+    HeaderMap, HeaderValue, Method, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},
 };
 use parking_lot::Mutex;
@@ -19,24 +19,29 @@ use reqwest::Response;
 use tokio::{sync::OnceCell, time::timeout};
 
 use super::{
-    Inbox, NOTICE_TIMEOUT, Outgoing,
+    Outgoing,
     body::{self, Body, Events},
-    endpoint::{Call, Endpoint, retry_after, status_error},
+    endpoint::{Endpoint, HttpRequest, retry_after, status_error},
+    inbox::Inbox,
+    link::NOTICE_TIMEOUT,
     listener::{self, Position},
+    route::Reserve,
 };
 use crate::{
     Json,
     connect::{
-        Error, ErrorKind, RpcError,
+        Error, ErrorKind,
         tolerant::{
             Frame, decode,
             shapes::{refuses_revision, refuses_session},
         },
     },
+    protocol::{
+        RpcError,
+        header::{PROTOCOL_VERSION, SESSION_ID},
+    },
 };
 
-const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
-const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 /// How long a stream may stay open after its reply, for the sake of reusing its connection.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -49,12 +54,18 @@ pub struct Streamable {
     is_forgotten: AtomicBool,
     /// Whether the server accepted the listening GET, once that has been tried.
     listening: OnceCell<bool>,
+    /// Tells later sessions to listen from the start, so that the reply to a first call is not lost.
+    replies_on_get: Arc<AtomicBool>,
 }
 
 impl Streamable {
-    pub(super) fn new(endpoint: Endpoint, inbox: Arc<Inbox>) -> Self {
-        let (version, session, is_forgotten) = Default::default();
-        Self { endpoint, inbox, version, session, is_forgotten, listening: OnceCell::new() }
+    pub(super) fn new(
+        endpoint: Endpoint,
+        inbox: Arc<Inbox>,
+        replies_on_get: Arc<AtomicBool>,
+    ) -> Self {
+        let (version, session, is_forgotten, listening) = Default::default();
+        Self { endpoint, inbox, version, session, is_forgotten, listening, replies_on_get }
     }
 
     pub fn set_protocol_version(&self, version: Option<&str>) {
@@ -74,8 +85,13 @@ impl Streamable {
         let mut headers = self.headers(message.mirrored, "application/json, text/event-stream");
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let Outgoing { body, is_repeatable, .. } = message;
-        let call =
-            Call { method: Method::POST, url: None, headers, body: Some(body), is_repeatable };
+        let call = HttpRequest {
+            method: Method::POST,
+            url: None,
+            headers,
+            body: Some(body),
+            is_repeatable,
+        };
         let has_session = call.headers.contains_key(SESSION_ID);
         loop {
             let response = self.endpoint.send(&call).await?;
@@ -91,6 +107,7 @@ impl Streamable {
                 pause: retry_after(&response),
                 is_modern,
                 has_session,
+                reserve: &message.reserve,
             };
             if exchange.read(response).await? {
                 return Ok(());
@@ -99,10 +116,9 @@ impl Streamable {
             let was_listening = self.listening.initialized();
             if is_modern || !Box::pin(self.listen()).await {
                 let reason = format!("the server answered HTTP {status} with no reply");
-                return Err(Error::protocol(reason).in_doubt(true));
+                return Err(Error::protocol(reason).sent(true));
             }
-            let settings = &self.inbox.context.settings;
-            settings.connector.remember_to_listen(settings.target.server_key());
+            self.replies_on_get.store(true, Ordering::Relaxed);
             if was_listening || !is_repeatable || !has_session {
                 return Ok(());
             }
@@ -110,7 +126,7 @@ impl Streamable {
     }
 
     /// Some servers replace the id as they go. A late response does not bring an older one back.
-    fn keep_session(&self, call: &Call, response: &Response) {
+    fn keep_session(&self, call: &HttpRequest, response: &Response) {
         self.endpoint.keep_cookies(response);
         let offered = response.headers().get(SESSION_ID).filter(|id| !id.is_empty());
         if let Some(id) = offered.filter(|_| response.status().is_success()) {
@@ -133,13 +149,13 @@ impl Streamable {
         headers.insert(SESSION_ID, id);
         let http = self.clone();
         self.inbox.context.spawn(async move {
-            let call = Call::without_body(Method::DELETE, headers);
+            let call = HttpRequest::without_body(Method::DELETE, headers);
             let _ = timeout(NOTICE_TIMEOUT, http.endpoint.send(&call)).await;
         });
     }
 
     pub(super) fn limit(&self) -> usize {
-        self.inbox.context.settings.limits.max_message_bytes
+        self.inbox.context.limits.max_message_bytes
     }
 }
 
@@ -151,6 +167,7 @@ struct Exchange<'a> {
     pause: Option<Duration>,
     is_modern: bool,
     has_session: bool,
+    reserve: &'a Reserve,
 }
 
 type Outcome = Result<Json, RpcError>;
@@ -160,7 +177,7 @@ impl Exchange<'_> {
     async fn read(&self, response: Response) -> Result<bool, Error> {
         let is_html = body::media_type(&response).eq_ignore_ascii_case("text/html");
         let is_failure = !self.status.is_success();
-        let (reply, text) = match body::read(response, self.http.limit()).await {
+        let (reply, text) = match body::read(response, self.http.limit(), self.reserve).await {
             Ok(Body::Events(events)) => (Some(Box::pin(self.follow(events)).await?), String::new()),
             Ok(Body::Text(text)) => (self.take_reply(decode(&text)), text),
             Err(_) if is_failure => (None, String::new()),
@@ -187,7 +204,7 @@ impl Exchange<'_> {
             Some(Err(error)) if !is_failure => Err(error.into()),
             // With no id, it comes from a handler that catches whatever fails, at any point.
             Some(Err(error)) => {
-                Err(self.failure(Some(error)).in_doubt(!is_own && self.status.is_server_error()))
+                Err(self.failure(Some(error)).sent(!is_own && self.status.is_server_error()))
             }
             None if is_failure => Err(self.failure(None)),
             None if self.status == StatusCode::ACCEPTED || text.trim().is_empty() => {
@@ -195,7 +212,7 @@ impl Exchange<'_> {
             }
             None => {
                 let what = if is_html { "a web page" } else { "something other than JSON-RPC" };
-                Err(Error::protocol(format!("the server answered with {what}")).in_doubt(true))
+                Err(Error::protocol(format!("the server answered with {what}")).sent(true))
             }
         };
         self.http.inbox.settle(self.id, outcome);
@@ -205,7 +222,10 @@ impl Exchange<'_> {
     fn failure(&self, error: Option<RpcError>) -> Error {
         // The server has been replaced by one of another revision, so the next call asks again.
         let is_stale = match &error {
-            Some(error) => matches!(error.code, RpcError::UNSUPPORTED_VERSION | -32000 | -32600),
+            Some(error) => matches!(
+                error.code,
+                RpcError::UNSUPPORTED_VERSION | RpcError::INVALID_REQUEST | -32000
+            ),
             None => true,
         };
         if self.is_modern && is_stale && matches!(self.status.as_u16(), 400 | 404 | 405) {
@@ -218,7 +238,7 @@ impl Exchange<'_> {
             (_, Some(error)) => Error::from(error).with_status(self.status),
             (plain, None) => plain,
         };
-        failure.with_pause(self.pause)
+        failure.with_retry_after(self.pause)
     }
 
     /// Delivers the messages, but for the reply to this request, which it returns.
@@ -280,16 +300,18 @@ impl Exchange<'_> {
             if self.is_modern || !position.is_resumable() {
                 return Err(broke);
             }
-            events = listener::resume(self.http, &mut position).await.ok_or(broke)?;
+            events = listener::resume(self.http, &mut position, self.reserve.clone())
+                .await
+                .ok_or(broke)?;
         }
     }
 
     /// A connection returns to the pool only once its response has been read to the end.
     fn drain(&self, mut events: Events) {
-        let inbox = self.http.inbox.clone();
+        let (inbox, id) = (self.http.inbox.clone(), self.id);
         let mut rest = Box::pin(async move {
             while let Some(Ok(event)) = events.next().await {
-                listener::deliver(&event, &inbox);
+                inbox.read_event(&event).into_iter().for_each(|it| inbox.deliver(it, Some(id)));
             }
         });
         if (&mut rest).now_or_never().is_none() {

@@ -6,24 +6,23 @@ use std::{
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::connect::BoxFuture;
-use crate::{HttpTransport, HttpUrl, StdioTransport, Transport};
+use crate::{HttpTransport, HttpUrl, StdioTransport, Transport, connect::BoxFuture};
 
-pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
 /// A stream to a server, and the future that serves its other end if we are to run it.
-pub(crate) type Opened = (Box<dyn Duplex>, Option<BoxFuture<'static, ()>>);
+pub(super) type Opened = (Box<dyn Duplex>, Option<BoxFuture<'static, ()>>);
 
-pub(crate) type Opener = Arc<dyn Fn() -> BoxFuture<'static, std::io::Result<Opened>> + Send + Sync>;
+pub(super) type Opener = Arc<dyn Fn() -> BoxFuture<'static, std::io::Result<Opened>> + Send + Sync>;
 
 /// What a session connects to: a [`Transport`], or a server or connection that the application has.
 #[derive(Clone)]
-pub struct Target(pub(crate) Kind);
+pub struct Target(pub(super) Kind);
 
 #[derive(Clone)]
-pub(crate) enum Kind {
+pub(super) enum Kind {
     Transport(Transport),
     Pipe(Opener),
 }
@@ -45,6 +44,13 @@ impl Target {
         match &self.0 {
             Kind::Transport(transport) => Some(transport),
             Kind::Pipe(_) => None,
+        }
+    }
+
+    pub(crate) fn http_mut(&mut self) -> Option<&mut HttpTransport> {
+        match &mut self.0 {
+            Kind::Transport(Transport::Http(http)) => Some(http),
+            _ => None,
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use mcp_core::connect::{ErrorKind, Interests, Notification, Question};
-use mcp_testkit::{Fault, Reply, json as value, samples};
+use mcp_core::connect::{ErrorKind, Interests, Notification, ToolList};
+use mcp_testkit::{Fault, Gate, Reply, json as value, samples};
 
 use super::*;
 
@@ -88,7 +88,7 @@ async fn a_call_adds_little_to_its_callers_future() {
     let request = || Request::new("ping");
     let sizes = [
         size_of_val(&session.request(request())),
-        size_of_val(&session.relay(request())),
+        size_of_val(&session.send(request())),
         size_of_val(&session.list_tools()),
     ];
     assert!(sizes.iter().all(|&size| size < 2_048), "{sizes:?}");
@@ -107,76 +107,6 @@ async fn closing_leaves_no_task_behind() {
         tokio::task::yield_now().await;
         assert_eq!(tasks(), 0, "{way:?} {era:?}");
     }
-}
-
-fn asking() -> FakeTool {
-    FakeTool::from_async("ask", async |call| {
-        let schema = value!({"type": "object", "properties": {"name": {}, "size": {"default": 3}}});
-        let form = value!({"message": "Who?", "requestedSchema": schema});
-        let answer = call.ask("who", "elicitation/create", form).await?;
-        let roots = call.ask("where", "roots/list", value!({})).await?;
-        Ok(Reply::text(format!("{} {}", answer["content"], roots["roots"])))
-    })
-}
-
-fn answering(target: Target) -> SessionBuilder {
-    session_to(target)
-        .answer(Question::Elicitation, async |_| {
-            Ok(json(r#"{"action":"accept","content":{"name":"x"}}"#))
-        })
-        .answer(Question::Roots, async |_| Ok(json(r#"{"roots":[]}"#)))
-}
-
-#[tokio::test]
-async fn a_servers_questions_are_answered_with_defaults_filled_in() {
-    for (way, era) in EVERY_WAY {
-        let server = FakeServer::new().era(era).tool(asking());
-        let session = answering(target(&server, way)).connect().await.unwrap();
-        let text = call(&session, "ask", "{}").await.unwrap().joined_text();
-        assert_eq!(text, r#"{"name":"x","size":3} []"#, "{way:?} {era:?}");
-    }
-}
-
-#[tokio::test]
-async fn a_relayed_request_returns_the_question_and_a_whole_one_cannot_answer_it() {
-    let question =
-        r#"{"resultType":"input_required","inputRequests":{"q":{"method":"roots/list"}}}"#;
-    let server = FakeServer::new().tool(FakeTool::raw_result("ask", question));
-    let session = connect(&server, Way::Http).await;
-    let request = Request::new("tools/call").param("name", Json::of("ask"));
-    assert!(session.relay(request.clone()).await.unwrap().as_str().contains("inputRequests"));
-    assert_mentions(&session.request(request).await.unwrap_err(), &["needs input", "roots/list"]);
-}
-
-#[tokio::test]
-async fn a_task_is_followed_to_its_result() {
-    let tool = FakeTool::text("slow", "done").delay(Duration::from_millis(50)).as_task();
-    let modern = FakeServer::new().tool(tool);
-    let legacy = FakeServer::new()
-        .era(Era::Legacy)
-        .tool(
-            FakeTool::raw_result("slow", r#"{"task":{"taskId":"t"}}"#)
-                .field("execution", value!({"taskSupport": "required"})),
-        )
-        .on("tasks/result", Reply::text("done"));
-    for (server, method) in [(modern, "tasks/get"), (legacy, "tasks/result")] {
-        let session = connect(&server, Way::Http).await;
-        let tool = &session.list_tools().await.unwrap().tools[0];
-        assert_eq!(session.call_tool(tool, json("{}")).await.unwrap().joined_text(), "done");
-        assert!(!server.requests(method).is_empty());
-    }
-}
-
-#[tokio::test]
-async fn an_abandoned_task_is_cancelled() {
-    let server = FakeServer::new().tool(FakeTool::hanging("hang").as_task());
-    let session = connect(&server, Way::Http).await;
-    tokio::select! {
-        _ = call(&session, "hang", "{}") => panic!("the task should hang"),
-        _ = server.wait_for("tasks/get") => {}
-    }
-    let cancel = server.wait_for("tasks/cancel").await;
-    assert_eq!(cancel.params()["taskId"], server.requests("tasks/get")[0].params()["taskId"]);
 }
 
 #[tokio::test]
@@ -225,6 +155,74 @@ async fn change_notices_arrive_until_the_server_goes() {
         server.stop().await;
         assert_eq!(subscription.next().await, None);
     }
+}
+
+#[tokio::test]
+async fn a_ping_tells_a_live_server_from_a_frozen_one() {
+    for (way, era) in EVERY_WAY {
+        let server = echo_server(era);
+        let session = connect(&server, way).await;
+        session.ping().await.unwrap();
+
+        let method = if era == Era::Modern { "server/discover" } else { "ping" };
+        let server = server.on(method, Reply::error(-32601, "no such method"));
+        session.ping().await.unwrap();
+
+        let asked = server.requests(method).len();
+        let server = server.on(method, Reply::never());
+        let (outcome, ()) = tokio::join!(session.ping(), async {
+            server.wait_until(|server| server.requests(method).len() > asked).await;
+            skip_time(Limits::default().connect_timeout).await;
+        });
+        let error = outcome.unwrap_err();
+        assert!(error.kind() == ErrorKind::Timeout && !error.may_have_run(), "{way:?}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn a_stateless_server_is_asked_for_its_tools_before_it_answers_the_handshake() {
+    let gate = Gate::new();
+    let server = echo_server(Era::Modern).hold("server/discover", &gate);
+    let none = ToolList::default();
+    let (listed, ()) =
+        tokio::join!(session_to(http(&server.url())).connect_and_list(&none), async {
+            server.wait_for("tools/list").await;
+            gate.open();
+        });
+    assert_eq!(listed.unwrap().1.tools[0].name(), "echo");
+    assert_eq!(server.http_requests().len(), 2);
+}
+
+#[tokio::test]
+async fn connecting_and_listing_at_once_works_with_every_server() {
+    for (way, era) in EVERY_WAY {
+        let server = echo_server(era).tool(FakeTool::echo("second")).page_size(1);
+        let builder = session_to(target(&server, way));
+        let (session, list) = builder.connect_and_list(&ToolList::default()).await.unwrap();
+        assert_eq!(list.tools.len(), 2, "{way:?} {era:?}");
+        call(&session, "echo", "{}").await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn resources_and_prompts_come_in_rmcps_types() {
+    use mcp_core::connect::rmcp::model::ResourceContents;
+
+    let server = FakeServer::new().resource("file:///a", "text").prompt("greet", "Hi {name}");
+    let session = connect(&server, Way::Pipe).await;
+    let uri = &session.resources().await.unwrap()[0].uri;
+    let read = session.read_resource(uri).await.unwrap();
+    assert!(
+        matches!(&read.contents[0], ResourceContents::TextResourceContents { text, .. } if text == "text")
+    );
+    assert!(session.resource_templates().await.unwrap().is_empty());
+
+    let name = &session.prompts().await.unwrap()[0].name;
+    let prompt = session.get_prompt(name, json(r#"{"name":"Ann"}"#)).await.unwrap();
+    assert_eq!(prompt.messages[0].content.as_text().unwrap().text, "Hi Ann");
+
+    let _server = server.on("prompts/list", Reply::raw(r#"{"prompts":[{}]}"#));
+    assert_mentions(&session.prompts().await.unwrap_err(), &["listing failed", "`name`"]);
 }
 
 #[tokio::test]

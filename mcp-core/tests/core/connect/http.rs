@@ -9,7 +9,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::future::{join_all, try_join_all};
 use mcp_core::{
     BearerToken,
-    connect::{BoxFuture, ErrorKind, Interests, Refusal, Stage, TokenSource},
+    connect::{BoxFuture, ErrorKind, Interests, Rejection, Stage, TokenSource},
 };
 use mcp_testkit::{Fault, Gate, Reply};
 
@@ -243,7 +243,7 @@ impl TokenSource for Numbered {
         Box::pin(async { Ok(BearerToken::parse(&format!("token-{:?}", self.0)).ok()) })
     }
 
-    fn refused<'a>(&'a self, refusal: &'a Refusal) -> BoxFuture<'a, Result<bool, Error>> {
+    fn refused<'a>(&'a self, refusal: &'a Rejection) -> BoxFuture<'a, Result<bool, Error>> {
         self.0.fetch_add(1, Ordering::SeqCst);
         Box::pin(async { Ok(refusal.attempt == 1) })
     }

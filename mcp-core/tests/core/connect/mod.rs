@@ -7,9 +7,12 @@ mod guard;
 mod http;
 mod listing;
 mod oauth;
+mod questions;
 mod quirks;
 mod recovery;
+mod reserve;
 mod stdio;
+mod tasks;
 
 use std::time::Duration;
 
@@ -86,14 +89,23 @@ fn limits(change: impl FnOnce(&mut Limits)) -> Limits {
 /// For a test that waits for a deadline to pass.
 const SHORT: Duration = Duration::from_millis(400);
 
+/// Lets a deadline pass without waiting for it. The fakes have a clock of their own.
+async fn skip_time(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+}
+
 fn json(text: &str) -> Json {
     text.parse().unwrap()
 }
 
+fn call_of(tool: &str) -> Request {
+    Request::new("tools/call").param("name", Json::of(tool))
+}
+
 async fn call(session: &Session, tool: &str, arguments: &str) -> Result<ToolResult, Error> {
-    let request = Request::new("tools/call")
-        .param("name", Json::of(tool))
-        .param("arguments", json(arguments));
+    let request = call_of(tool).param("arguments", json(arguments));
     session.request(request).await.map(ToolResult::from)
 }
 

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use mcp_core::{Content, Tool, connect::ErrorKind};
-use mcp_testkit::{Fault, Reply, samples};
+use mcp_testkit::{Fault, Gate, Reply, samples};
 
 use super::*;
 
@@ -174,8 +174,15 @@ async fn what_worked_is_remembered_for_the_next_session() {
 
 #[tokio::test]
 async fn a_modern_server_that_is_slow_to_start_is_still_modern() {
-    let server = echo_server(Era::Modern).fault(Fault::SlowStart(Duration::from_millis(3_300)));
-    assert!(connect(&server, Way::Pipe).await.server().is_modern());
+    let awake = Gate::new();
+    let server = echo_server(Era::Modern).hold("server/discover", &awake);
+    let (session, ()) = tokio::join!(connect(&server, Way::Pipe), async {
+        server.wait_for("server/discover").await;
+        skip_time(Duration::from_secs(4)).await;
+        server.wait_for("initialize").await;
+        awake.open();
+    });
+    assert!(session.server().is_modern());
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use mcp_core::{
     Headers, Json, JsonObject, Tool, ToolResult,
-    connect::{Interim, RpcError, mirrored},
+    protocol::{Interim, RpcError, mirrored},
     registry::{CallOutcome, InvalidInput, ToolCall, ToolCallReport},
     trace,
 };

@@ -177,7 +177,7 @@ pub(super) async fn send(
         });
     }
     let result = match is_relayed {
-        true => upstream.session.relay(request).await,
+        true => upstream.session.send(request).await,
         false => Box::pin(upstream.session.request(request)).await,
     };
     result.map_err(|error| match Fault::of(&access.server, error) {
@@ -214,7 +214,7 @@ impl Lease {
         };
         if is_lower && server.offers("logging") {
             let request = Request::new("logging/setLevel").param("level", Json::of(&level));
-            let setting = Box::pin(self.session.relay(request));
+            let setting = Box::pin(self.session.send(request));
             // A server that refuses still serves its tools.
             let _ = tokio::time::timeout(SET_LEVEL_TIMEOUT, setting).await;
         }

@@ -4,6 +4,7 @@ mod authorize;
 mod browser;
 mod file;
 mod loopback;
+mod register;
 mod source;
 mod store;
 
@@ -11,7 +12,6 @@ use std::{fmt, io, sync::Arc, time::Duration};
 
 pub use file::FileTokenStore;
 use futures_util::FutureExt;
-pub(super) use source::UserTokens;
 pub use store::{Grant, MemoryTokenStore, StoreLock, TokenStore};
 
 use crate::{HttpUrl, Secret, connect::BoxFuture};
@@ -34,7 +34,7 @@ type Callback<T> = Arc<dyn Fn(SignInPrompt) -> BoxFuture<'static, Result<T, Stri
 #[derive(Clone)]
 #[must_use]
 pub struct SignIn {
-    way: Way,
+    redirect: Redirect,
     redirect_uri: Option<HttpUrl>,
     store: Arc<dyn TokenStore>,
     client_name: String,
@@ -46,8 +46,9 @@ pub struct SignIn {
     timeout: Duration,
 }
 
+/// Where the browser comes back.
 #[derive(Clone)]
-enum Way {
+enum Redirect {
     Loopback(Callback<()>),
     Hosted(HttpUrl, Callback<String>),
 }
@@ -77,7 +78,7 @@ impl SignIn {
     where
         F: Future<Output = Result<(), String>> + Send + 'static,
     {
-        Self::new(Way::Loopback(Arc::new(move |prompt| show(prompt).boxed())))
+        Self::new(Redirect::Loopback(Arc::new(move |prompt| show(prompt).boxed())))
     }
 
     /// For a web application, which serves `redirect_uri` itself. `visit` takes the person to the
@@ -89,12 +90,12 @@ impl SignIn {
     where
         F: Future<Output = Result<String, String>> + Send + 'static,
     {
-        Self::new(Way::Hosted(redirect_uri, Arc::new(move |prompt| visit(prompt).boxed())))
+        Self::new(Redirect::Hosted(redirect_uri, Arc::new(move |prompt| visit(prompt).boxed())))
     }
 
-    fn new(way: Way) -> Self {
+    fn new(redirect: Redirect) -> Self {
         Self {
-            way,
+            redirect,
             redirect_uri: None,
             store: Arc::new(MemoryTokenStore::default()),
             client_name: "MCP client".into(),

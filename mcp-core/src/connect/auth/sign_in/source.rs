@@ -14,19 +14,19 @@ use tokio::{
 };
 use url::Url;
 
-use super::{Grant, SignIn, StoreLock, authorize::Visit, store};
+use super::{Grant, SignIn, StoreLock, authorize::Authorization, store};
 use crate::{
     BearerToken,
     connect::{
-        BoxFuture, Error, Refusal, TokenSource,
+        BoxFuture, Error,
         auth::{
-            Server,
+            Rejection, Server, TokenSource,
             challenge::Challenge,
             discovery::{Provider, discover, is_same_issuer},
-            exchange::{Client, Tokens, useful_part},
+            exchange::{Client, Tokens, time_until_renewal},
             fetch::Fetcher,
             join_scopes,
-            turn::Turns,
+            renewals::Renewals,
         },
     },
 };
@@ -35,20 +35,20 @@ use crate::{
 const MAX_REFUSALS: u32 = 3;
 
 #[derive(Clone)]
-pub struct UserTokens(Arc<Shared>);
+struct UserTokens(Arc<Shared>);
 
 struct Shared {
     settings: SignIn,
     server: Server,
     key: String,
     loaded: OnceCell<()>,
-    held: Mutex<Option<Held>>,
-    turns: Turns,
+    cached: Mutex<Option<CachedToken>>,
+    renewals: Renewals,
     waits: Mutex<Waits>,
 }
 
 #[derive(Clone)]
-struct Held {
+struct CachedToken {
     grant: Arc<Grant>,
     token: BearerToken,
     origin: Origin,
@@ -66,7 +66,7 @@ impl Grant {
         Self {
             access_token: tokens.access.expose().into(),
             refresh_token: tokens.refresh.or(self.refresh_token),
-            renew_at: tokens.lifetime.map(|it| (now() + useful_part(it)).as_secs()),
+            renew_at: tokens.lifetime.map(|it| (now() + time_until_renewal(it)).as_secs()),
             ..self
         }
     }
@@ -80,28 +80,34 @@ fn now() -> Duration {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
-impl UserTokens {
-    pub(in crate::connect::auth) fn new(settings: SignIn, server: Server) -> Self {
+impl SignIn {
+    /// `None` if the server is configured with an `Authorization` header, which comes first.
+    pub(in crate::connect) fn token_source(self, server: Server) -> Option<Arc<dyn TokenSource>> {
+        if server.http.headers.get("authorization").is_some() {
+            return None;
+        }
         let key = store::key(&server.http.url);
-        let (loaded, held, turns, waits) = Default::default();
-        Self(Arc::new(Shared { settings, server, key, loaded, held, turns, waits }))
+        let (loaded, cached, renewals, waits) = Default::default();
+        let shared = Shared { settings: self, server, key, loaded, cached, renewals, waits };
+        Some(Arc::new(UserTokens(Arc::new(shared))))
+    }
+}
+
+impl UserTokens {
+    fn cached(&self) -> Option<CachedToken> {
+        self.0.cached.lock().clone()
     }
 
-    fn held(&self) -> Option<Held> {
-        self.0.held.lock().clone()
-    }
-
-    fn hold(&self, grant: Option<Grant>, origin: Origin) {
-        *self.0.held.lock() = grant.and_then(|grant| {
+    fn cache(&self, grant: Option<Grant>, origin: Origin) {
+        *self.0.cached.lock() = grant.and_then(|grant| {
             let token = BearerToken::parse(grant.access_token.expose()).ok()?;
-            Some(Held { grant: Arc::new(grant), token, origin })
+            Some(CachedToken { grant: Arc::new(grant), token, origin })
         });
     }
 
     async fn ask_store<T>(&self, work: BoxFuture<'_, io::Result<T>>) -> Result<T, Error> {
         // Whoever holds the lock may be waiting for the person.
-        let limit =
-            self.0.settings.timeout + self.0.server.context()?.settings.limits.connect_timeout;
+        let limit = self.0.settings.timeout + self.0.server.context.limits.connect_timeout;
         let outcome = tokio::time::timeout(limit, work).await;
         let outcome = outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
         outcome.map_err(|why| Error::token(format!("cannot use the token store: {why}")))
@@ -115,14 +121,14 @@ impl UserTokens {
                 && settings.issuer.as_ref().is_none_or(|it| is_same_issuer(it, &grant.issuer))
         };
         let stored = stored.filter(is_ours);
-        if stored.as_ref() != self.held().as_ref().map(|held| &*held.grant) {
-            self.hold(stored, Origin::Store);
+        if stored.as_ref() != self.cached().as_ref().map(|cached| &*cached.grant) {
+            self.cache(stored, Origin::Store);
         }
         Ok(())
     }
 
     async fn save(&self, grant: Grant, origin: Origin) -> Result<(), Error> {
-        self.hold(Some(grant.clone()), origin);
+        self.cache(Some(grant.clone()), origin);
         self.ask_store(self.0.settings.store.save(&self.0.key, Some(grant))).await
     }
 
@@ -137,10 +143,10 @@ impl UserTokens {
     /// token that still works could be lost on its way to the store.
     async fn refresh(&self, grant: &Grant, lock: &Arc<StoreLock>) -> Result<bool, Error> {
         let (this, grant, lock) = (self.clone(), grant.clone(), lock.clone());
-        let (context, (sender, outcome)) = (self.0.server.context()?, oneshot::channel());
-        context.clone().spawn(async move {
+        let (sender, outcome) = oneshot::channel();
+        self.0.server.context.spawn(async move {
             let _ = sender.send(this.redeem_refresh_token(grant).await);
-            drop((lock, context));
+            drop(lock);
         });
         outcome.await.unwrap_or_else(|_| Err(Error::closed()))
     }
@@ -166,31 +172,31 @@ impl UserTokens {
                 Ok(true)
             }
             // The tokens stay until a sign-in replaces them, and only a refusal tries this again.
-            Err(denial) if denial.is_final => {
+            Err(failure) if failure.is_final => {
                 self.save(Grant { renew_at: None, ..grant }, Origin::Store).await?;
                 Ok(false)
             }
-            Err(denial) => Err(denial.error),
+            Err(failure) => Err(failure.error),
         }
     }
 
     async fn refresh_if_due(&self) -> Result<(), Error> {
         let lock = self.lock().await?;
-        if let Some(held) = self.held().filter(|held| held.grant.needs_refresh()) {
-            self.refresh(&held.grant, &lock).await?;
+        if let Some(cached) = self.cached().filter(|cached| cached.grant.needs_refresh()) {
+            self.refresh(&cached.grant, &lock).await?;
         }
         Ok(())
     }
 
-    async fn recover(&self, refusal: &Refusal, challenge: Challenge) -> Result<bool, Error> {
+    async fn recover(&self, refusal: &Rejection, challenge: Challenge) -> Result<bool, Error> {
         let Shared { settings, server, .. } = &*self.0;
         let lock = self.lock().await?;
-        let held = self.held();
-        if held.as_ref().is_some_and(|held| Some(&held.token) != refusal.token.as_ref()) {
+        let cached = self.cached();
+        if cached.as_ref().is_some_and(|cached| Some(&cached.token) != refusal.token.as_ref()) {
             return Ok(true);
         }
         let fetcher = Fetcher::new(server).await?;
-        let first_issuer = held.as_ref().map(|held| &held.grant.issuer);
+        let first_issuer = cached.as_ref().map(|cached| &cached.grant.issuer);
         let pinned =
             settings.issuer.as_ref().or(first_issuer.filter(|_| settings.client_id.is_some()));
         let provider =
@@ -198,11 +204,11 @@ impl UserTokens {
                 Some(provider) => provider,
                 None => Provider::guess(server, pinned.map(String::as_str))?,
             };
-        let held = held.filter(|held| held.grant.issuer == provider.issuer);
+        let cached = cached.filter(|cached| cached.grant.issuer == provider.issuer);
 
         let named = challenge.scope.unwrap_or_else(|| provider.scopes.join(" "));
-        let scope = match &held {
-            Some(Held { grant, origin, .. }) if challenge.lacks_scope => {
+        let scope = match &cached {
+            Some(CachedToken { grant, origin, .. }) if challenge.lacks_scope => {
                 let wider = join_scopes([&grant.scope, &named]);
                 if wider == grant.scope && *origin == Origin::SignIn {
                     return Ok(false);
@@ -211,27 +217,26 @@ impl UserTokens {
             }
             _ => join_scopes([settings.scope.as_ref().unwrap_or(&named)]),
         };
-        if let Some(held) = held.filter(|_| !challenge.lacks_scope) {
-            match (refusal.attempt > 1).then_some(held.origin) {
+        if let Some(cached) = cached.filter(|_| !challenge.lacks_scope) {
+            match (refusal.attempt > 1).then_some(cached.origin) {
                 Some(Origin::SignIn) => return Ok(false),
                 Some(Origin::Refresh) => {}
-                _ if self.refresh(&held.grant, &lock).await? => return Ok(true),
+                _ if self.refresh(&cached.grant, &lock).await? => return Ok(true),
                 _ => {}
             }
         }
 
-        let name = server.context()?.settings.name.clone();
-        let visit =
-            Visit { settings, server_name: &name, fetcher: &fetcher, provider: &provider, scope };
-        let Some(grant) = visit.run().await? else { return Ok(false) };
+        let (server_name, fetcher, provider) = (&*server.context.name, &fetcher, &provider);
+        let authorization = Authorization { settings, server_name, fetcher, provider, scope };
+        let Some(grant) = authorization.run().await? else { return Ok(false) };
         self.save(grant, Origin::SignIn).await?;
         Ok(true)
     }
 
     /// Runs a renewal with the session's deadlines stopped. Each of its steps has its own.
-    async fn in_turn<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    async fn renew<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let _waiting = Waiting::begin(&self.0.waits);
-        self.0.turns.run(work).await
+        self.0.renewals.run(work).await
     }
 }
 
@@ -241,20 +246,20 @@ impl TokenSource for UserTokens {
             // A server that needs no token needs no store. If this one does, its refusal brings
             // back the errors that are dropped here.
             self.0.loaded.get_or_init(|| Box::pin(self.load().map(drop))).await;
-            if self.held().is_some_and(|held| held.grant.needs_refresh()) {
-                let _ = Box::pin(self.in_turn(self.refresh_if_due())).await;
+            if self.cached().is_some_and(|cached| cached.grant.needs_refresh()) {
+                let _ = Box::pin(self.renew(self.refresh_if_due())).await;
             }
-            Ok(self.held().map(|held| held.token))
+            Ok(self.cached().map(|cached| cached.token))
         })
     }
 
-    fn refused<'a>(&'a self, refusal: &'a Refusal) -> BoxFuture<'a, Result<bool, Error>> {
+    fn refused<'a>(&'a self, refusal: &'a Rejection) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(async {
             let challenge = Challenge::parse(refusal.challenge.as_deref().unwrap_or_default());
             if refusal.attempt > MAX_REFUSALS || refusal.status == 403 && !challenge.lacks_scope {
                 return Ok(false);
             }
-            self.in_turn(self.recover(refusal, challenge)).await
+            self.renew(self.recover(refusal, challenge)).await
         })
     }
 

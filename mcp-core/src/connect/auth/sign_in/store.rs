@@ -68,7 +68,7 @@ pub(super) fn key(server: &HttpUrl) -> String {
 }
 
 pub(super) fn digest(text: &str) -> String {
-    Sha256::digest(text)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&Sha256::digest(text)[..12])
 }
 
 /// Keeps tokens until its last clone is dropped.

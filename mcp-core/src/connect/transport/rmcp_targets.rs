@@ -15,10 +15,8 @@ use rmcp::{
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
-use crate::connect::{
-    Target,
-    transport::target::{Kind, Opened},
-};
+use super::target::{Kind, Opened, Target};
+use crate::{connect::BoxFuture, protocol::method};
 
 const PIPE_BYTES: usize = 64 << 10;
 
@@ -45,7 +43,7 @@ impl Target {
         A: 'static,
     {
         Self::served(move || {
-            open().map(|opened| opened.map(|it| |pipe| relay(pipe, it.into_transport())))
+            open().map(|opened| opened.map(|it| |pipe| bridge(pipe, it.into_transport())))
         })
     }
 
@@ -54,7 +52,7 @@ impl Target {
     pub fn rmcp_client(peer: Peer<RoleClient>) -> Self {
         Self::served(move || {
             let client = RunningClient { peer: peer.clone(), replies: FuturesUnordered::new() };
-            std::future::ready(Ok(|pipe| relay(pipe, client)))
+            std::future::ready(Ok(|pipe| bridge(pipe, client)))
         })
     }
 
@@ -75,7 +73,7 @@ impl Target {
 }
 
 /// Moves messages between a pipe and a typed transport until either ends.
-async fn relay(pipe: DuplexStream, mut transport: impl Transport<RoleClient>) {
+async fn bridge(pipe: DuplexStream, mut transport: impl Transport<RoleClient>) {
     let (reader, mut writer) = tokio::io::split(pipe);
     let mut lines = BufReader::new(reader).lines();
     let mut sends = FuturesUnordered::new();
@@ -103,7 +101,7 @@ async fn relay(pipe: DuplexStream, mut transport: impl Transport<RoleClient>) {
 /// A client that has had its handshake already, seen as a transport.
 struct RunningClient {
     peer: Peer<RoleClient>,
-    replies: FuturesUnordered<crate::connect::BoxFuture<'static, Option<ServerJsonRpcMessage>>>,
+    replies: FuturesUnordered<BoxFuture<'static, Option<ServerJsonRpcMessage>>>,
 }
 
 impl Transport<RoleClient> for RunningClient {
@@ -146,10 +144,10 @@ async fn forward(
 ) -> Result<ServerResult, ServiceError> {
     match request.method() {
         // The client adds its own revision's metadata, so ours must send none.
-        "server/discover" => {
+        method::DISCOVER => {
             Err(ServiceError::McpError(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "", None)))
         }
-        "initialize" => {
+        method::INITIALIZE => {
             let info = peer.peer_info().ok_or(ServiceError::TransportClosed)?;
             Ok(ServerResult::CustomResult(CustomResult(json!({
                 "capabilities": info.capabilities,

@@ -4,19 +4,20 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use rmcp::transport::common::http_header::{
+    BASE64_HEADER_PREFIX as OPENING, BASE64_HEADER_SUFFIX as CLOSING,
+};
 use serde_json::Value;
 
-use super::session::request::member;
-use crate::{Json, JsonObject, Tool};
+use super::method;
+use crate::{Json, JsonObject, Tool, json::member};
 
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 const ANNOTATION: &str = "x-mcp-header";
-const OPENING: &str = "=?base64?";
-const CLOSING: &str = "?=";
 
 /// `Mcp-Method`, `Mcp-Name`, and an `Mcp-Param-*` for each argument that `tool` marks.
-pub fn headers(method: &str, params: &JsonObject, tool: Option<&Tool>) -> HeaderMap {
+pub(crate) fn headers(method: &str, params: &JsonObject, tool: Option<&Tool>) -> HeaderMap {
     let mut headers = HeaderMap::new();
     headers.insert(METHOD, encode(method));
     headers.extend(subject(method, params).map(|subject| (NAME, encode(&subject))));
@@ -60,9 +61,9 @@ fn check_one(sent: &HeaderMap, header: &HeaderName, expected: Option<&str>) -> R
 
 fn subject(method: &str, params: &JsonObject) -> Option<String> {
     match method {
-        "tools/call" | "prompts/get" => member(params, "name"),
-        "resources/read" => member(params, "uri"),
-        "tasks/get" | "tasks/update" | "tasks/cancel" => member(params, "taskId"),
+        method::TOOLS_CALL | method::PROMPTS_GET => member(params, "name"),
+        method::RESOURCES_READ => member(params, "uri"),
+        method::TASKS_GET | method::TASKS_UPDATE | method::TASKS_CANCEL => member(params, "taskId"),
         _ => None,
     }
 }
@@ -80,7 +81,7 @@ fn arguments(
 }
 
 /// The text that a mirrored header carries, or `None` if it is malformed.
-pub fn decode(value: &HeaderValue) -> Option<String> {
+fn decode(value: &HeaderValue) -> Option<String> {
     let text = value.to_str().ok()?;
     match text.strip_prefix(OPENING).and_then(|rest| rest.strip_suffix(CLOSING)) {
         Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok(),
@@ -109,13 +110,13 @@ fn scalar_text(value: &Json) -> Option<String> {
     }
 }
 
-pub(super) struct Marked {
+pub(crate) struct Marked {
     header: HeaderName,
     path: Vec<String>,
 }
 
 /// The arguments that a tool wants in headers, or why its marks are invalid.
-pub(super) fn marked(tool: &Tool) -> Result<Vec<Marked>, String> {
+pub(crate) fn marked(tool: &Tool) -> Result<Vec<Marked>, String> {
     let mut found = Vec::new();
     if tool.input_schema().as_str().contains(ANNOTATION) {
         let schema = tool.input_schema().parse().map_err(|error| error.to_string())?;

@@ -1,7 +1,8 @@
-//! The pooled HTTP clients, behind the address guard. Every outbound request goes through [`Web`].
+//! The pooled HTTP clients, behind the address guard. Every outbound request goes through them.
 
 use std::{
     error::Error as _,
+    io,
     net::IpAddr,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -9,12 +10,13 @@ use std::{
 
 use bytes::Bytes;
 use http::{HeaderMap, Method};
+use ipnet::IpNet;
 use reqwest::Response;
 use url::{Host, Url};
 
-use crate::connect::{
-    Error, ErrorKind, IpNet, Resolver, Stage, Trust,
-    policy::{Guard, Reach},
+use super::{
+    Error, ErrorKind, Stage,
+    policy::{Guard, Reach, Resolver, Trust},
 };
 use crate::{http_url::is_loopback, text::error_chain};
 
@@ -55,13 +57,13 @@ impl Pools {
 
 /// HTTP for one server and whatever it leads to.
 #[derive(Clone)]
-pub(crate) struct Web {
+pub(crate) struct HttpClient {
     pools: Arc<Pools>,
     reach: Reach,
     trust: Trust,
 }
 
-impl Web {
+impl HttpClient {
     /// A trusted server that turns out to be public stays public: neither a later lookup nor its
     /// metadata can lead into the private network.
     pub async fn for_server(pools: &Arc<Pools>, url: &Url, trust: Trust) -> Result<Self, Error> {
@@ -159,8 +161,7 @@ fn build(guard: &Guard, by_proxy: bool, may_use_tls: bool) -> Result<reqwest::Cl
 }
 
 fn classify(error: reqwest::Error, is_https: bool) -> Error {
-    let causes = || std::iter::successors(error.source(), |&cause| cause.source());
-    if let Some(ours) = causes().find_map(|cause| cause.downcast_ref::<Error>()) {
+    if let Some(ours) = causes(&error).find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }
     if error.is_builder() {
@@ -169,12 +170,13 @@ fn classify(error: reqwest::Error, is_https: bool) -> Error {
     if !error.is_connect() {
         return broken(error);
     }
-    // hyper names no stage. Once the socket and any tunnel are open, only TLS is left to fail.
-    let before_tls = causes().any(|cause| {
-        let text = cause.to_string();
-        text.starts_with("tcp ") || text.starts_with("tunnel ")
+    // Opening a socket cannot fail in these ways, which all need the other side to have accepted.
+    let mut kinds = causes(&error).filter_map(|it| Some(it.downcast_ref::<io::Error>()?.kind()));
+    let was_open = kinds.any(|kind| {
+        use io::ErrorKind::*;
+        matches!(kind, InvalidData | UnexpectedEof | ConnectionReset)
     });
-    let stage = if is_https && !before_tls { Stage::Tls } else { Stage::Connection };
+    let stage = if is_https && was_open { Stage::Tls } else { Stage::Connection };
     Error::new(ErrorKind::Unreachable, root_cause(&error)).at(stage)
 }
 
@@ -185,6 +187,13 @@ pub(crate) fn broken(error: reqwest::Error) -> Error {
 
 /// The innermost cause, which unlike the outermost holds no URL.
 fn root_cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes.last().map_or_else(|| "no cause given".to_owned(), ToString::to_string)
+    causes(error).last().map_or_else(|| "no cause given".to_owned(), ToString::to_string)
+}
+
+fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    // The `source` of an `io::Error` skips the error that it wraps.
+    std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => cause.source(),
+    })
 }

@@ -4,9 +4,9 @@ use crate::connect::Error;
 
 /// Runs renewals one at a time. Those that queued behind a failed one share its error.
 #[derive(Default)]
-pub struct Turns(Mutex<Option<(Instant, Error)>>);
+pub struct Renewals(Mutex<Option<(Instant, Error)>>);
 
-impl Turns {
+impl Renewals {
     pub async fn run<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let queued = Instant::now();
         let mut last_failure = self.0.lock().await;

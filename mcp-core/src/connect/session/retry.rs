@@ -7,12 +7,12 @@ use crate::connect::Error;
 const MAX_PAUSES: u32 = 3;
 
 /// What is left of the waiting that one handshake or listing may do.
-pub(crate) struct Patience {
+pub(super) struct RetryBudget {
     time: Duration,
     pauses: u32,
 }
 
-impl Patience {
+impl RetryBudget {
     /// Half of the deadline, which leaves the rest for the work itself.
     pub fn new(deadline: Duration) -> Self {
         Self { time: deadline / 2, pauses: MAX_PAUSES }
@@ -20,7 +20,8 @@ impl Patience {
 
     /// Waits for as long as `error` asks, or returns it if it does not ask or asks too much.
     pub async fn wait_out(&mut self, error: Error) -> Result<(), Error> {
-        let pause = error.pause().filter(|&it| it <= self.time && self.pauses > 0).ok_or(error)?;
+        let pause =
+            error.retry_after().filter(|&it| it <= self.time && self.pauses > 0).ok_or(error)?;
         self.time -= pause;
         self.pauses -= 1;
         tokio::time::sleep(pause).await;
