@@ -51,7 +51,9 @@ pub struct GatewayConfig {
     pub max_requests: usize,
     /// Those of one key. Default: 4,096.
     pub max_requests_per_key: usize,
-    /// Requests at once to one process or session. Default: 1,024.
+    /// The bytes of large messages that are in memory at once. Default: 128 MiB.
+    pub max_buffered_bytes: usize,
+    /// Requests at once to one process or session. Default: 2,048.
     pub max_requests_per_upstream: usize,
     /// Launched servers that run at once. Default: 128.
     pub max_processes: usize,
@@ -85,7 +87,8 @@ impl Default for GatewayConfig {
             records_content: false,
             max_requests: 8192,
             max_requests_per_key: 4096,
-            max_requests_per_upstream: 1024,
+            max_buffered_bytes: 128 << 20,
+            max_requests_per_upstream: 2048,
             max_processes: 128,
             max_processes_per_key: 32,
             max_sessions: 2048,

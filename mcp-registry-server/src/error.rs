@@ -42,6 +42,9 @@ pub enum Error {
     /// The registry needs what would be removed.
     #[error("{0}")]
     Conflict(&'static str),
+    /// The database no longer holds a record in a form that can be read.
+    #[error("{0}")]
+    Damaged(String),
     /// The body is over this many bytes.
     #[error("the body is over the limit of {0} bytes")]
     TooLarge(usize),
@@ -67,7 +70,7 @@ impl Error {
             Self::MethodNotAllowed => (StatusCode::METHOD_NOT_ALLOWED, ErrorCode::MethodNotAllowed),
             Self::NameTaken(_) => (StatusCode::CONFLICT, ErrorCode::NameTaken),
             Self::StaleRevision => (StatusCode::CONFLICT, ErrorCode::StaleRevision),
-            Self::Conflict(_) => (StatusCode::CONFLICT, ErrorCode::Conflict),
+            Self::Conflict(_) | Self::Damaged(_) => (StatusCode::CONFLICT, ErrorCode::Conflict),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, ErrorCode::TooLarge),
             Self::Busy(_) => (StatusCode::TOO_MANY_REQUESTS, ErrorCode::TooManyRequests),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, ErrorCode::Unavailable),
@@ -136,6 +139,13 @@ pub enum OpenError {
     /// There is no registry to work on.
     #[error("there is no registry in {0}; check --data-dir and --database-url")]
     NoRegistry(String),
+    /// The database's file has lost its contents.
+    #[error(
+        "{} is empty, although there is a key for it; restore it from a backup, or delete it to \
+         start with no data",
+        .0.display()
+    )]
+    EmptyDatabase(PathBuf),
     /// The database holds encrypted data, and there is no key.
     #[error(
         "the database is encrypted, but its key is not in {} or MCP_REGISTRY_ENCRYPTION_KEY; \

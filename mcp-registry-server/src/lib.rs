@@ -27,36 +27,47 @@
 //!
 //! # Invariants
 //!
-//! - Every rule lives in a method of [`Registry`]. A route only translates.
+//! - A route only translates. Each rule lives in one of the folders behind the doors.
 //! - A write is on disk before it is acknowledged, and no lock is held during network work.
 //! - API keys are stored hashed, and server configurations encrypted.
 //! - What is served from memory was confirmed by the database less than a second ago.
 
 mod api;
-mod cipher;
+mod background;
+mod call_error;
+mod calls;
+mod catalog;
 mod config;
 mod console;
+mod delivery;
 mod error;
+mod file_limit;
 mod gateway;
-mod key_file;
+mod identity;
 mod listening;
 pub mod maintenance;
 mod members;
 mod metrics;
 mod observe;
+mod quota;
+mod registry;
 mod request_id;
-mod service;
+mod servers;
 mod store;
+mod upstreams;
 
 use axum::{Router, middleware, response::IntoResponse};
 use tower_http::catch_panic::CatchPanicLayer;
 
 pub use api::openapi;
-pub use cipher::EncryptionKey;
+use call_error::CallError;
 pub use config::{Config, GatewayConfig};
 pub use error::{Error, OpenError};
+pub use identity::Principal;
 pub use listening::Listening;
-pub use service::{Change, Principal, Registry, Server};
+pub use registry::Registry;
+pub use servers::Server;
+pub use store::{Change, EncryptionKey};
 
 /// Every route of a registry. Use [`Router::nest`] to serve it under a prefix.
 ///
@@ -65,8 +76,8 @@ pub use service::{Change, Principal, Registry, Server};
 pub fn router(registry: &Registry) -> Router {
     let on_panic = |_| Error::Internal("a handler panicked".into()).into_response();
     let observe = middleware::from_fn_with_state(registry.clone(), observe::request);
-    api::routes()
-        .merge(gateway::routes())
+    api::routes(registry)
+        .merge(gateway::routes(registry))
         .merge(console::routes(registry))
         .fallback(async || Error::NotFound("route"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     Config, EncryptionKey, OpenError, Registry,
-    key_file::KeyFile,
-    store::{Database, IfAbsent, Store},
+    store::{Database, IfAbsent, KeyFile, Store},
 };
 
 /// Writes a consistent copy of a SQLite database to a new file, even while a server is using it.
@@ -37,7 +36,7 @@ pub async fn rotate_encryption_key(
     file.as_ref().map(|file| file.begin_rotation(&new)).transpose()?;
     write.reseal_servers(&new).await?;
     write.set_key_fingerprint(&new).await?;
-    write.commit(&crate::Change::Everything).await?;
+    write.commit(crate::Change::Everything).await?;
     store.close().await;
     file.map(|file| file.finish_rotation()).transpose()
 }

@@ -49,6 +49,7 @@ pub(crate) struct Metrics {
     server_names: Mutex<HashSet<Arc<str>>>,
     pub unlogged_calls: Counter,
     pub active_requests: Gauge,
+    pub buffered_bytes: Gauge,
     pub upstreams: Gauge,
 }
 
@@ -79,8 +80,12 @@ impl Metrics {
     pub fn new() -> Self {
         let mut all = Registry::with_prefix("mcp_registry");
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
-        let (unlogged_calls, active_requests, upstreams): (Counter, Gauge, Gauge) =
-            Default::default();
+        let (unlogged_calls, active_requests, buffered_bytes, upstreams): (
+            Counter,
+            Gauge,
+            Gauge,
+            Gauge,
+        ) = Default::default();
         all.register("build", "The running version", version);
         all.register(
             "unlogged_calls",
@@ -92,6 +97,11 @@ impl Metrics {
             "Requests and streams under way",
             active_requests.clone(),
         );
+        all.register(
+            "gateway_buffered_bytes",
+            "Bytes of large messages in memory",
+            buffered_bytes.clone(),
+        );
         all.register("gateway_upstreams", "Open sessions and launched servers", upstreams.clone());
         Self {
             requests: durations(&mut all, "http_request", "Time until an HTTP reply begins"),
@@ -100,6 +110,7 @@ impl Metrics {
             server_names: Mutex::default(),
             unlogged_calls,
             active_requests,
+            buffered_bytes,
             upstreams,
             all,
         }

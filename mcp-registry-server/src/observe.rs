@@ -32,7 +32,7 @@ pub(crate) async fn request(
         request_id::scope(id.clone(), next.run(request)).instrument(span.clone()).await;
 
     let (status, took) = (response.status(), start.elapsed());
-    registry.metrics().count_request(method, route, status, took);
+    registry.metrics.count_request(method, route, status, took);
     span.record("http.response.status_code", i64::from(status.as_u16()));
     if status.is_server_error() {
         trace::fail(&span, status.as_str());

@@ -8,8 +8,6 @@ use std::sync::{
 use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_core::registry::REQUEST_ID_HEADER;
 
-use crate::cipher::random_bytes;
-
 pub(crate) const HEADER: HeaderName = HeaderName::from_static(REQUEST_ID_HEADER);
 
 tokio::task_local! {
@@ -45,7 +43,8 @@ fn is_plain(id: &HeaderValue) -> bool {
 }
 
 fn fresh() -> HeaderValue {
-    static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| u64::from_le_bytes(random_bytes()).into());
+    static NEXT: LazyLock<AtomicU64> =
+        LazyLock::new(|| getrandom::u64().unwrap_or_default().into());
     let id = format!("{:016x}", NEXT.fetch_add(1, Ordering::Relaxed));
     HeaderValue::try_from(id).expect("hex digits fit a header")
 }

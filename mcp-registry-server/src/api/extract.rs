@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::{
+    body::HttpBody,
+    extract::{FromRequest, FromRequestParts, Request},
+};
+use bytes::Bytes;
 use http::{HeaderMap, header, request::Parts};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use mcp_core::{
     Headers,
     registry::{API_KEY_HEADER, InvalidInput, PROJECT_HEADER, USER_HEADER_PREFIX, read_input},
 };
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Principal, Registry};
+use crate::{Error, Principal, Registry, calls::Context};
 
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,7 +25,10 @@ impl FromRequestParts<Registry> for Principal {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, registry: &Registry) -> Result<Self, Error> {
-        authenticate(registry, &parts.headers).await
+        match parts.extensions.remove() {
+            Some(who) => Ok(who),
+            None => authenticate(registry, &parts.headers).await,
+        }
     }
 }
 
@@ -83,18 +90,55 @@ impl<T: DeserializeOwned + Default> FromRequest<Registry> for OptionalBody<T> {
 }
 
 /// The whole body, if it is at most `limit` bytes and comes in good time.
-pub(crate) async fn read_body(request: Request, limit: usize) -> Result<bytes::Bytes, Error> {
-    let mut body = request.into_body();
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(&mut body, limit).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            // Most clients read no reply until they have sent all, and would see only a reset.
-            let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
-            tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, discard));
-            Err(Error::TooLarge(limit))
+pub(crate) async fn read_body(request: Request, limit: usize) -> Result<Bytes, Error> {
+    read(request.into_body(), limit, |_| Ok(())).await
+}
+
+/// An MCP message or a call's arguments, which count against the caller's share of memory.
+pub(crate) async fn read_message(
+    registry: &Registry,
+    context: &Context,
+    body: axum::body::Body,
+) -> Result<Bytes, Error> {
+    read(body, registry.config().limits.max_message_bytes, |size| {
+        context.permit.reserve_request(size)
+    })
+    .await
+}
+
+/// `reserve` is told the size that the body has at least, before that much is held.
+async fn read(
+    mut body: axum::body::Body,
+    limit: usize,
+    reserve: impl Fn(usize) -> Result<(), Error>,
+) -> Result<Bytes, Error> {
+    let broken =
+        || Error::from(InvalidInput::general("the body broke off or took over 30 s to arrive"));
+    let reserve =
+        |size: usize| if size > limit { Err(Error::TooLarge(limit)) } else { reserve(size) };
+    let reading = async {
+        let declared = body.size_hint().lower().try_into().unwrap_or(usize::MAX);
+        reserve(declared)?;
+        let mut whole = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let data = frame.map_err(|_| broken())?.into_data().unwrap_or_default();
+            if declared > 0 && data.len() == declared {
+                return Ok(data);
+            }
+            reserve(whole.len() + data.len())?;
+            whole.reserve_exact(declared.saturating_sub(whole.len()));
+            whole.extend_from_slice(&data);
         }
-        _ => Err(InvalidInput::general("the body broke off or took over 30 s to arrive").into()),
+        Ok(whole.into())
+    };
+    let outcome =
+        tokio::time::timeout(BODY_TIMEOUT, reading).await.unwrap_or_else(|_| Err(broken()));
+    if let Err(Error::TooLarge(_) | Error::Busy(_)) = outcome {
+        // Most clients read no reply until they have sent all, and would see only a reset.
+        let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+        tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, discard));
     }
+    outcome
 }
 
 /// The ids in the path. One that cannot be read names nothing.
@@ -116,16 +160,20 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri).map_err(|rejection| {
-            let cause = std::error::Error::source(&rejection).map(ToString::to_string);
-            let cause = cause.unwrap_or_default();
-            match cause.split_once(": ") {
-                Some(("failed", _)) => InvalidInput::new("failed", "must be `true` or `false`"),
-                Some(("outcome", _)) => InvalidInput::new("outcome", "is no outcome of a call"),
-                Some((name, _)) => InvalidInput::new(name, "must be a whole number, not negative"),
-                None => InvalidInput::general(format!("the query cannot be read: {cause}")),
-            }
-        })?;
-        Ok(Self(query.0))
+        let pairs = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let query = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
+        query.map(Self).map_err(|error| {
+            let name = error.path().iter().next().map(ToString::to_string);
+            let problem = match name.as_deref() {
+                Some("failed") => "must be `true` or `false`",
+                Some("outcome") => "is no outcome of a call",
+                Some(_) => "must be a whole number, not negative",
+                None => {
+                    return InvalidInput::general(format!("the query cannot be read: {error}"))
+                        .into();
+                }
+            };
+            InvalidInput::new(name.unwrap_or_default(), problem).into()
+        })
     }
 }

@@ -4,6 +4,7 @@ mod batch;
 mod calls;
 pub(crate) mod extract;
 mod keys;
+pub(crate) mod limits;
 mod operations;
 mod projects;
 mod servers;
@@ -11,6 +12,7 @@ mod tools;
 
 use axum::{
     Json, Router,
+    middleware::from_fn_with_state,
     response::{IntoResponse, Response},
 };
 use http::{HeaderValue, header::CACHE_CONTROL};
@@ -44,24 +46,34 @@ impl<T: serde::Serialize> IntoResponse for Data<T> {
     }
 }
 
-fn described_routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
-        .merge(servers::routes())
-        .merge(batch::routes())
-        .merge(tools::routes())
+/// With a `registry`, the routes are held to its limits.
+fn described_routes(registry: Option<&Registry>) -> OpenApiRouter<Registry> {
+    let mut queries = (servers::routes().merge(batch::routes()).merge(tools::routes()))
         .merge(calls::routes())
         .merge(projects::routes())
-        .merge(keys::routes())
+        .merge(keys::routes());
+    if let Some(registry) = registry {
+        queries = queries
+            .route_layer(from_fn_with_state(registry.clone(), limits::unless_database_is_lost));
+    }
+    let mut management = queries.merge(servers::connect_route());
+    if let Some(registry) = registry {
+        management =
+            management.route_layer(from_fn_with_state(registry.clone(), limits::within_limits));
+    }
+    OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
+        .merge(management)
+        .merge(tools::call_route())
         .merge(operations::routes())
 }
 
-pub(crate) fn routes() -> Router<Registry> {
-    described_routes().into()
+pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
+    described_routes(Some(registry)).into()
 }
 
 /// The OpenAPI description of the REST API, as JSON.
 pub fn openapi() -> String {
-    let mut document = described_routes().into_openapi();
+    let mut document = described_routes(None).into_openapi();
     add_what_all_routes_share(&mut document);
     document.to_pretty_json().expect("the description has a JSON form")
 }

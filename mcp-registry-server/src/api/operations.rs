@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use axum::{extract::State, response::IntoResponse, routing::get};
 use http::header::CONTENT_TYPE;
+use mcp_core::registry::Role;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{Error, Principal, Registry, metrics};
@@ -46,7 +47,11 @@ async fn read_metrics(
     State(registry): State<Registry>,
     who: Principal,
 ) -> Result<impl IntoResponse, Error> {
-    Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], registry.read_metrics(&who)?))
+    who.require(Role::Operator)?;
+    registry.metrics.active_requests.set(registry.calls.active_requests() as i64);
+    registry.metrics.buffered_bytes.set(registry.calls.buffered_bytes() as i64);
+    registry.metrics.upstreams.set(registry.upstreams.count() as i64);
+    Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], registry.metrics.text()))
 }
 
 async fn describe() -> impl IntoResponse {

@@ -24,9 +24,12 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     OpenApiRouter::new()
         .routes(routes!(list_servers, create_server))
         .routes(routes!(get_server, update_server, delete_server))
-        .routes(routes!(connect_server))
         .routes(routes!(compare_server))
         .routes(routes!(trust_server))
+}
+
+pub(super) fn connect_route() -> OpenApiRouter<Registry> {
+    OpenApiRouter::new().routes(routes!(connect_server))
 }
 
 /// List servers

@@ -1,4 +1,7 @@
-use axum::extract::{Request, State};
+use axum::{
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
 use mcp_core::registry::{
     HistoryQuery, Success, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
     read_input,
@@ -7,17 +10,21 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
-    extract::{OptionalBody, Path, Query, read_body, user_headers},
+    extract::{OptionalBody, Path, Query, read_message, user_headers},
+    limits::deliver,
     servers::ServerId,
 };
-use crate::{Principal, Registry};
+use crate::{Error, Principal, Registry, delivery::Delivery};
 
 pub(super) fn routes() -> OpenApiRouter<Registry> {
     OpenApiRouter::new()
         .routes(routes!(review_tools))
         .routes(routes!(tool_history))
         .routes(routes!(approve_tools))
-        .routes(routes!(call_tool))
+}
+
+pub(super) fn call_route() -> OpenApiRouter<Registry> {
+    OpenApiRouter::new().routes(routes!(call_tool))
 }
 
 /// Get the tool changes that await approval
@@ -94,8 +101,11 @@ async fn call_tool(
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
     request: Request,
-) -> Reply<ToolCallReport> {
-    let user_headers = user_headers(request.headers())?;
-    let call = read_input(&read_body(request, registry.config().limits.max_message_bytes).await?)?;
-    registry.call_tool(&who, &id, call, user_headers).await.map(Data)
+) -> Result<Response, Error> {
+    let (parts, body) = request.into_parts();
+    let context = registry.calls.context(who, Some(&id), user_headers(&parts.headers)?).await?;
+    let delivery = Delivery::new(context.who(), &context.permit, &parts.extensions);
+    let call = read_input(&read_message(&registry, &context, body).await?)?;
+    let response = Data(registry.calls.call_and_report(&context, call).await?).into_response();
+    Ok(deliver(response, delivery).await)
 }

@@ -44,7 +44,7 @@ pub(super) async fn exchange_key(
     posted: &Fields,
     origin: &str,
 ) -> Result<Secret, Form> {
-    registry.sign_in(posted.text(KEY_FIELD), origin).await.map_err(|error| {
+    registry.identity.sign_in(posted.text(KEY_FIELD), origin).await.map_err(|error| {
         let error = match error {
             Error::Unauthorized(why) => {
                 InvalidInput::new(KEY_FIELD, why.trim_start_matches("this ")).into()
@@ -85,7 +85,8 @@ pub(super) async fn sign_out(
     request: Request,
 ) -> Reply {
     let (origin, headers) = (browser::origin(&request), request.into_parts().0.headers);
-    match registry.sign_out(browser::ticket(&registry, &headers).unwrap_or_default()).await {
+    match registry.identity.sign_out(browser::ticket(&registry, &headers).unwrap_or_default()).await
+    {
         Ok(()) | Err(Error::Unauthorized(_)) => {}
         Err(error) => return Err(error.into()),
     }

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 use mcp_core::HttpUrl;
 
 use super::page;
-use crate::{Error, Registry, service::SIGN_IN_SECONDS};
+use crate::{Error, Registry, identity::SIGN_IN_SECONDS};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self' data:; media-src data:; form-action 'self'; base-uri 'none'; \
@@ -119,6 +119,6 @@ pub(super) fn set_cookie(
 /// from setting it, and needs `Path=/`.
 fn cookie_name(registry: &Registry, is_secure: bool) -> String {
     let prefix = if is_secure { "__Host-" } else { "" };
-    let suffix = hex::encode(&registry.signing_key("console cookie name")[..4]);
+    let suffix = hex::encode(&registry.store.signing_key("console cookie name")[..4]);
     format!("{prefix}mcp_registry_{suffix}")
 }

@@ -140,7 +140,7 @@ pub(super) async fn save(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply 
             return Err(Error::StaleRevision);
         }
         let update = shown(&server).update(&request.posted)?;
-        request.registry.update_server_at(&request.who, &id, update, Some(server.revision)).await
+        request.registry.servers.update(&request.who, &id, update, Some(server.revision)).await
     };
     Ok(match save.await {
         Ok(saved) => after_saving(&request, &saved),

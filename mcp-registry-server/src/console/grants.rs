@@ -23,7 +23,7 @@ const MAX_TOOLS: usize = 3000;
 #[template(path = "grants.html")]
 pub(super) struct GrantFields<'a> {
     form: &'a Form,
-    servers: Arc<[Arc<Server>]>,
+    servers: Vec<Arc<Server>>,
 }
 
 impl askama::filters::HtmlSafe for GrantFields<'_> {}

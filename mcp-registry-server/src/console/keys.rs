@@ -102,7 +102,7 @@ pub(super) async fn set_valid(request: SignedIn, Path(Id { id }): Path<Id<i64>>)
 
 pub(super) async fn confirm_revocation(request: SignedIn, Path(Id { id }): Path<Id<i64>>) -> Reply {
     let key = request.registry.key(&request.who, request.who.project_id(), id).await?;
-    let consequence = if id == request.who.key_id() {
+    let consequence = if id == request.who.id() {
         "You are signed in with this key, and will be signed out. This cannot be undone."
     } else {
         "Everything that uses this key stops working within a second. This cannot be undone."

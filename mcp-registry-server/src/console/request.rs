@@ -135,13 +135,14 @@ async fn serve(
     next: Next,
 ) -> Reply {
     let wanted = parts.uri.path().strip_prefix("/p/").and_then(|rest| rest.split('/').next());
-    let (resumed, wrong_project) = match registry.resume_sign_in(ticket.expose(), wanted).await {
-        // The error is shown within the key's own project, so that its links lead somewhere.
-        Err(error @ (Error::NotFound(_) | Error::Forbidden(_))) => {
-            (registry.resume_sign_in(ticket.expose(), None).await, Some(error))
-        }
-        resumed => (resumed, None),
-    };
+    let (resumed, wrong_project) =
+        match registry.identity.resume_sign_in(ticket.expose(), wanted).await {
+            // The error is shown within the key's own project, so that its links lead somewhere.
+            Err(error @ (Error::NotFound(_) | Error::Forbidden(_))) => {
+                (registry.identity.resume_sign_in(ticket.expose(), None).await, Some(error))
+            }
+            resumed => (resumed, None),
+        };
     let (who, origin) = match resumed {
         Err(Error::Unauthorized(_)) => return Ok(ask_to_sign_in(&base, &parts, &posted)),
         resumed => resumed?,

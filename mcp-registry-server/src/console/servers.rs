@@ -77,7 +77,7 @@ async fn registered(request: &ConsoleRequest) -> Result<(Vec<Row>, Pager), Error
     let mut rows = Vec::new();
     for server in &list.mcp_servers {
         let pinned = match server.pinned {
-            true => request.registry.held_server(request.who.project_id(), &server.id).await?,
+            true => request.registry.servers.find(request.who.project_id(), &server.id).await?,
             false => None,
         };
         rows.push(Row {
@@ -100,15 +100,11 @@ fn held_count(server: &Server) -> Option<String> {
     }
 }
 
-pub(super) fn is_usable(request: &ConsoleRequest, server: &Server) -> bool {
-    request.who.grant(&server.id).is_some() && !server.settings.disabled
-}
-
 async fn usable(request: &ConsoleRequest) -> Result<(Vec<Row>, Pager), Error> {
     let all = request.registry.project_servers(&request.who).await?;
     let search = request.query.text("q").to_lowercase();
     let matching = all.iter().filter(|server| {
-        is_usable(request, server) && server.settings.name.to_lowercase().contains(&search)
+        server.is_offered_to(&request.who) && server.settings.name.to_lowercase().contains(&search)
     });
     let (servers, pager) = Pager::cut(&request.query, matching.collect());
     let rows = servers.into_iter().map(|server| Row {
@@ -156,7 +152,7 @@ impl<'a> Heading<'a> {
     }
 
     fn is_trusted(&self) -> bool {
-        self.server.standing.is_trusted()
+        self.server.trust.is_trusted()
     }
 }
 

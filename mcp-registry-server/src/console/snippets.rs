@@ -12,7 +12,7 @@ use mcp_core::{
 use super::{
     page::{self, Reply, Section},
     request::{ConsoleRequest, Id, SignedIn},
-    servers::{self, Heading, Tab},
+    servers::{Heading, Tab},
 };
 use crate::{Error, Server, api::extract::Path};
 
@@ -99,7 +99,7 @@ impl ConsoleRequest {
 pub(super) async fn for_project(request: SignedIn) -> Reply {
     let all = request.registry.project_servers(&request.who).await?;
     let personal = all.iter().filter(|server| {
-        servers::is_usable(&request, server) && server.required_headers().next().is_some()
+        server.is_offered_to(&request.who) && server.required_headers().next().is_some()
     });
     let personal = personal.take(MAX_PERSONAL).cloned().collect();
     Ok(request.page(

@@ -1,25 +1,21 @@
 //! Event streams, behind a queue that a slow reader cannot make grow.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
-use axum::{
-    body::Body,
-    response::{IntoResponse, Response},
-};
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
 use http::header;
 use mcp_core::{Json, connect::Notification};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::reply::Reply;
-use crate::service::Admission;
+use crate::delivery::{Delivery, Writer};
 
 const QUEUED_BYTES: u32 = 1 << 20;
 /// What an event costs beside its text.
 const EVENT_OVERHEAD: usize = 128;
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 /// An event, and its share of the queue.
 type Queued = (Bytes, OwnedSemaphorePermit);
@@ -66,50 +62,52 @@ impl Events {
     }
 
     /// Streams the events, and then the reply that `work` ends with.
-    ///
-    /// `work` gets a task of its own, so that its deadlines hold even if nobody reads. The client's
-    /// hanging up cancels it.
     pub fn into_response(
-        self,
-        admission: Admission,
+        mut self,
+        delivery: Delivery,
         work: impl Future<Output = Option<Reply>> + Send + 'static,
     ) -> Response {
-        let work = AbortOnDropHandle::new(tokio::spawn(work));
-        let steps = stream::unfold(Some((self, work, Arc::new(admission))), async |state| {
-            let (mut events, mut work, admission) = state?;
-            let event = match events.first.take() {
-                Some((first, _)) => first,
-                None => tokio::select! {
-                    biased;
-                    Some((event, _)) = events.rest.recv() => event,
-                    reply = &mut work => {
-                        let late = std::iter::from_fn(|| Some(events.rest.try_recv().ok()?.0));
-                        let reply = reply.ok().flatten().map(|reply| last_event(reply, admission));
-                        return Some((late.chain(reply.into_iter().flatten()).collect(), None));
-                    }
-                    () = tokio::time::sleep(KEEP_ALIVE) => Bytes::from_static(b":\n\n"),
-                },
+        let body = delivery.body(async move |writer| {
+            let (finished, mut is_finished) = tokio::sync::oneshot::channel();
+            let working = async { finished.send(work.await).map_err(drop) };
+            let writing = async {
+                // Some clients and proxies show no response until its body has begun.
+                let mut event = COMMENT;
+                let reply = loop {
+                    writer.write_all(&[event]).await?;
+                    event = tokio::select! {
+                        biased;
+                        Some((event, _)) = self.next() => event,
+                        reply = &mut is_finished => break reply.ok()??,
+                        () = tokio::time::sleep(KEEP_ALIVE) => COMMENT,
+                    };
+                };
+                write_reply(&writer, reply).await
             };
-            Some((vec![event], Some((events, work, admission))))
+            tokio::try_join!(working, async { writing.await.ok_or(()) }).ok().map(drop)
         });
-        // Some clients and proxies show no response until its body has begun.
-        let opening = stream::iter([Bytes::from_static(b":\n\n")]);
-        let body = opening.chain(steps.flat_map(stream::iter)).map(Ok::<_, Infallible>);
         let headers = [
             (header::CONTENT_TYPE, "text/event-stream"),
             (header::CACHE_CONTROL, "no-store"),
             (header::HeaderName::from_static("x-accel-buffering"), "no"),
         ];
-        (headers, Body::from_stream(body)).into_response()
+        (headers, body).into_response()
+    }
+
+    async fn next(&mut self) -> Option<Queued> {
+        match self.first.take() {
+            None => tokio::task::unconstrained(self.rest.recv()).await,
+            first => first,
+        }
     }
 }
 
 /// In JSON a line end can only be white space, and in an event it would end the data.
-fn last_event(reply: Reply, admission: Arc<Admission>) -> impl Iterator<Item = Bytes> {
-    let on_one_line = |piece: Bytes| match memchr::memchr2(b'\r', b'\n', &piece) {
-        Some(_) => piece.iter().filter(|byte| !b"\r\n".contains(byte)).copied().collect(),
-        None => piece,
-    };
-    let pieces = reply.into_pieces(Some(admission)).into_iter().map(on_one_line);
-    [Bytes::from_static(b"data: ")].into_iter().chain(pieces).chain([Bytes::from_static(b"\n\n")])
+async fn write_reply(writer: &Writer, reply: Reply) -> Option<()> {
+    let [head, result, end] =
+        reply.pieces().map(|piece| match memchr::memchr2(b'\r', b'\n', piece.as_bytes()) {
+            Some(_) => Cow::Owned(piece.replace(['\r', '\n'], "")),
+            None => Cow::Borrowed(piece),
+        });
+    writer.write_all(&["data: ", &head, &result, &end, "\n\n"]).await
 }

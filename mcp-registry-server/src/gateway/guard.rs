@@ -2,23 +2,18 @@
 
 use std::net::IpAddr;
 
-use axum::{
-    extract::Request,
-    response::{IntoResponse, Response},
-};
-use http::{HeaderMap, HeaderValue, StatusCode, Uri, header, uri::Authority};
+use axum::extract::Request;
+use http::{HeaderValue, Method, StatusCode, Uri, header, uri::Authority};
+use tower_http::cors::{AllowHeaders, AllowOrigin, Any, CorsLayer};
 
-use super::reply::{INVALID_REQUEST, Refusal};
-use crate::Registry;
+use super::error_reply::{ErrorReply, INVALID_REQUEST};
+use crate::{GatewayConfig, Registry};
 
-/// The result is the origin of a page that may read the reply, if that takes our leave.
-pub(super) fn check(
-    registry: &Registry,
-    request: &Request,
-) -> Result<Option<HeaderValue>, Refusal> {
+pub(super) fn check(registry: &Registry, request: &Request) -> Result<(), ErrorReply> {
     let (config, headers) = (&registry.config().gateway, request.headers());
-    let refuse = |status, message| Err(Refusal::new(status, INVALID_REQUEST, message));
-    let is_own = |via: &HeaderValue| via.to_str().is_ok_and(|via| via.contains(&registry.via()));
+    let refuse = |status, message| Err(ErrorReply::new(status, INVALID_REQUEST, message));
+    let is_own =
+        |via: &HeaderValue| via.to_str().is_ok_and(|via| via.contains(&registry.upstreams.via));
     if headers.get_all(header::VIA).iter().any(is_own) {
         return refuse(
             StatusCode::LOOP_DETECTED,
@@ -37,13 +32,13 @@ pub(super) fn check(
         return refuse(StatusCode::FORBIDDEN, message);
     };
 
-    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(None) };
-    if config.allow_origins.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(origin.as_bytes())) {
-        return Ok(Some(origin.clone()));
+    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
+    if is_listed_origin(&config.allow_origins, origin) {
+        return Ok(());
     }
     match Uri::try_from(origin.as_bytes()).ok().as_ref().and_then(Uri::authority) {
         Some(page) if page == host || is_loopback(page.host()) && is_loopback(host.host()) => {
-            Ok(None)
+            Ok(())
         }
         _ => refuse(
             StatusCode::FORBIDDEN,
@@ -60,18 +55,18 @@ fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost") || address(host).is_some_and(|it| it.is_loopback())
 }
 
-/// The names of `Mcp-Param-*` and `X-Upstream-*` headers are open-ended, so all are allowed.
-pub(super) fn preflight(request: &HeaderMap) -> Response {
-    let methods = [(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE")];
-    let asked = request.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
-    let headers = asked.map(|asked| [(header::ACCESS_CONTROL_ALLOW_HEADERS, asked)]);
-    (StatusCode::NO_CONTENT, methods, headers, ()).into_response()
+fn is_listed_origin(origins: &[String], origin: &HeaderValue) -> bool {
+    origins.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
 }
 
-pub(super) fn share_with(origin: Option<HeaderValue>, response: &mut HeaderMap) {
-    if let Some(origin) = origin {
-        response.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        response.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
-        response.insert(header::VARY, HeaderValue::from_static("origin"));
-    }
+/// Lets pages of the listed origins read replies. `None` if there are none.
+pub(super) fn cors(config: &GatewayConfig) -> Option<CorsLayer> {
+    let origins = Some(config.allow_origins.clone()).filter(|origins| !origins.is_empty())?;
+    let layer = CorsLayer::new()
+        .allow_origin(AllowOrigin::predicate(move |origin, _| is_listed_origin(&origins, origin)))
+        .allow_methods([Method::GET, Method::POST, Method::DELETE])
+        // The names of `Mcp-Param-*` and `X-Upstream-*` headers are open-ended.
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers(Any);
+    Some(layer)
 }

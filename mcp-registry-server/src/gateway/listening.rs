@@ -1,6 +1,6 @@
 //! Streams of change notices: `subscriptions/listen`, and an older client's GET.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
 use mcp_core::{
@@ -9,69 +9,69 @@ use mcp_core::{
 };
 
 use super::{
-    Visit,
+    GatewayRequest,
+    error_reply::ErrorReply,
     events::{self, Outbox},
     message::Message,
-    reply::{Needs, Refusal, Reply},
+    reply::{Needs, Reply},
 };
 use crate::{
-    Registry,
-    api::extract::authenticate,
-    service::{Caller, ClientSession, Fault, Listener, LogLevel, Preferences, Scope},
+    CallError, Registry,
+    calls::{ClientSession, Context, Listener, Preferences},
+    upstreams::LogLevel,
 };
 
-/// How often a stream's key is checked again.
-const KEY_CHECK_INTERVAL: Duration = Duration::from_millis(400);
-
-impl Visit {
+impl GatewayRequest {
     pub(super) async fn listen(self, id: Json, message: Message) -> Response {
-        let Self { registry, caller, scope, headers, admission } = self;
-        let role = caller.who.role();
+        let Self { registry, context, delivery, .. } = self;
+        let role = context.who().role();
         let attached = async {
-            let invalid = || Fault::Refused("`notifications` is missing or not valid".into());
+            let invalid = || CallError::Refused("`notifications` is missing or not valid".into());
             let interests = message.param("notifications").ok_or_else(invalid)?;
-            let mut listener = registry.listen(caller, &scope, interests, LogLevel::Info)?;
+            let mut listener = registry.calls.listen(&context, interests, LogLevel::Info)?;
             listener.attach().await.map(|()| listener)
         };
         let mut listener = match attached.await {
             Ok(listener) => listener,
-            Err(fault) => {
-                return Refusal::of(fault, role, true).answering(Some(id)).into_response();
+            Err(error) => {
+                return ErrorReply::of(error, role, true).answering(Some(id)).into_response();
             }
         };
         let (outbox, events) = events::channel();
         let params = [("notifications".to_owned(), Json::of(listener.interests()))].into();
         let method = "notifications/subscriptions/acknowledged".into();
         outbox.offer(&Notification { method, params: tagged(params, &id) });
-        events.into_response(admission, async move {
+        events.into_response(delivery, async move {
             let forwarding = async {
                 while let Some(Notification { method, params }) = listener.next().await
                     && outbox.offer(&Notification { method, params: tagged(params, &id) })
                 {
                 }
             };
-            while_welcome(&registry, &headers, forwarding).await;
+            while_authorized(&registry, &context, forwarding).await;
             // Any other end is no clean one, and has the client listen again or learn why it cannot.
             let closing =
                 || Reply::result(&id, Json::of(&tagged(JsonObject::new(), &id)), Needs::ResultType);
-            registry.stopping().is_cancelled().then(closing)
+            registry.background.stopping.is_cancelled().then(closing)
         })
     }
 
     pub(super) async fn listen_in_session(self, session: Arc<ClientSession>) -> Response {
-        let Self { registry, caller, scope, headers, admission } = self;
+        let Self { registry, context, delivery, .. } = self;
         let replaced = session.replace_stream();
         let wanted = session.preferences.borrow().clone();
-        let listener = match listener_for(&registry, &caller, &scope, &wanted).await {
+        let listener = match listener_for(&registry, &context, &wanted).await {
             Ok(listener) => listener,
-            Err(fault) => return Refusal::of(fault, caller.who.role(), false).outside_a_request(),
+            Err(error) => {
+                return ErrorReply::of(error, context.who().role(), false).outside_a_request();
+            }
         };
         let (outbox, events) = events::channel();
         session.heard.send_replace(Some(wanted.resource_uris.clone()));
-        let stream = SessionStream { registry, caller, scope, session, outbox };
-        events.into_response(admission, async move {
+        let stream = SessionStream { registry, context, session, outbox };
+        events.into_response(delivery, async move {
             let forwarding = replaced.run_until_cancelled(stream.forward(listener, wanted));
-            while_welcome(&stream.registry, &headers, forwarding).await;
+            while_authorized(&stream.registry, &stream.context, forwarding).await;
             None
         })
     }
@@ -79,8 +79,7 @@ impl Visit {
 
 struct SessionStream {
     registry: Registry,
-    caller: Caller,
-    scope: Scope,
+    context: Context,
     session: Arc<ClientSession>,
     outbox: Outbox,
 }
@@ -96,7 +95,7 @@ impl SessionStream {
                 biased;
                 changed = changed => {
                     wanted = changed.ok()?;
-                    listener = listener_for(&self.registry, &self.caller, &self.scope, &wanted).await.ok()?;
+                    listener = listener_for(&self.registry, &self.context, &wanted).await.ok()?;
                     self.session.heard.send_replace(Some(wanted.resource_uris.clone()));
                 }
                 notice = listener.next() => {
@@ -117,31 +116,25 @@ impl Drop for SessionStream {
 
 async fn listener_for(
     registry: &Registry,
-    caller: &Caller,
-    scope: &Scope,
+    context: &Context,
     preferences: &Preferences,
-) -> Result<Listener, Fault> {
+) -> Result<Listener, CallError> {
     let resource_uris = preferences.resource_uris.clone();
     let interests =
         Interests { tools: true, prompts: true, resources: true, resource_uris, logs: true };
-    let mut listener =
-        registry.listen(caller.clone(), scope, interests, preferences.log_level())?;
+    let mut listener = registry.calls.listen(context, interests, preferences.log_level())?;
     // An older client rarely opens its stream twice, so this one waits for a server that is down.
     let _ = listener.attach().await;
     Ok(listener)
 }
 
-/// Runs `work` until the key stops working or the registry stops.
-async fn while_welcome(registry: &Registry, headers: &http::HeaderMap, work: impl Future) {
-    let checking = async {
-        while authenticate(registry, headers).await.is_ok() {
-            tokio::time::sleep(KEY_CHECK_INTERVAL).await;
-        }
-    };
+/// Runs `work` until the caller's access ends or cannot be checked, or the registry stops.
+async fn while_authorized(registry: &Registry, context: &Context, work: impl Future) {
     tokio::select! {
         _ = work => {}
-        () = checking => {}
-        () = registry.stopping().cancelled() => {}
+        () = context.who().revoked() => {}
+        () = registry.store.lost() => {}
+        () = registry.background.stopping.cancelled() => {}
     }
 }
 

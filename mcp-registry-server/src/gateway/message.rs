@@ -8,8 +8,8 @@ use mcp_core::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{json, value::RawValue};
 
-use super::reply::{INVALID_REQUEST, Refusal};
-use crate::{members::Members, service::LogLevel};
+use super::error_reply::{ErrorReply, INVALID_REQUEST};
+use crate::{members::Members, upstreams::LogLevel};
 
 pub(super) const MODERN: &str = "2026-07-28";
 /// Newest first.
@@ -61,12 +61,12 @@ struct Meta<'a> {
     progress_token: Option<IgnoredAny>,
 }
 
-fn bad(code: i64, message: impl Into<String>) -> Refusal {
-    Refusal::new(StatusCode::BAD_REQUEST, code, message)
+fn bad(code: i64, message: impl Into<String>) -> ErrorReply {
+    ErrorReply::new(StatusCode::BAD_REQUEST, code, message)
 }
 
 impl Message {
-    pub fn read(body: &[u8], headers: &HeaderMap) -> Result<Self, Refusal> {
+    pub fn read(body: &[u8], headers: &HeaderMap) -> Result<Self, ErrorReply> {
         let envelope = read_envelope(body)?;
         let is_answer = envelope.result.is_some() || envelope.error.is_some();
         let (id, method) = match (envelope.id, envelope.method) {
@@ -92,10 +92,14 @@ impl Message {
             Some(r#""2.0""#) => message.take(envelope.params, headers),
             _ => Err(bad(INVALID_REQUEST, r#"`jsonrpc` must be "2.0""#)),
         };
-        checked.map_err(|refusal| refusal.answering(message.id.clone())).map(|()| message)
+        checked.map_err(|error| error.answering(message.id.clone())).map(|()| message)
     }
 
-    fn take(&mut self, params: Option<Members<Json>>, headers: &HeaderMap) -> Result<(), Refusal> {
+    fn take(
+        &mut self,
+        params: Option<Members<Json>>,
+        headers: &HeaderMap,
+    ) -> Result<(), ErrorReply> {
         let members = params.map_or_else(Vec::new, |params| params.0);
         let count = members.len();
         if count > MAX_PARAMS {
@@ -137,7 +141,7 @@ impl Message {
     }
 }
 
-fn read_envelope(body: &[u8]) -> Result<Envelope<'_>, Refusal> {
+fn read_envelope(body: &[u8]) -> Result<Envelope<'_>, ErrorReply> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
     if body.starts_with(b"[") {
         return Err(bad(INVALID_REQUEST, "batches are not served; send one message at a time"));
@@ -154,7 +158,7 @@ fn read_envelope(body: &[u8]) -> Result<Envelope<'_>, Refusal> {
     })
 }
 
-fn check_revision(meta: &Meta, named: Option<&str>) -> Result<(), Refusal> {
+fn check_revision(meta: &Meta, named: Option<&str>) -> Result<(), ErrorReply> {
     let unsupported = |requested: &str| {
         let data = json!({"supported": [MODERN], "requested": requested});
         bad(RpcError::UNSUPPORTED_VERSION, "unsupported protocol version").with_data(data.into())

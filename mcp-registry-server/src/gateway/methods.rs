@@ -1,4 +1,4 @@
-//! Takes each method of a POST to the part of the service layer that serves it.
+//! Takes each method of a POST to the part of `calls` that serves it.
 
 use std::sync::Arc;
 
@@ -10,13 +10,16 @@ use serde_json::json;
 use tracing::Instrument;
 
 use super::{
-    Visit, events,
+    GatewayRequest,
+    error_reply::ErrorReply,
+    events,
     message::Message,
-    reply::{Needs, Refusal, Reply},
+    reply::{Needs, Reply},
 };
 use crate::{
-    Registry,
-    service::{Ask, Caller, ClientSession, Fault, Scope, ServedTools},
+    CallError,
+    calls::{Calls, ClientRequest, ClientSession, Context},
+    catalog::ServedTools,
 };
 
 /// Many clients read only the first page, so a list is split only when it must be.
@@ -24,13 +27,13 @@ const PAGE_BYTES: usize = 8 << 20;
 const LEGACY_ONLY: [&str; 5] =
     ["initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"];
 
-impl Visit {
+impl GatewayRequest {
     pub(super) async fn post(self, message: Message) -> Response {
         let session = match message.is_modern || message.method == "initialize" {
             true => None,
             false => match self.session().await {
                 Ok(session) => session,
-                Err(refusal) => return refusal.answering(message.id).into_response(),
+                Err(error) => return error.answering(message.id).into_response(),
             },
         };
         let Some(id) = message.id.clone() else {
@@ -41,7 +44,7 @@ impl Visit {
         };
         match (&*message.method, message.is_modern) {
             ("initialize", false) | ("server/discover", true) => {
-                Box::pin(self.introduce(id, message)).await
+                Box::pin(self.shake_hands(id, message)).await
             }
             ("subscriptions/listen", true) => Box::pin(self.listen(id, message)).await,
             _ => self.answer(id, message, session).await,
@@ -63,8 +66,8 @@ impl Visit {
         };
         let has_events = (wants_progress || log_level.is_some()) && self.accepts_events();
         let (outbox, events) = has_events.then(events::channel).unzip();
-        let (needs, role) = (Needs::of(&method, is_modern), self.caller.who.role());
-        let ask = Ask {
+        let (needs, role) = (Needs::of(&method, is_modern), self.context.who().role());
+        let request = ClientRequest {
             method,
             params,
             is_modern,
@@ -73,9 +76,10 @@ impl Visit {
             // A reader that is too far behind misses progress and log messages, never the result.
             sink: outbox.map(|outbox| Box::new(move |notice| _ = outbox.offer(&notice)) as _),
         };
-        let Self { registry, caller, scope, admission, .. } = self;
+        let Self { registry, context, delivery, .. } = self;
         let mut work: BoxFuture<Option<Reply>> = Box::pin(async move {
-            let serving = std::pin::pin!(serve(&registry, caller, scope, session.as_deref(), ask));
+            let serving =
+                std::pin::pin!(serve(&registry.calls, &context, session.as_deref(), request));
             let serving = std::pin::pin!(serving.instrument(observed.span.clone()));
             let outcome = match &session {
                 Some(session) => session.run(&id, serving).await?,
@@ -86,9 +90,10 @@ impl Visit {
                     observed.answered();
                     Reply::result(&id, result, needs)
                 }
-                Err(fault) => {
-                    observed.refused(Refusal::of(fault, role, is_modern)).answering(Some(id)).into()
-                }
+                Err(error) => observed
+                    .refused(ErrorReply::of(error, role, is_modern))
+                    .answering(Some(id))
+                    .into(),
             })
         });
         let reply = match events {
@@ -96,16 +101,16 @@ impl Visit {
             Some(mut events) => tokio::select! {
                 biased;
                 reply = &mut work => match events.has_begun() {
-                    true => return events.into_response(admission, async { reply }),
+                    true => return events.into_response(delivery, async { reply }),
                     false => reply,
                 },
-                () = events.begin() => return events.into_response(admission, work),
+                () = events.begin() => return events.into_response(delivery, work),
             },
         };
         match reply {
-            Some(reply) => reply.into_json(Some(admission)),
+            Some(reply) => reply.into_response(delivery),
             // A cancelled request gets no reply, which only a stream can leave out.
-            None => events::channel().1.into_response(admission, async { None }),
+            None => events::channel().1.into_response(delivery, async { None }),
         }
     }
 }
@@ -116,68 +121,65 @@ fn param_headers(headers: &HeaderMap) -> HeaderMap {
 }
 
 async fn serve(
-    registry: &Registry,
-    caller: Caller,
-    scope: Scope,
+    calls: &Arc<Calls>,
+    context: &Context,
     session: Option<&ClientSession>,
-    ask: Ask,
-) -> Result<Json, Fault> {
-    match &*ask.method {
-        "tools/call" => registry.relay_call(caller, scope, ask).await,
-        "tools/list" => list_tools(registry, caller, scope, ask).boxed().await,
-        method if LEGACY_ONLY.contains(&method) && !ask.is_modern => {
-            set_up(registry, caller, scope, session, ask)
-                .boxed()
-                .await
-                .map(|()| Json::empty_object())
+    request: ClientRequest,
+) -> Result<Json, CallError> {
+    match &*request.method {
+        "tools/call" => calls.call_tool(context, request).await,
+        "tools/list" => list_tools(calls, context, request).boxed().await,
+        method if LEGACY_ONLY.contains(&method) && !request.is_modern => {
+            set_up(calls, context, session, request).boxed().await.map(|()| Json::empty_object())
         }
         method if LEGACY_ONLY.contains(&method) || method == "subscriptions/listen" => {
-            Err(Fault::NoMethod("this protocol revision has no such method"))
+            Err(CallError::NoMethod("this protocol revision has no such method"))
         }
-        _ => registry.relay_request(caller, scope, ask).boxed().await,
+        _ => calls.pass_on(context, request).boxed().await,
     }
 }
 
 /// The requests by which an older client looks after its session.
 async fn set_up(
-    registry: &Registry,
-    caller: Caller,
-    scope: Scope,
+    calls: &Arc<Calls>,
+    context: &Context,
     session: Option<&ClientSession>,
-    ask: Ask,
-) -> Result<(), Fault> {
-    let session = session.ok_or(Fault::Refused("this needs a session; `initialize` first".into()));
-    match &*ask.method {
+    request: ClientRequest,
+) -> Result<(), CallError> {
+    let session =
+        session.ok_or(CallError::Refused("this needs a session; `initialize` first".into()));
+    match &*request.method {
         "ping" => Ok(()),
         "logging/setLevel" => {
-            registry.set_log_level(&caller.who, session?, param(&ask, "level")?).await
+            calls.sessions.set_log_level(session?, param(&request, "level")?).await
         }
-        "resources/subscribe" => {
-            registry.watch_resource(caller, scope, session?, param(&ask, "uri")?).await
-        }
-        _ => {
-            registry.unwatch_resource(caller, scope, session?, &param::<String>(&ask, "uri")?).await
-        }
+        "resources/subscribe" => calls.subscribe(context, session?, param(&request, "uri")?).await,
+        _ => calls.unsubscribe(context, session?, &param::<String>(&request, "uri")?).await,
     }
 }
 
-fn param<T: serde::de::DeserializeOwned>(ask: &Ask, name: &str) -> Result<T, Fault> {
-    let value = ask.params.get(name).map_or("null", Json::as_str);
+fn param<T: serde::de::DeserializeOwned>(
+    request: &ClientRequest,
+    name: &str,
+) -> Result<T, CallError> {
+    let value = request.params.get(name).map_or("null", Json::as_str);
     serde_json::from_str(value)
-        .map_err(|_| Fault::Refused(format!("`{name}` is missing or not valid")))
+        .map_err(|_| CallError::Refused(format!("`{name}` is missing or not valid")))
 }
 
 async fn list_tools(
-    registry: &Registry,
-    caller: Caller,
-    scope: Scope,
-    ask: Ask,
-) -> Result<Json, Fault> {
-    let cursor = param::<Option<String>>(&ask, "cursor")?.filter(|cursor| !cursor.is_empty());
+    calls: &Calls,
+    context: &Context,
+    request: ClientRequest,
+) -> Result<Json, CallError> {
+    let cursor = param::<Option<String>>(&request, "cursor")?.filter(|cursor| !cursor.is_empty());
     let first = cursor.map_or(Ok(0), |cursor| cursor.parse());
-    let first = first.map_err(|_| Fault::Refused("`cursor` is not one of the gateway's".into()))?;
-    let role = caller.who.role();
-    Ok(page(registry.list_tools(caller, scope).await?, first, role))
+    let first =
+        first.map_err(|_| CallError::Refused("`cursor` is not one of the gateway's".into()))?;
+    let served = calls.list_tools(context).await?;
+    let size: usize = served.tools.iter().skip(first).map(|tool| tool.as_str().len()).sum();
+    context.permit.reserve_reply(size.min(PAGE_BYTES)).await;
+    Ok(page(served, first, context.who().role()))
 }
 
 fn page(ServedTools { tools, unavailable }: ServedTools, first: usize, role: Role) -> Json {
@@ -197,8 +199,7 @@ fn page(ServedTools { tools, unavailable }: ServedTools, first: usize, role: Rol
         bytes <= PAGE_BYTES
     };
     let count = rest.iter().take_while(fits).count().max(1).min(rest.len());
-    let report =
-        |(server, fault): &(String, Fault)| json!({"server": server, "error": fault.message(role)});
+    let report = |(server, error): &(String, CallError)| json!({"server": server, "error": error.message(role)});
     let reports = Vec::from_iter(unavailable.iter().map(report));
     Json::of(&Page {
         tools: &rest[..count],

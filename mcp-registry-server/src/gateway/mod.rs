@@ -1,11 +1,12 @@
 //! The gateway's door: MCP over Streamable HTTP, for clients of either protocol era.
 //!
 //! It translates and nothing else. Messages stay raw JSON, and every rule about servers, tools and
-//! keys is in the service layer.
+//! keys is behind `calls`.
 
+mod error_reply;
 mod events;
 mod guard;
-mod introduction;
+mod handshake;
 mod listening;
 mod message;
 mod methods;
@@ -23,44 +24,44 @@ use axum::{
 };
 use http::{HeaderMap, Method, StatusCode, header};
 
-use self::{message::Message, reply::Refusal};
+use self::{error_reply::ErrorReply, message::Message};
 use crate::{
     Error, Registry,
-    api::extract::{Path, authenticate, read_body, user_headers},
-    service::{Admission, Caller, ClientSession, Scope},
+    api::extract::{Path, authenticate, read_message, user_headers},
+    calls::{ClientSession, Context},
+    delivery::Delivery,
 };
 
-pub(crate) fn routes() -> Router<Registry> {
+pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
     let merged = async |State(registry), request| serve(registry, None, request).await;
     let one =
         async |State(registry), Path(server), request| serve(registry, Some(server), request).await;
-    Router::new()
+    let routes = Router::new()
         .route("/mcp", any(merged))
         .route("/mcp/", any(merged))
         .route("/mcp/{server}", any(one))
-        .route("/mcp/{server}/", any(one))
+        .route("/mcp/{server}/", any(one));
+    match guard::cors(&registry.config().gateway) {
+        Some(cors) => routes.layer(cors),
+        None => routes,
+    }
 }
 
-/// A request that has been let in.
-struct Visit {
+/// A request whose key and address are good.
+struct GatewayRequest {
     registry: Registry,
-    caller: Caller,
-    scope: Scope,
+    context: Context,
     headers: HeaderMap,
-    admission: Admission,
+    delivery: Delivery,
 }
 
 async fn serve(registry: Registry, server: Option<String>, request: Request) -> Response {
-    let origin = match guard::check(&registry, &request) {
-        Ok(origin) => origin,
-        Err(refusal) => return refusal.into_response(),
-    };
-    let mut response = match *request.method() {
-        Method::OPTIONS if origin.is_some() => guard::preflight(request.headers()),
-        _ => enter(registry, server, request).await.unwrap_or_else(IntoResponse::into_response),
-    };
-    guard::share_with(origin, response.headers_mut());
-    response
+    match guard::check(&registry, &request) {
+        Ok(()) => {
+            enter(registry, server, request).await.unwrap_or_else(IntoResponse::into_response)
+        }
+        Err(error) => error.into_response(),
+    }
 }
 
 async fn enter(
@@ -70,40 +71,38 @@ async fn enter(
 ) -> Result<Response, Error> {
     let (parts, body) = request.into_parts();
     let who = authenticate(&registry, &parts.headers).await?;
-    let visit = Visit {
-        admission: registry.admit(&who)?,
-        scope: registry.scope(&who, server.as_deref()).await?,
-        caller: Caller { who, user_headers: user_headers(&parts.headers)? },
-        headers: parts.headers,
-        registry,
-    };
+    let context =
+        registry.calls.context(who, server.as_deref(), user_headers(&parts.headers)?).await?;
+    let delivery = Delivery::new(context.who(), &context.permit, &parts.extensions);
+    let request = GatewayRequest { registry, context, headers: parts.headers, delivery };
     if parts.method == Method::POST {
-        let limit = visit.registry.config().limits.max_message_bytes;
-        let message = Message::read(&read_body(Request::new(body), limit).await?, &visit.headers);
+        let message = Message::read(
+            &read_message(&request.registry, &request.context, body).await?,
+            &request.headers,
+        );
         return Ok(match message {
-            Ok(message) => visit.post(message).await,
-            Err(refusal) => refusal.into_response(),
+            Ok(message) => request.post(message).await,
+            Err(error) => error.into_response(),
         });
     }
-    Ok(match (parts.method, visit.session().await) {
-        (_, Err(refusal)) => refusal.into_response(),
-        (Method::GET, Ok(Some(session))) => Box::pin(visit.listen_in_session(session)).await,
+    Ok(match (parts.method, request.session().await) {
+        (_, Err(error)) => error.into_response(),
+        (Method::GET, Ok(Some(session))) => Box::pin(request.listen_in_session(session)).await,
         (Method::DELETE, Ok(Some(session))) => {
-            session.end();
+            Box::pin(request.registry.calls.sessions.end(&session)).await?;
             StatusCode::OK.into_response()
         }
         _ => ([(header::ALLOW, "POST")], Error::MethodNotAllowed).into_response(),
     })
 }
 
-impl Visit {
+impl GatewayRequest {
     /// The session that an older client names. It may also do without one.
-    async fn session(&self) -> Result<Option<Arc<ClientSession>>, Refusal> {
+    async fn session(&self) -> Result<Option<Arc<ClientSession>>, ErrorReply> {
         let Some(signed) = self.headers.get(session_id::HEADER) else { return Ok(None) };
-        let id = session_id::verify(self, signed).ok_or_else(Refusal::no_session)?;
-        let session =
-            self.registry.client_session(id, false).await.map_err(Refusal::unavailable)?;
-        if session.ended.is_cancelled() { Err(Refusal::no_session()) } else { Ok(Some(session)) }
+        let id = session_id::verify(self, signed).ok_or_else(ErrorReply::no_session)?;
+        let session = self.registry.calls.sessions.resume(self.context.who(), id).await;
+        session.map_err(ErrorReply::unavailable)?.ok_or_else(ErrorReply::no_session).map(Some)
     }
 
     fn accepts_events(&self) -> bool {

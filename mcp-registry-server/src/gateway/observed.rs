@@ -5,7 +5,7 @@ use std::time::Instant;
 use mcp_core::trace::{self, Side};
 use tracing::Span;
 
-use super::{Visit, message::Message, reply::Refusal};
+use super::{GatewayRequest, error_reply::ErrorReply, message::Message};
 use crate::{Registry, metrics, request_id};
 
 /// A request under way. Dropping it counts it, so that one whose caller hangs up is counted too.
@@ -17,7 +17,7 @@ pub(super) struct Observed {
     began: Instant,
 }
 
-impl Visit {
+impl GatewayRequest {
     /// A trace that only a header names moves into `_meta`, so that it goes on to the server
     /// whether or not we export spans ourselves.
     pub(super) fn observe(&self, message: &mut Message) -> Observed {
@@ -47,10 +47,10 @@ impl Observed {
         self.outcome = "result";
     }
 
-    pub fn refused(mut self, refusal: Refusal) -> Refusal {
+    pub fn refused(mut self, error: ErrorReply) -> ErrorReply {
         self.outcome = "error";
-        trace::fail_with_code(&self.span, refusal.code());
-        refusal
+        trace::fail_with_code(&self.span, error.code());
+        error
     }
 }
 
@@ -59,6 +59,6 @@ impl Drop for Observed {
         if self.outcome == "cancelled" {
             trace::fail(&self.span, "cancelled");
         }
-        self.registry.metrics().count_mcp_request(self.method, self.outcome, self.began.elapsed());
+        self.registry.metrics.count_mcp_request(self.method, self.outcome, self.began.elapsed());
     }
 }

@@ -1,15 +1,25 @@
 //! The call log. No replica holds it in memory, so its writes take no turn with the others'.
 
-use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeMap, sync::Arc, time::Duration};
 
-use mcp_core::registry::{CallQuery, LoggedCall};
+use mcp_core::registry::{CallOutcome, CallQuery, LoggedCall};
 use sqlx::{AnyConnection, AssertSqlSafe, Row, any::AnyRow};
 
-use super::{Database, Store, below, damaged};
-use crate::{
-    Error,
-    service::{CallRecord, rfc3339},
-};
+use super::{Database, Store, below, damaged, rfc3339};
+use crate::Error;
+
+/// A call that has ended.
+pub(crate) struct CallRow {
+    pub project_id: Arc<str>,
+    pub started_at: i64,
+    pub subject_id: i64,
+    pub subject_name: Arc<str>,
+    /// Its id and name.
+    pub server: Option<(String, String)>,
+    pub tool: String,
+    pub outcome: CallOutcome,
+    pub duration: Duration,
+}
 
 /// The rows of each statement. A few sizes keep them prepared.
 const BATCHES: [usize; 4] = [128, 24, 5, 1];
@@ -26,14 +36,14 @@ fn insert_statement(rows: usize) -> String {
 
 impl Store {
     /// Appends all or none, and keeps the last `kept` calls of each project.
-    pub(crate) async fn add_calls(&self, calls: &[CallRecord], kept: i64) -> Result<(), Error> {
+    pub(crate) async fn add_calls(&self, calls: &[CallRow], kept: i64) -> Result<(), Error> {
         // In one order, so that replicas cannot deadlock on the counters.
         let mut projects = BTreeMap::<_, Vec<_>>::new();
         for call in calls {
-            projects.entry(call.who.project_id()).or_default().push(call);
+            projects.entry(&*call.project_id).or_default().push(call);
         }
         self.database.check_present()?;
-        let mut transaction = self.database.writer.begin().await?;
+        let mut transaction = self.database.log_writer.begin().await?;
         for (project_id, calls) in projects {
             let count = sqlx::query_scalar(
                 "INSERT INTO call_counters (project_id, last) SELECT id, $2 FROM projects \
@@ -54,7 +64,7 @@ impl Store {
 
     pub(crate) async fn delete_calls_before(&self, time: i64) -> Result<(), Error> {
         let query = sqlx::query("DELETE FROM calls WHERE started_at < $1").bind(time);
-        query.execute(&self.database.writer).await?;
+        query.execute(&self.database.log_writer).await?;
         Ok(())
     }
 
@@ -77,7 +87,7 @@ impl Store {
         let rows = rows.bind(project_id).bind(below(query.before)).bind(since);
         let rows =
             rows.bind(query.server.as_deref()).bind(query.tool.as_deref()).bind(query.key_id);
-        let rows = rows.bind(outcomes).bind(limit).fetch_all(&self.database.readers).await?;
+        let rows = rows.bind(outcomes).bind(limit).fetch_all(&self.database.reports).await?;
         rows.iter().map(call_from).collect()
     }
 
@@ -95,7 +105,7 @@ impl Store {
              GROUP BY 1, 2",
         );
         let query = query.bind(project_id).bind(server).bind(since).bind(width);
-        Ok(query.fetch_all(&self.database.readers).await?)
+        Ok(query.fetch_all(&self.database.reports).await?)
     }
 }
 
@@ -104,7 +114,7 @@ async fn insert(
     connection: &mut AnyConnection,
     project_id: &str,
     last: i64,
-    mut calls: &[&CallRecord],
+    mut calls: &[&CallRow],
 ) -> Result<(), Error> {
     for rows in BATCHES {
         let statement =
@@ -114,12 +124,12 @@ async fn insert(
             let mut query =
                 sqlx::query(AssertSqlSafe(Arc::clone(&statement))).bind(project_id).bind(first);
             for call in batch {
-                let server = call.server.as_deref();
+                let server = call.server.as_ref();
                 query = (query.bind(call.started_at))
-                    .bind(call.who.key_id())
-                    .bind(call.who.key_name())
-                    .bind(server.map(|server| server.id.as_str()))
-                    .bind(server.map(|server| server.settings.name.as_str()))
+                    .bind(call.subject_id)
+                    .bind(&*call.subject_name)
+                    .bind(server.map(|(id, _)| id.as_str()))
+                    .bind(server.map(|(_, name)| name.as_str()))
                     .bind(call.tool.as_str())
                     .bind(call.outcome.as_str())
                     .bind(call.duration.as_micros() as i64);

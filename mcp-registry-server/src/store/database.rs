@@ -14,6 +14,7 @@ use sqlx::{
     sqlite::SqliteConnectOptions,
 };
 
+use super::KeyFile;
 use crate::{Config, Error, OpenError};
 
 const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
@@ -22,7 +23,10 @@ const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL
 const POSTGRES_SETUP: &str =
     "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '20s'";
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(10);
+/// For connecting, for closing, and for a turn at a connection.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Reports are slow, and may queue.
+const REPORT_WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What to do when the configuration names a database that holds no registry.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,11 +38,15 @@ pub(crate) enum IfAbsent {
 pub(crate) struct Database {
     /// `None` on PostgreSQL.
     file: Option<PathBuf>,
+    options: AnyConnectOptions,
+    /// For quick lookups, which calls may need.
     pub(super) readers: AnyPool,
+    /// For queries that read many rows, so that none keeps a lookup waiting.
+    pub(super) reports: AnyPool,
     /// One connection: writes take turns anyway, and waiting here is cheaper than in the database.
     pub(super) writer: AnyPool,
-    /// One connection, so that busy readers cannot starve the poll for changes.
-    pub(super) poller: AnyPool,
+    /// For what callers cause to be written. SQLite has one writer, so there it is `writer`.
+    pub(super) log_writer: AnyPool,
 }
 
 impl Database {
@@ -60,6 +68,11 @@ impl Database {
             Some(_) => return Err(BAD_URL),
         };
         let file = std::path::absolute(&file).map_err(|error| OpenError::File(file, error))?;
+        // SQLite would take it for a new database, and discard its write-ahead log.
+        let has_key = config.encryption_key.is_some() || KeyFile::of(config).exists();
+        if has_key && file.metadata().is_ok_and(|file| file.len() == 0) {
+            return Err(OpenError::EmptyDatabase(file));
+        }
         if !file.exists() {
             if if_absent == IfAbsent::Fail {
                 return Err(OpenError::NoRegistry(file.display().to_string()));
@@ -79,7 +92,7 @@ impl Database {
             ));
         }
         // A pool would keep trying, and then report only that it had waited.
-        let probe = tokio::time::timeout(PATIENCE, options.connect()).await;
+        let probe = tokio::time::timeout(WAIT_TIMEOUT, options.connect()).await;
         probe.map_err(|_| OpenError::Database("it does not answer".into()))??.close().await?;
         Ok(Self::pooled(options, None))
     }
@@ -90,7 +103,7 @@ impl Database {
         let pool = |size| {
             let pool = AnyPoolOptions::new()
                 .max_connections(size)
-                .acquire_timeout(PATIENCE)
+                .acquire_timeout(WAIT_TIMEOUT)
                 .test_before_acquire(false)
                 .after_connect(move |connection, _| {
                     Box::pin(async move { connection.execute(setup).await.map(drop) })
@@ -100,13 +113,43 @@ impl Database {
                 false => pool.before_acquire(is_reusable).after_release(is_reusable),
             }
         };
-        let writer = pool(1).after_release(is_reusable);
         let options = options.disable_statement_logging();
+        let open = |pool: AnyPoolOptions| pool.connect_lazy_with(options.clone());
+        let open_writer = || open(pool(1).after_release(is_reusable));
+        let writer = open_writer();
         Self {
-            readers: pool(if is_sqlite { 4 } else { 8 }).connect_lazy_with(options.clone()),
-            writer: writer.connect_lazy_with(options.clone()),
-            poller: pool(1).connect_lazy_with(options),
+            readers: open(pool(if is_sqlite { 4 } else { 5 })),
+            reports: open(pool(if is_sqlite { 1 } else { 2 }).acquire_timeout(REPORT_WAIT_TIMEOUT)),
+            log_writer: if is_sqlite { writer.clone() } else { open_writer() },
+            writer,
+            options,
             file,
+        }
+    }
+
+    /// A connection for reading that belongs to no pool.
+    pub(super) async fn connect_alone(&self) -> Result<AnyConnection, Error> {
+        self.check_present()?;
+        Ok(self.options.connect().await?)
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// Selects a column as bytes. In SQLite a damaged value can be text that is not UTF-8, which
+    /// would fail the whole query.
+    pub(super) fn text_as_bytes(&self, column: &str) -> String {
+        match self.file {
+            Some(_) => self.binary_as_bytes(column),
+            None => format!("convert_to({column}, 'UTF8') AS {column}"),
+        }
+    }
+
+    pub(super) fn binary_as_bytes(&self, column: &str) -> String {
+        match self.file {
+            Some(_) => format!("CAST({column} AS BLOB) AS {column}"),
+            None => column.to_owned(),
         }
     }
 
@@ -174,12 +217,12 @@ impl Database {
 
     pub(super) async fn close(&self) {
         let close_all = async {
-            for pool in [&self.readers, &self.poller, &self.writer] {
+            for pool in [&self.readers, &self.reports, &self.log_writer, &self.writer] {
                 pool.close().await;
             }
         };
         // Whatever was acknowledged is on disk already.
-        let _ = tokio::time::timeout(PATIENCE, close_all).await;
+        let _ = tokio::time::timeout(WAIT_TIMEOUT, close_all).await;
     }
 }
 

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 
 use mcp_core::registry::{Role, ServerGrant};
 use sqlx::{Row, any::AnyRow};
@@ -46,9 +46,9 @@ impl StoredKey {
 }
 
 impl Store {
-    pub(crate) async fn is_key_valid(&self, id: i64) -> Result<bool, Error> {
-        let query = sqlx::query("SELECT 1 FROM api_keys WHERE id = $1 AND valid = 1").bind(id);
-        Ok(query.fetch_optional(&self.database.readers).await?.is_some())
+    pub(crate) async fn valid_key_ids(&self) -> Result<HashSet<i64>, Error> {
+        let query = sqlx::query_scalar("SELECT id FROM api_keys WHERE valid = 1");
+        Ok(HashSet::from_iter(query.fetch_all(&self.database.readers).await?))
     }
 
     pub(crate) async fn key_by_hash(&self, hash: &[u8]) -> Result<Option<StoredKey>, Error> {
@@ -76,8 +76,8 @@ impl Store {
     }
 
     /// No replica holds these times in memory, so this needs no [`Write`].
-    pub(crate) async fn note_key_uses(&self, times: HashMap<i64, i64>) -> Result<(), Error> {
-        let mut transaction = self.database.writer.begin().await?;
+    pub(crate) async fn note_key_uses(&self, times: BTreeMap<i64, i64>) -> Result<(), Error> {
+        let mut transaction = self.database.log_writer.begin().await?;
         for (id, time) in times {
             let query = sqlx::query("UPDATE api_keys SET last_used = $2 WHERE id = $1");
             query.bind(id).bind(time).execute(&mut *transaction).await?;
@@ -108,15 +108,21 @@ impl Write<'_> {
         Ok(())
     }
 
+    /// Either way, the key's sign-ins end.
     pub(crate) async fn set_key_valid(&mut self, id: i64, valid: bool) -> Result<(), Error> {
         let query = sqlx::query("UPDATE api_keys SET valid = $2 WHERE id = $1");
         query.bind(id).bind(i64::from(valid)).execute(&mut *self.transaction).await?;
-        Ok(())
+        self.delete_sign_ins(id).await
     }
 
     pub(crate) async fn delete_key(&mut self, id: i64) -> Result<(), Error> {
-        let query = sqlx::query("DELETE FROM api_keys WHERE id = $1");
-        query.bind(id).execute(&mut *self.transaction).await?;
-        Ok(())
+        for statement in [
+            "DELETE FROM api_keys WHERE id = $1",
+            "DELETE FROM client_sessions WHERE key_id = $1",
+            "DELETE FROM ended_sessions WHERE subject_id = $1",
+        ] {
+            sqlx::query(statement).bind(id).execute(&mut *self.transaction).await?;
+        }
+        self.delete_sign_ins(id).await
     }
 }

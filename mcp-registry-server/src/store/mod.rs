@@ -5,8 +5,11 @@
 
 mod calls;
 mod changes;
+mod cipher;
 mod client_sessions;
 mod database;
+mod feed;
+mod key_file;
 mod keys;
 mod projects;
 mod registry;
@@ -16,22 +19,31 @@ mod sign_ins;
 mod tool_events;
 mod vacated_names;
 
+use mcp_core::registry::InvalidInput;
 use sqlx::{Any, Transaction};
 
 pub(crate) use self::{
+    calls::CallRow,
+    changes::SessionChange,
+    cipher::random_bytes,
     database::{Database, IfAbsent},
+    feed::{Cache, Changes},
+    key_file::KeyFile,
     keys::StoredKey,
     projects::StoredProject,
-    registry::Identity,
-    servers::Selection,
+    server_tools::ToolsRow,
+    servers::{Selection, ServerColumns, ServerRow},
 };
-use crate::{Change, EncryptionKey, Error, cipher::Cipher};
+pub use self::{changes::Change, cipher::EncryptionKey};
+use self::{cipher::Cipher, feed::Feed, registry::RegistryInfo};
+use crate::Error;
 
 pub(crate) struct Store {
     database: Database,
+    key: EncryptionKey,
     cipher: Cipher,
-    key_fingerprint: [u8; 32],
-    pub(crate) identity: Identity,
+    feed: Feed,
+    pub(crate) info: RegistryInfo,
 }
 
 /// A transaction that changes something which replicas may hold in memory. Dropping it undoes it.
@@ -42,8 +54,9 @@ pub(crate) struct Write<'a> {
 }
 
 impl Store {
-    fn new(database: Database, key: &EncryptionKey, identity: Identity) -> Self {
-        Self { database, cipher: Cipher::new(key), key_fingerprint: key.fingerprint(), identity }
+    /// A signing key for one purpose. Every replica derives the same one.
+    pub(crate) fn signing_key(&self, purpose: &str) -> [u8; 32] {
+        self.key.derive(&format!("signing {purpose}"))
     }
 
     pub(crate) async fn begin(&self) -> Result<Write<'_>, Error> {
@@ -59,17 +72,35 @@ impl Store {
 }
 
 impl Write<'_> {
-    /// Makes the write durable and announces it to every replica. The result is its number.
-    pub(crate) async fn commit(mut self, change: &Change) -> Result<i64, Error> {
-        self.record_change(change).await?;
+    /// Makes the write durable, drops what it outdates and announces it to every replica.
+    pub(crate) async fn commit(mut self, change: Change) -> Result<(), Error> {
+        changes::append(&mut self.transaction, "changes", self.number, &change).await?;
         self.transaction.commit().await?;
-        Ok(self.number)
+        self.store.feed.committed(self.number, change);
+        Ok(())
     }
 }
 
 /// Now, as the tables hold times.
 pub(crate) fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
+}
+
+/// A stored time as the API shows it.
+pub(crate) fn rfc3339(milliseconds: i64) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(milliseconds).unwrap_or_default())
+}
+
+/// A count from a query string, as the tables take it.
+pub(crate) fn bounded(
+    name: &str,
+    given: Option<u64>,
+    default: u64,
+    most: u64,
+) -> Result<i64, Error> {
+    let count = Some(given.unwrap_or(default)).filter(|count| (1..=most).contains(count));
+    let invalid = || InvalidInput::new(name, format!("must be from 1 to {most}")).into();
+    count.map(u64::cast_signed).ok_or_else(invalid)
 }
 
 /// The bound below which a page of numbered rows begins.
@@ -91,6 +122,11 @@ fn sort_key(name: &str) -> Vec<u8> {
     [name.to_lowercase().as_bytes(), b"\0", name.as_bytes()].concat()
 }
 
+/// The name in a [`sort_key`].
+fn name_of(sort_key: &[u8]) -> String {
+    String::from_utf8_lossy(sort_key.rsplit(|byte| *byte == 0).next().unwrap_or_default()).into()
+}
+
 /// Turns the breach of a unique name into the error that says so.
 fn name_taken(kind: &'static str) -> impl Fn(sqlx::Error) -> Error {
     move |error| match error.as_database_error() {
@@ -99,11 +135,14 @@ fn name_taken(kind: &'static str) -> impl Fn(sqlx::Error) -> Error {
     }
 }
 
-fn to_json(value: &impl serde::Serialize) -> String {
+pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("stored values have string keys")
 }
 
-fn from_json<T: serde::de::DeserializeOwned>(what: &str, json: &[u8]) -> Result<T, Error> {
+pub(crate) fn from_json<T: serde::de::DeserializeOwned>(
+    what: &str,
+    json: &[u8],
+) -> Result<T, Error> {
     // serde's message could quote a secret.
     serde_json::from_slice(json).map_err(|_| damaged(what))
 }

@@ -2,33 +2,34 @@
 
 use sqlx::{AnyConnection, Executor};
 
-use super::{Database, IfAbsent, Store, StoredProject, Write, new_id, now, projects};
-use crate::{Config, EncryptionKey, Error, OpenError, key_file::KeyFile};
+use super::{
+    Cipher, Database, EncryptionKey, Feed, IfAbsent, KeyFile, Store, StoredProject, Write, changes,
+    new_id, now, projects,
+};
+use crate::{Config, Error, OpenError};
 
-const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_initial.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/0001_initial.sql"),
+    include_str!("../../migrations/0002_teams.sql"),
+];
 const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 
 /// What the first start fixed for good.
-#[derive(Clone)]
-pub(crate) struct Identity {
+pub(crate) struct RegistryInfo {
+    key_fingerprint: [u8; 32],
     pub id: String,
     pub created_at: i64,
     pub default_project_id: String,
 }
 
 impl Store {
-    pub(crate) async fn open(config: &Config, if_absent: IfAbsent) -> Result<Self, OpenError> {
-        Ok(Self::open_with_key(config, if_absent).await?.0)
-    }
-
     /// Checks the schema and the key before it changes anything, then migrates.
-    pub(crate) async fn open_with_key(
-        config: &Config,
-        if_absent: IfAbsent,
-    ) -> Result<(Self, EncryptionKey), OpenError> {
+    pub(crate) async fn open(config: &Config, if_absent: IfAbsent) -> Result<Self, OpenError> {
         let database = Database::connect(config, if_absent).await?;
         match prepare(&database, config, if_absent).await {
-            Ok((key, identity)) => Ok((Self::new(database, &key, identity), key)),
+            Ok((key, info, feed)) => {
+                Ok(Self { database, cipher: Cipher::new(&key), key, feed, info })
+            }
             Err(error) => {
                 database.close().await;
                 Err(error)
@@ -40,23 +41,18 @@ impl Store {
     pub(super) async fn lock(&self, connection: &mut AnyConnection) -> Result<i64, Error> {
         let query = "UPDATE registry SET last_change = last_change + 1 \
             RETURNING last_change, schema_version, key_fingerprint";
-        self.if_still_ours(sqlx::query_as(query).fetch_one(connection).await?)
+        let (number, version, key): (_, _, Vec<u8>) =
+            sqlx::query_as(query).fetch_one(connection).await?;
+        self.check_still_ours(version, &key).map(|()| number)
     }
 
-    /// The number of the latest change.
-    pub(crate) async fn last_change(&self) -> Result<i64, Error> {
-        self.database.check_present()?;
-        let query = "SELECT last_change, schema_version, key_fingerprint FROM registry";
-        self.if_still_ours(sqlx::query_as(query).fetch_one(&self.database.poller).await?)
-    }
-
-    fn if_still_ours(&self, (number, version, key): (i64, i64, Vec<u8>)) -> Result<i64, Error> {
+    pub(super) fn check_still_ours(&self, version: i64, key: &[u8]) -> Result<(), Error> {
         let problem = if version != SCHEMA_VERSION {
             "another release has migrated the database; restart with that release"
-        } else if key != self.key_fingerprint {
+        } else if key != self.info.key_fingerprint {
             "the encryption key has been rotated; restart with the new key"
         } else {
-            return Ok(number);
+            return Ok(());
         };
         Err(Error::Unavailable(problem.into()))
     }
@@ -79,24 +75,25 @@ async fn prepare(
     database: &Database,
     config: &Config,
     if_absent: IfAbsent,
-) -> Result<(EncryptionKey, Identity), OpenError> {
+) -> Result<(EncryptionKey, RegistryInfo, Feed), OpenError> {
     let mut transaction = database.begin_exclusive().await?;
-    let prepared = if database.has_tables(&mut transaction).await? {
+    let (key, info) = if database.has_tables(&mut transaction).await? {
         resume(database, &mut transaction, config).await?
     } else if if_absent == IfAbsent::Create {
         initialise(database, &mut transaction, config).await?
     } else {
         return Err(OpenError::NoRegistry("this database".into()));
     };
+    let feed = Feed::starting_at(changes::position(&mut transaction).await?);
     transaction.commit().await?;
-    Ok(prepared)
+    Ok((key, info, feed))
 }
 
 async fn initialise(
     database: &Database,
     connection: &mut AnyConnection,
     config: &Config,
-) -> Result<(EncryptionKey, Identity), OpenError> {
+) -> Result<(EncryptionKey, RegistryInfo), OpenError> {
     let key = match &config.encryption_key {
         Some(key) => key.clone(),
         None => KeyFile::of(config).read_or_create()?,
@@ -104,26 +101,31 @@ async fn initialise(
     migrate(database, connection, 0).await?;
     let project = StoredProject::new("default".into(), None);
     projects::insert(connection, &project).await?;
-    let identity = Identity { id: new_id(), created_at: now(), default_project_id: project.id };
+    let info = RegistryInfo {
+        key_fingerprint: key.fingerprint(),
+        id: new_id(),
+        created_at: now(),
+        default_project_id: project.id,
+    };
     sqlx::query(
         "INSERT INTO registry (schema_version, id, created_at, default_project_id, \
          key_fingerprint, last_change, last_key_id) VALUES ($1, $2, $3, $4, $5, 0, 0)",
     )
     .bind(SCHEMA_VERSION)
-    .bind(&identity.id)
-    .bind(identity.created_at)
-    .bind(&identity.default_project_id)
+    .bind(&info.id)
+    .bind(info.created_at)
+    .bind(&info.default_project_id)
     .bind(key.fingerprint().to_vec())
     .execute(connection)
     .await?;
-    Ok((key, identity))
+    Ok((key, info))
 }
 
 async fn resume(
     database: &Database,
     connection: &mut AnyConnection,
     config: &Config,
-) -> Result<(EncryptionKey, Identity), OpenError> {
+) -> Result<(EncryptionKey, RegistryInfo), OpenError> {
     let version = sqlx::query_scalar("SELECT schema_version FROM registry");
     let found: i64 = version.fetch_one(&mut *connection).await?;
     if found > SCHEMA_VERSION {
@@ -138,7 +140,8 @@ async fn resume(
         None => KeyFile::of(config).read_matching(&fingerprint)?,
     };
     migrate(database, connection, found).await?;
-    Ok((key, Identity { id, created_at, default_project_id }))
+    let key_fingerprint = key.fingerprint();
+    Ok((key, RegistryInfo { key_fingerprint, id, created_at, default_project_id }))
 }
 
 async fn migrate(

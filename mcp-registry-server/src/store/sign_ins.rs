@@ -1,6 +1,6 @@
-//! No replica holds these rows in memory, so they need no [`Write`](super::Write).
+//! No replica holds these rows in memory, so most need no [`Write`].
 
-use super::{Store, now};
+use super::{Store, Write, now};
 use crate::Error;
 
 const MAX_PER_KEY: i64 = 1000;
@@ -14,7 +14,7 @@ impl Store {
         origin: &str,
         expires_at: i64,
     ) -> Result<(), Error> {
-        let writer = &self.database.writer;
+        let writer = &self.database.log_writer;
         let prune = sqlx::query(
             "DELETE FROM sign_ins WHERE expires_at <= $1 OR (key_id = $2 AND expires_at < (SELECT \
              expires_at FROM sign_ins WHERE key_id = $2 ORDER BY expires_at DESC LIMIT 1 OFFSET $3))",
@@ -36,7 +36,7 @@ impl Store {
 
     pub(crate) async fn delete_sign_in(&self, proof: &[u8]) -> Result<(), Error> {
         let query = sqlx::query("DELETE FROM sign_ins WHERE proof = $1").bind(proof);
-        query.execute(&self.database.writer).await?;
+        query.execute(&self.database.log_writer).await?;
         Ok(())
     }
 
@@ -44,5 +44,13 @@ impl Store {
         let query = sqlx::query_scalar("SELECT hash FROM api_keys WHERE id = $1").bind(key_id);
         let hash: Option<Vec<u8>> = query.fetch_optional(&self.database.readers).await?;
         Ok(hash.and_then(|hash| hash.try_into().ok()))
+    }
+}
+
+impl Write<'_> {
+    pub(super) async fn delete_sign_ins(&mut self, key_id: i64) -> Result<(), Error> {
+        let query = sqlx::query("DELETE FROM sign_ins WHERE key_id = $1").bind(key_id);
+        query.execute(&mut *self.transaction).await?;
+        Ok(())
     }
 }

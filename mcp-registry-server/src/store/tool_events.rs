@@ -1,27 +1,43 @@
 use mcp_core::registry::{ToolChange, ToolEvent};
 
-use super::{Store, Write, below, from_json, now, to_json};
-use crate::{Error, service::rfc3339};
+use super::{Store, Write, below, from_json, now, rfc3339, to_json};
+use crate::Error;
 
-/// For each server.
+/// For each server. Its newest event stays whatever its size.
 const KEPT: i64 = 200;
+const KEPT_BYTES: i64 = 4 << 20;
+/// A page has one event more than fits in this.
+const PAGE_BYTES: i64 = 1 << 20;
+
+/// A server's events, each with the size of those that are newer and below a number.
+macro_rules! with_newer_bytes {
+    () => {
+        "(SELECT number, sum(octet_length(changes)) OVER (ORDER BY number DESC) \
+         - octet_length(changes) AS newer_bytes FROM tool_events \
+         WHERE server_id = $1 AND number < $2) AS sized"
+    };
+}
 
 impl Store {
-    /// Newest first.
+    /// Newest first, and whether there are older ones.
     pub(crate) async fn tool_events(
         &self,
         server_id: &str,
         before: Option<u64>,
         limit: i64,
-    ) -> Result<Vec<ToolEvent>, Error> {
-        let query = sqlx::query_as(
-            "SELECT number, created_at, approved_by, changes FROM tool_events \
-             WHERE server_id = $1 AND number < $2 ORDER BY number DESC LIMIT $3",
-        );
-        let query = query.bind(server_id).bind(below(before)).bind(limit);
-        let rows: Vec<(i64, i64, Option<String>, String)> =
-            query.fetch_all(&self.database.readers).await?;
-        let events = rows.into_iter().map(|(number, time, approved_by, changes)| {
+    ) -> Result<(Vec<ToolEvent>, bool), Error> {
+        let query = sqlx::query_as(concat!(
+            "SELECT number, created_at, approved_by, changes, \
+             (SELECT min(number) FROM tool_events WHERE server_id = $1) FROM tool_events \
+             WHERE server_id = $1 AND number IN (SELECT number FROM ",
+            with_newer_bytes!(),
+            " WHERE newer_bytes < $4) ORDER BY number DESC LIMIT $3"
+        ));
+        let query = query.bind(server_id).bind(below(before)).bind(limit).bind(PAGE_BYTES);
+        let rows: Vec<(i64, i64, Option<String>, String, i64)> =
+            query.fetch_all(&self.database.reports).await?;
+        let has_more = rows.last().is_some_and(|(number, .., oldest)| number > oldest);
+        let events = rows.into_iter().map(|(number, time, approved_by, changes, _)| {
             let changes = from_json("tool history", changes.as_bytes())?;
             Ok(ToolEvent {
                 number: number.cast_unsigned(),
@@ -30,7 +46,7 @@ impl Store {
                 changes,
             })
         });
-        events.collect()
+        Ok((events.collect::<Result<_, Error>>()?, has_more))
     }
 }
 
@@ -41,17 +57,20 @@ impl Write<'_> {
         approved_by: Option<&str>,
         changes: &[ToolChange],
     ) -> Result<(), Error> {
-        let last = "SELECT coalesce(max(number), 0) FROM tool_events WHERE server_id = $1";
-        let last: i64 =
-            sqlx::query_scalar(last).bind(server_id).fetch_one(&mut *self.transaction).await?;
-        let insert = sqlx::query(
+        let insert = sqlx::query_scalar(
             "INSERT INTO tool_events (server_id, number, created_at, approved_by, changes) \
-             VALUES ($1, $2, $3, $4, $5)",
+             SELECT $1, coalesce(max(number), 0) + 1, $2, $3, $4 FROM tool_events \
+             WHERE server_id = $1 RETURNING number",
         );
-        let insert = insert.bind(server_id).bind(last + 1).bind(now()).bind(approved_by);
-        insert.bind(to_json(&changes)).execute(&mut *self.transaction).await?;
-        let trim = sqlx::query("DELETE FROM tool_events WHERE server_id = $1 AND number <= $2");
-        trim.bind(server_id).bind(last + 1 - KEPT).execute(&mut *self.transaction).await?;
+        let insert = insert.bind(server_id).bind(now()).bind(approved_by).bind(to_json(&changes));
+        let number: i64 = insert.fetch_one(&mut *self.transaction).await?;
+        let trim = sqlx::query(concat!(
+            "DELETE FROM tool_events WHERE server_id = $1 AND number IN (SELECT number FROM ",
+            with_newer_bytes!(),
+            " WHERE number <= $3 OR newer_bytes >= $4)"
+        ));
+        let trim = trim.bind(server_id).bind(i64::MAX).bind(number - KEPT).bind(KEPT_BYTES);
+        trim.execute(&mut *self.transaction).await?;
         Ok(())
     }
 }

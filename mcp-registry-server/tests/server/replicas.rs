@@ -53,32 +53,34 @@ async fn a_change_holds_on_every_replica_a_second_later(storage: Storage) {
     editor.get(SERVERS).await.error(401);
     assert_eq!(two.get(SERVERS).await.data()["mcpServers"][0]["name"], "after");
     assert!(service.usable_server(&who, "before").await.is_err());
-    let expected = Change::Server { project_id: who.project_id().into(), id };
+    let expected = Change::Server {
+        project_id: who.project_id().into(),
+        id,
+        names: vec!["after".into(), "before".into()],
+    };
     assert!(std::iter::from_fn(|| changes.try_recv().ok()).any(|change| change == expected));
 }
 
 async fn a_known_key_and_server_are_served_from_memory(storage: Storage) {
     let registry = storage.start().await;
     let (edited, _) = (registry.create(named("a")).await, registry.create(named("b")).await);
-    let (caller, service) = (registry.as_role("caller").await, registry.listening.registry());
+    let caller = registry.as_role("caller").await;
+    // A replica that starts later hears of none of these writes, which would drop what it holds.
+    let registry = storage.start().await;
+    let service = registry.listening.registry();
     let who = service.authenticate(&caller.key, None).await.unwrap();
     let before = service.project_servers(&who).await.unwrap();
 
     registry.put(&edited, json!({"disabled": true})).await.data();
     let after = service.project_servers(&who).await.unwrap();
     assert!(after[0].settings.disabled && after[0].revision > before[0].revision);
-    assert_eq!(after[1].id, before[1].id);
+    // The other server was not read again.
+    assert!(Arc::ptr_eq(&after[1], &before[1]));
 
-    // A poll that overlaps a write announces it again. Wait until one has come after the last write.
-    let holds_all = async || {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        service.authenticate(&caller.key, None).await.unwrap();
-        service.project_servers(&who).await.unwrap()
-    };
-    let held = holds_all().await;
     storage.execute("DELETE FROM api_keys; DELETE FROM servers").await;
-    assert!(Arc::ptr_eq(&holds_all().await, &held));
-    assert!(Arc::ptr_eq(&service.usable_server(&who, "b").await.unwrap(), &held[1]));
+    service.authenticate(&caller.key, None).await.unwrap();
+    assert!(Arc::ptr_eq(service.project_servers(&who).await.unwrap().last().unwrap(), &before[1]));
+    assert!(Arc::ptr_eq(&service.usable_server(&who, &before[1].id).await.unwrap(), &before[1]));
 }
 
 async fn a_replica_that_missed_changes_drops_all_it_holds(storage: Storage) {

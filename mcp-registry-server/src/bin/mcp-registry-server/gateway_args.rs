@@ -27,6 +27,11 @@ pub struct GatewayArgs {
     #[arg(default_value_t = defaults().max_requests_per_key)]
     max_requests_per_key: usize,
 
+    /// The bytes of large messages that are in memory at once
+    #[arg(long, env = "MCP_REGISTRY_MAX_BUFFERED_BYTES", value_name = "N", value_parser = positive())]
+    #[arg(default_value_t = defaults().max_buffered_bytes)]
+    max_buffered_bytes: usize,
+
     /// Requests at once to one process or session
     #[arg(long, env = "MCP_REGISTRY_MAX_REQUESTS_PER_UPSTREAM", value_name = "N", value_parser = positive())]
     #[arg(default_value_t = defaults().max_requests_per_upstream)]
@@ -93,6 +98,7 @@ impl GatewayArgs {
         config.allow_origins = self.allow_origin.iter().map(HttpUrl::origin).collect();
         config.max_requests = self.max_requests;
         config.max_requests_per_key = self.max_requests_per_key;
+        config.max_buffered_bytes = self.max_buffered_bytes;
         config.max_requests_per_upstream = self.max_requests_per_upstream;
         config.max_processes = self.max_processes;
         config.max_processes_per_key = self.max_processes_per_key;

@@ -94,12 +94,12 @@ async fn at_the_limit_an_idle_process_makes_room_and_a_busy_one_does_not() {
     server.wait_until(|server| server.calls().len() == 2 && server.children()[0].ended).await;
     let refused = registry.modern("/mcp/one").call("a").await;
     assert_eq!((refused.status, &refused.headers["retry-after"]), (429, &"1".parse().unwrap()));
-    refused.refuses(-32005, "limit of 1 launched servers for one key");
+    refused.refuses(429, "limit of 1 launched servers for one key");
 
     let _also_busy = registry.as_role("caller").await.modern("/mcp/one").start_call("wait");
     server.wait_until(|server| server.calls().len() == 3).await;
     let third = registry.as_role("caller").await.modern("/mcp/one");
-    third.call("a").await.refuses(-32005, "limit of 2 launched servers,");
+    third.call("a").await.refuses(429, "limit of 2 launched servers,");
     assert_eq!(server.children().len(), 3);
 }
 
@@ -107,7 +107,7 @@ async fn at_the_limit_an_idle_process_makes_room_and_a_busy_one_does_not() {
 async fn a_hung_server_fills_only_its_own_share() {
     let (_storage, registry) = start(|config| {
         (config.max_requests_per_upstream, config.max_requests_per_key, config.max_requests) =
-            (2, 3, 4);
+            (4, 3, 6);
     })
     .await;
     let hung = || FakeServer::new().tool(FakeTool::hanging("wait"));
@@ -115,24 +115,28 @@ async fn a_hung_server_fills_only_its_own_share() {
     for (name, server) in [("first", &first), ("second", &second), ("healthy", &healthy)] {
         registry.add(name, server, json!({})).await;
     }
-    let (client, other) =
-        (registry.modern("/mcp"), registry.as_role("caller").await.modern("/mcp"));
+    let client = registry.modern("/mcp");
     client.tools().await;
     let waiting = [client.start_call("first_wait"), client.start_call("first_wait")];
     first.wait_until(|server| server.calls().len() == 2).await;
-    client.call("first_wait").await.refuses(-32005, "limit of 2 requests");
+    client.call("first_wait").await.refuses(429, "one key's share of the limit of 4 requests");
     assert_eq!(client.call("healthy_a").await.said(), "a");
 
-    let _third = client.start_call("second_wait");
+    let mut others = vec![client.start_call("second_wait")];
     second.wait_for("tools/call").await;
-    assert!(client.call("healthy_a").await.error(429).contains("for one key"));
-    assert_eq!(other.call("healthy_a").await.said(), "a");
-    let _fourth = other.start_call("second_wait");
-    second.wait_until(|server| server.calls().len() == 2).await;
-    assert!(other.call("healthy_a").await.error(429).contains("limit of 4"));
+    client.call("healthy_a").await.refuses(429, "limit of 3 requests at once for one key");
+    for count in 2..=4 {
+        let other = registry.as_role("caller").await.modern("/mcp");
+        assert_eq!(other.call("healthy_a").await.said(), "a");
+        others.push(other.start_call("second_wait"));
+        second.wait_until(|server| server.calls().len() == count).await;
+    }
+    let last = registry.as_role("caller").await.modern("/mcp");
+    last.call("healthy_a").await.refuses(429, "over the limit of 6");
+    assert_eq!(registry.logged().await.last().unwrap(), "a overloaded");
 
     waiting.iter().for_each(|call| call.abort());
-    eventually("there is room", async || client.call("healthy_a").await.status == 200).await;
+    eventually("there is room", async || last.call("healthy_a").await.status == 200).await;
 }
 
 #[tokio::test]

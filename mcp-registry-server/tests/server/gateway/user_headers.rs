@@ -28,9 +28,12 @@ async fn users_of_one_key_get_their_own_sessions_and_tools_and_none_is_stored() 
             let (ada, bob) = (as_user(&team, "ada-s3cret"), as_user(&team, "bob-s3cret"));
             assert_eq!(ada.call(&name("diary")).await.said(), "dear diary");
             assert_eq!(ada.tools().await, [name("whoami"), name("diary")]);
-            for (client, token) in [(&bob, "bob-s3cret"), (&team, "team")] {
+            for (client, token) in [(&bob, "Bearer bob-s3cret"), (&team, "Bearer team")] {
                 assert_eq!(client.tools().await, [name("whoami")]);
-                assert_eq!(client.call(&name("whoami")).await.said(), token);
+                assert!(!client.call(&name("whoami")).await.said().contains("s3cret"));
+                let sent =
+                    server.http_requests().into_iter().rfind(|it| it.method == "POST").unwrap();
+                assert_eq!(sent.headers["authorization"], token);
                 client.call(&name("diary")).await.refuses(-32602, "");
             }
         }

@@ -1,0 +1,69 @@
+use mcp_core::connect::RpcError;
+use mcp_core::registry::{CallOutcome, Role};
+
+use crate::Error;
+
+/// Why a request through the gateway has no result.
+#[derive(Debug, Clone)]
+pub(crate) enum CallError {
+    /// The request is malformed or out of bounds.
+    Refused(String),
+    /// The method is not served, or not to this caller.
+    NoMethod(&'static str),
+    /// This header disagrees with the body.
+    HeaderMismatch(String),
+    /// A limit was reached, and nothing was sent.
+    Overloaded(String),
+    /// The caller's access ended while the request was under way.
+    Revoked,
+    /// The server's own error.
+    Server(RpcError),
+    /// The server gave no usable answer. `detail` may show configuration, and `summary` never does.
+    Failed { summary: String, detail: String, is_timeout: bool },
+}
+
+impl CallError {
+    pub fn failed(message: String) -> Self {
+        Self::Failed { summary: message.clone(), detail: message, is_timeout: false }
+    }
+
+    pub fn unknown_tool(name: &str) -> Self {
+        Self::Refused(format!("unknown tool `{name:.255}`, or not one that this key may call"))
+    }
+
+    /// What a caller of this role is told.
+    pub fn message(&self, role: Role) -> &str {
+        match self {
+            Self::Refused(text) | Self::HeaderMismatch(text) | Self::Overloaded(text) => text,
+            Self::NoMethod(text) => text,
+            Self::Revoked => {
+                "this key no longer works, so its request was cancelled; a call may have run in part"
+            }
+            Self::Server(error) => &error.message,
+            Self::Failed { detail, .. } if role >= Role::Editor => detail,
+            Self::Failed { summary, .. } => summary,
+        }
+    }
+
+    pub fn outcome(&self) -> CallOutcome {
+        match self {
+            Self::Refused(_) | Self::NoMethod(_) | Self::HeaderMismatch(_) => CallOutcome::Refused,
+            Self::Overloaded(_) => CallOutcome::Overloaded,
+            Self::Revoked => CallOutcome::Cancelled,
+            Self::Server(_) => CallOutcome::ServerError,
+            Self::Failed { is_timeout: true, .. } => CallOutcome::Timeout,
+            Self::Failed { .. } => CallOutcome::TransportError,
+        }
+    }
+}
+
+impl From<Error> for CallError {
+    fn from(error: Error) -> Self {
+        error.log_cause();
+        match error {
+            Error::Busy(message) => Self::Overloaded(message),
+            Error::Unavailable(_) | Error::Internal(_) => Self::failed(error.to_string()),
+            _ => Self::Refused(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The way from a caller to a server, whatever door the caller came through.
+//!
+//! Every tool call takes the five steps in `tool_call`: resolve, authorize, admit, send, record.
+//! The other `requests` take the middle three.
+
+mod client_sessions;
+mod log;
+mod log_reports;
+mod notices;
+mod permit;
+mod requests;
+mod send;
+mod subscriptions;
+mod tool_call;
+
+use std::sync::Arc;
+
+use mcp_core::Headers;
+
+pub(crate) use self::{
+    client_sessions::{ClientSession, ClientSessions, Preferences},
+    log::CallLog,
+    notices::Listener,
+    permit::Permit,
+    requests::Description,
+    send::ClientRequest,
+};
+use crate::{
+    CallError, Config, Error, GatewayConfig,
+    background::Background,
+    catalog::Catalog,
+    identity::{Identity, Principal},
+    metrics::Metrics,
+    servers::{Caller, Server, Servers},
+    store::Store,
+    upstreams::Upstreams,
+};
+
+pub(crate) struct Calls {
+    store: Arc<Store>,
+    identity: Arc<Identity>,
+    servers: Arc<Servers>,
+    catalog: Arc<Catalog>,
+    upstreams: Arc<Upstreams>,
+    background: Background,
+    config: GatewayConfig,
+    quotas: Arc<permit::Quotas>,
+    pub log: Arc<CallLog>,
+    pub sessions: Arc<ClientSessions>,
+}
+
+/// What a caller has addressed.
+#[derive(Clone)]
+pub(crate) enum Scope {
+    /// The tools of the whole project.
+    Merged,
+    Server(Arc<Server>),
+}
+
+/// Who sent one request and where to, and what it holds of the registry's limits.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub caller: Caller,
+    pub scope: Scope,
+    pub permit: Arc<Permit>,
+}
+
+impl Calls {
+    pub fn start(
+        store: &Arc<Store>,
+        (identity, servers): (&Arc<Identity>, &Arc<Servers>),
+        (catalog, upstreams): (&Arc<Catalog>, &Arc<Upstreams>),
+        metrics: &Arc<Metrics>,
+        config: &Config,
+        background: &Background,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: store.clone(),
+            identity: identity.clone(),
+            servers: servers.clone(),
+            catalog: catalog.clone(),
+            upstreams: upstreams.clone(),
+            background: background.clone(),
+            config: config.gateway.clone(),
+            quotas: permit::Quotas::new(&config.gateway),
+            log: CallLog::start(store, servers, metrics, &config.gateway, background),
+            sessions: ClientSessions::start(store, background),
+        })
+    }
+
+    /// For a request to the server with this id or name, or else to all of them.
+    pub async fn context(
+        &self,
+        who: Principal,
+        server: Option<&str>,
+        user_headers: Headers,
+    ) -> Result<Context, Error> {
+        let scope = match server {
+            Some(server) => Scope::Server(self.servers.granted(&who, server).await?),
+            None => Scope::Merged,
+        };
+        Ok(Context { permit: self.permit(Some(&who)), caller: Caller { who, user_headers }, scope })
+    }
+}
+
+impl Context {
+    pub fn who(&self) -> &Principal {
+        &self.caller.who
+    }
+
+    /// Drops `work` when the caller's access ends, which cancels it at the server.
+    async fn unless_revoked<T>(
+        &self,
+        work: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        tokio::select! {
+            biased;
+            () = self.who().revoked() => Err(CallError::Revoked),
+            outcome = work => outcome,
+        }
+    }
+}

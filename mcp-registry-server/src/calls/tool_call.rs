@@ -1,0 +1,199 @@
+//! The one way to call a tool: resolve, authorize, admit, send, record.
+
+use std::{pin::pin, sync::Arc, time::Instant};
+
+use mcp_core::{
+    Json, JsonObject, ToolResult,
+    protocol::{Interim, RpcError, mirrored},
+    registry::{CallOutcome, InvalidInput, ToolCall, ToolCallReport},
+    trace,
+};
+
+use super::{Calls, ClientRequest, Context, Scope, send};
+use crate::{
+    CallError, Error,
+    identity::Principal,
+    servers::{Access, Server},
+    store::{CallRow, now},
+    upstreams::{Lease, Purpose},
+};
+
+/// Collectors refuse a whole batch that is too large.
+const MAX_SPAN_CONTENT_BYTES: usize = 64 << 10;
+
+/// A call under way. Dropping it records it, so that one whose caller hangs up is recorded too.
+struct Call<'a> {
+    calls: &'a Calls,
+    who: &'a Principal,
+    began: Instant,
+    server: Option<Arc<Server>>,
+    /// The name that was asked for, and then the server's own.
+    tool: String,
+    outcome: CallOutcome,
+    /// It outlives the record, because shutdown waits for it and then saves the log.
+    upstream: Option<Lease>,
+}
+
+impl Calls {
+    /// A call from the API or the console, which is `Ok` even if it is refused or fails, unless
+    /// the registry itself is too busy.
+    pub async fn call_and_report(
+        &self,
+        context: &Context,
+        call: ToolCall,
+    ) -> Result<ToolCallReport, Error> {
+        if !call.arguments.is_object() {
+            return Err(InvalidInput::new("arguments", "must be a JSON object").into());
+        }
+        let began = Instant::now();
+        let params = [("name".into(), Json::of(&call.name)), ("arguments".into(), call.arguments)];
+        let called = self
+            .call_tool(context, ClientRequest::plain("tools/call", JsonObject::from(params)))
+            .await;
+        if let (Err(CallError::Overloaded(refusal)), false) =
+            (&called, context.permit.is_admitted())
+        {
+            return Err(Error::Busy(refusal.clone()));
+        }
+        Ok(ToolCallReport {
+            outcome: called.as_ref().map_or_else(CallError::outcome, outcome_of),
+            error: called
+                .as_ref()
+                .err()
+                .map(|error| error.message(context.who().role()).to_owned()),
+            result: called.ok().map(ToolResult::from),
+            duration_ms: began.elapsed().as_micros() as f64 / 1000.0,
+        })
+    }
+
+    /// A `tools/call`.
+    pub async fn call_tool(
+        &self,
+        context: &Context,
+        request: ClientRequest,
+    ) -> Result<Json, CallError> {
+        let name = request.params.get("name").and_then(|name| name.parse().ok());
+        let mut call = Call {
+            calls: self,
+            who: context.who(),
+            began: Instant::now(),
+            server: None,
+            tool: name.ok_or_else(|| CallError::Refused("`name` must be a tool's name".into()))?,
+            outcome: CallOutcome::Cancelled,
+            upstream: None,
+        };
+        let result = context.unless_revoked(pin!(call.run(context, request))).await;
+        call.outcome = result.as_ref().map_or_else(CallError::outcome, outcome_of);
+        if call.outcome == CallOutcome::ToolError {
+            trace::fail(&tracing::Span::current(), trace::TOOL_ERROR);
+        }
+        result
+    }
+}
+
+impl Call<'_> {
+    async fn run(
+        &mut self,
+        context: &Context,
+        mut request: ClientRequest,
+    ) -> Result<Json, CallError> {
+        let (server, merged_name) = self.resolve(context, &mut request).await?;
+        let access = self.authorize(context, &server, merged_name).await?;
+        context.permit.admit()?;
+        self.send(context, &access, request).await
+    }
+
+    /// The server, and the name that was asked for if it was a merged one.
+    async fn resolve(
+        &mut self,
+        context: &Context,
+        request: &mut ClientRequest,
+    ) -> Result<(Arc<Server>, Option<String>), CallError> {
+        let (server, merged_name) = match &context.scope {
+            Scope::Server(server) => (server.clone(), None),
+            Scope::Merged => {
+                let (server, tool) =
+                    self.calls.catalog.resolve(&context.caller, &self.tool).await?;
+                request.params.insert("name".into(), Json::of(tool.name()));
+                (server, Some(std::mem::replace(&mut self.tool, tool.name().to_owned())))
+            }
+        };
+        self.server = Some(server.clone());
+        Ok((server, merged_name))
+    }
+
+    async fn authorize(
+        &self,
+        Context { caller, .. }: &Context,
+        server: &Arc<Server>,
+        merged_name: Option<String>,
+    ) -> Result<Access, CallError> {
+        // A tool that is out of bounds looks like one that does not exist.
+        if !server.allows(self.who, &self.tool) {
+            return Err(CallError::unknown_tool(merged_name.as_ref().unwrap_or(&self.tool)));
+        }
+        match merged_name {
+            Some(_) => self.calls.catalog.merged_access(caller, server).await,
+            None => Access::new(self.who, server, caller.user_headers.clone()),
+        }
+    }
+
+    async fn send(
+        &mut self,
+        context: &Context,
+        access: &Access,
+        mut request: ClientRequest,
+    ) -> Result<Json, CallError> {
+        let Calls { catalog, upstreams, config, .. } = self.calls;
+        let upstream = &*self.upstream.insert(upstreams.lease(access, Purpose::Request).await?);
+        let tool = catalog.callable_tool(access, upstream, &self.tool).await?;
+        if let (Some(headers), Some(tool)) = (&request.param_headers, &tool) {
+            mirrored::check_arguments(headers, &request.params, tool)
+                .map_err(CallError::HeaderMismatch)?;
+        }
+        if matches!(context.scope, Scope::Merged) || !access.is_whole() {
+            request.withhold_tasks();
+        }
+        let add_to_span = |field, content: Option<&Json>| {
+            if let Some(content) = content.filter(|_| config.records_content) {
+                let text = upstream.masker.json(content.clone());
+                let end = text.as_str().floor_char_boundary(MAX_SPAN_CONTENT_BYTES);
+                tracing::Span::current().record(field, &text.as_str()[..end]);
+            }
+        };
+        add_to_span("gen_ai.tool.call.arguments", request.params.get("arguments"));
+        let result = send::send(context, access, upstream, request, tool.as_ref()).await;
+        add_to_span("gen_ai.tool.call.result", result.as_ref().ok());
+        // Our definition of the tool must be out of date, so the caller's next try gets a new one.
+        if matches!(&result, Err(CallError::Server(error)) if error.code == RpcError::HEADER_MISMATCH)
+        {
+            let _ = Box::pin(catalog.refresh(upstream, &access.server)).await;
+        }
+        result
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        let duration = self.began.elapsed();
+        self.calls.log.record(CallRow {
+            project_id: self.who.shared_project_id(),
+            started_at: now() - duration.as_millis() as i64,
+            subject_id: self.who.id(),
+            subject_name: self.who.name().clone(),
+            server: self.server.as_ref().map(|it| (it.id.clone(), it.settings.name.clone())),
+            tool: std::mem::take(&mut self.tool),
+            outcome: self.outcome,
+            duration,
+        });
+    }
+}
+
+fn outcome_of(result: &Json) -> CallOutcome {
+    match Interim::of(result) {
+        Some(Interim::InputRequired) => CallOutcome::InputRequired,
+        Some(Interim::Task) => CallOutcome::Task,
+        None if ToolResult::reports_error(result) => CallOutcome::ToolError,
+        None => CallOutcome::Ok,
+    }
+}

@@ -1,0 +1,146 @@
+//! The one rule that gives tools their merged names.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use indexmap::IndexMap;
+use mcp_core::{Json, Tool, names};
+use sha2::{Digest, Sha256};
+
+use crate::servers::{STEM_CHARS, Server};
+
+/// The `_` and the hash that tell clashing tools apart.
+const HASH_CHARS: usize = 9;
+
+/// A tool that the merged route serves.
+pub(super) struct Entry {
+    pub server: Arc<Server>,
+    pub tool: Tool,
+    /// Its merged name, unless another tool would have the same.
+    plain_name: String,
+    under_plain_name: OnceLock<Json>,
+}
+
+impl Entry {
+    /// The whole definition, with `name` in place of the server's own.
+    pub fn definition(&self, name: &str) -> Json {
+        let renamed = || {
+            let mut definition = self.tool.definition().to_object().unwrap_or_default();
+            definition.insert("name".into(), Json::of(name));
+            Json::of(&definition)
+        };
+        if name == self.plain_name {
+            self.under_plain_name.get_or_init(renamed).clone()
+        } else {
+            renamed()
+        }
+    }
+
+    fn hashed_name(&self) -> String {
+        let seed = Json::of(&[&self.server.settings.name, self.tool.name()]);
+        let hash = hex::encode(&Sha256::digest(seed.as_str())[..4]);
+        format!("{}_{hash}", beginning(&self.plain_name))
+    }
+}
+
+/// What one server adds to the merged route.
+pub(super) struct Offer {
+    pub server: Arc<Server>,
+    pub entries: Vec<Arc<Entry>>,
+    /// By as much of the plain name as a hashed name keeps.
+    by_beginning: HashMap<String, Vec<Arc<Entry>>>,
+}
+
+impl Offer {
+    /// For a caller who brings no credentials.
+    pub fn of_stored_tools(server: Arc<Server>) -> Arc<Self> {
+        Self::new(&server, server.shared_tools())
+    }
+
+    pub fn new<'a>(server: &Arc<Server>, tools: impl IntoIterator<Item = &'a Tool>) -> Arc<Self> {
+        let entry = |tool: &Tool| {
+            let (plain_name, server) = (plain_name(server, tool), server.clone());
+            Arc::new(Entry {
+                server,
+                tool: tool.clone(),
+                plain_name,
+                under_plain_name: OnceLock::new(),
+            })
+        };
+        let entries = Vec::from_iter(tools.into_iter().map(entry));
+        let mut by_beginning = HashMap::<_, Vec<_>>::new();
+        for entry in &entries {
+            by_beginning
+                .entry(beginning(&entry.plain_name).to_owned())
+                .or_default()
+                .push(entry.clone());
+        }
+        Arc::new(Self { server: server.clone(), entries, by_beginning })
+    }
+
+    /// The entries that could have this merged name, or keep another from having it.
+    fn contenders(&self, name: &str) -> impl Iterator<Item = &Arc<Entry>> {
+        let as_plain = beginning(name);
+        let as_hashed = name.len().checked_sub(HASH_CHARS).and_then(|end| name.get(..end));
+        let keys = [Some(as_plain), as_hashed.filter(|it| *it != as_plain)];
+        keys.map(|key| self.by_beginning.get(key?)).into_iter().flatten().flatten()
+    }
+}
+
+/// Tools by merged name. No name ever leads to another tool than the one that it was listed for.
+#[derive(Default)]
+pub(super) struct Names {
+    pub entries: IndexMap<String, Arc<Entry>>,
+    /// The names that several tools would have had, and those that they have instead.
+    pub clashes: HashMap<String, Vec<String>>,
+}
+
+impl Names {
+    pub fn of_all(offers: &[Arc<Offer>]) -> Self {
+        Self::of(offers.iter().flat_map(|offer| &offer.entries))
+    }
+
+    /// Says the same of `name` as [`Self::of_all`], without looking at other tools.
+    pub fn around(name: &str, offers: &[Arc<Offer>]) -> Self {
+        Self::of(offers.iter().flat_map(|offer| offer.contenders(name)))
+    }
+
+    /// Tools that would share a name each get a hash added, whatever their order.
+    fn of<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>) -> Self {
+        let mut claims = IndexMap::<_, Vec<_>>::new();
+        for entry in entries {
+            claims.entry(&entry.plain_name).or_default().push(entry);
+        }
+        let mut names = Self::default();
+        for (plain_name, claimants) in claims {
+            if let [entry] = claimants[..] {
+                // A tool that is named after another's hashed name loses to that one.
+                names.entries.entry(plain_name.clone()).or_insert_with(|| entry.clone());
+                continue;
+            }
+            for entry in claimants {
+                let name = entry.hashed_name();
+                names.clashes.entry(plain_name.clone()).or_default().push(name.clone());
+                names.entries.insert(name, entry.clone());
+            }
+        }
+        names
+    }
+}
+
+pub(super) fn plain_name(server: &Server, tool: &Tool) -> String {
+    names::portable(&format!("{}_{}", names::prefix_from(&server.settings.name), tool.name()))
+}
+
+/// Every beginning of a merged name that could be a server's stem.
+pub(super) fn stems_in(name: &str) -> impl Iterator<Item = &str> {
+    let length = name.bytes().take(STEM_CHARS).take_while(u8::is_ascii_graphic).count();
+    let beginnings = (1..=length).map(|end| &name[..end]);
+    beginnings.filter(|stem| stem.ends_with('_') || stem.len() == STEM_CHARS)
+}
+
+fn beginning(name: &str) -> &str {
+    &name[..name.floor_char_boundary(STEM_CHARS)]
+}

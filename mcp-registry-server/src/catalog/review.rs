@@ -1,0 +1,172 @@
+//! The history of a server's tools, and their approval on a pinned one.
+
+use std::{collections::HashSet, sync::Arc};
+
+use mcp_core::{
+    Json, Tool,
+    registry::{
+        HistoryQuery, InvalidInput, Role, ToolApproval, ToolChange, ToolHistory, ToolReview,
+    },
+};
+
+use super::{
+    Catalog,
+    definitions::{self, Difference},
+};
+use crate::{
+    Error,
+    identity::Principal,
+    servers::{Review, Server},
+    store::{Write, bounded},
+};
+
+/// Of the changed fields in one event of the history.
+const MAX_EVENT_BYTES: usize = 512 << 10;
+
+impl Server {
+    /// Whether the gateway holds this definition back until it is approved.
+    pub(crate) fn holds(&self, tool: &Tool) -> bool {
+        let approved = || self.review.approved.get(tool.name());
+        self.settings.pinned && !approved().is_some_and(|it| definitions::same(it, tool))
+    }
+
+    /// The changes that await approval.
+    pub(crate) fn pending(&self) -> Vec<Difference<'_>> {
+        match self.settings.pinned {
+            true => definitions::differences(self.review.approved.values(), self.stored_tools()),
+            false => Vec::new(),
+        }
+    }
+
+    fn to_review(&self) -> ToolReview {
+        let pending = self.pending().iter().map(Difference::describe).collect();
+        ToolReview { pinned: self.settings.pinned, revision: self.review.revision, pending }
+    }
+
+    /// Whether the gateway serves this definition to anyone.
+    pub(super) fn serves(&self, tool: &Tool) -> bool {
+        !self.settings.disabled && self.settings.tools.admits(tool.name()) && !self.holds(tool)
+    }
+
+    /// The stored tools that are served to a caller who brings no credentials.
+    pub(super) fn shared_tools(&self) -> impl Iterator<Item = &Tool> {
+        let is_open = self.required_headers().next().is_none();
+        self.stored_tools().iter().filter(move |tool| is_open && self.serves(tool))
+    }
+
+    /// The tools of the last discovery that the gateway serves to this caller.
+    pub(crate) fn tools_for<'a>(&'a self, who: &'a Principal) -> impl Iterator<Item = &'a Tool> {
+        self.shared_tools().filter(|tool| self.allows(who, tool.name()))
+    }
+
+    /// Whether a discovery of these tools would find nothing new.
+    pub(super) fn has_stored(&self, tools: &[Tool]) -> bool {
+        self.is_discovered() && definitions::differences(self.stored_tools(), tools).is_empty()
+    }
+
+    /// Adds a discovery to `write`, which read `self`. The result is whether it changed anything.
+    pub(super) async fn record_tools(
+        &self,
+        write: &mut Write<'_>,
+        tools: &[Tool],
+    ) -> Result<bool, Error> {
+        if self.is_discovered() && self.stored_tools() == tools {
+            return Ok(false);
+        }
+        let changes = definitions::differences(self.stored_tools(), tools);
+        let review = Review {
+            revision: self.review.revision + u64::from(!changes.is_empty()),
+            discovered_at: self.revision,
+            approved: match self.settings.pinned {
+                true => self.review.approved.clone(),
+                false => Review::by_name(tools),
+            },
+        };
+        self.write_tools(write, tools, &review).await?;
+        if !changes.is_empty() {
+            let changes = for_history(changes.iter().map(Difference::describe));
+            write.add_tool_event(&self.id, None, &changes).await?;
+        }
+        Ok(true)
+    }
+}
+
+impl Catalog {
+    pub async fn review_tools(&self, who: &Principal, id: &str) -> Result<ToolReview, Error> {
+        Ok(self.servers.get(who, id).await?.to_review())
+    }
+
+    pub async fn tool_history(
+        &self,
+        who: &Principal,
+        id: &str,
+        query: HistoryQuery,
+    ) -> Result<ToolHistory, Error> {
+        let server = self.servers.get(who, id).await?;
+        let limit = bounded("limit", query.limit, 10, 100)?;
+        let (events, has_more) = self.store.tool_events(&server.id, query.before, limit).await?;
+        Ok(ToolHistory { next: events.last().filter(|_| has_more).map(|it| it.number), events })
+    }
+
+    pub async fn approve_tools(
+        &self,
+        who: &Principal,
+        id: &str,
+        approval: ToolApproval,
+    ) -> Result<ToolReview, Error> {
+        who.require(Role::Editor)?;
+        let mut write = self.store.begin().await?;
+        let mut server = self.servers.get(who, id).await?;
+        if approval.revision.is_some_and(|shown| shown != server.review.revision) {
+            return Err(Error::StaleRevision);
+        }
+        let latest = Review::by_name(server.stored_tools());
+        let mut changes = server.to_review().pending;
+        if let Some(names) = &approval.tools {
+            let approved = &server.review.approved;
+            let is_known =
+                |name: &&String| latest.contains_key(*name) || approved.contains_key(*name);
+            if let Some(name) = names.iter().find(|name| !is_known(name)) {
+                let problem = format!("names {name:.255?}, which is no tool of this server");
+                return Err(InvalidInput::new("tools", problem).into());
+            }
+            let names = HashSet::<_>::from_iter(names);
+            changes.retain(|change| names.contains(&change.tool));
+        }
+        if changes.is_empty() {
+            return Ok(server.to_review());
+        }
+        let approved = Arc::make_mut(&mut server.review.approved);
+        for ToolChange { tool: name, .. } in &changes {
+            match latest.get(name) {
+                Some(tool) => approved.insert(name.clone(), tool.clone()),
+                None => approved.remove(name),
+            };
+        }
+        server.write_tools(&mut write, server.stored_tools(), &server.review).await?;
+        write.add_tool_event(id, Some(who.name()), &for_history(changes.iter().cloned())).await?;
+        write.commit(server.change()).await?;
+        crate::request_id::info!(
+            server = id,
+            tools = changes.len(),
+            by_key = who.id(),
+            "tools approved"
+        );
+        Ok(server.to_review())
+    }
+}
+
+/// Keeps fields for as long as they fit, and after that only which tools changed.
+fn for_history(changes: impl Iterator<Item = ToolChange>) -> Vec<ToolChange> {
+    let mut room = MAX_EVENT_BYTES;
+    let size = |value: &Option<Json>| value.as_ref().map_or(0, |value| value.as_str().len());
+    let shortened = changes.map(|mut change| {
+        change.fields.retain(|field| {
+            let left =
+                room.checked_sub(field.path.len() + size(&field.before) + size(&field.after) + 32);
+            left.inspect(|left| room = *left).is_some()
+        });
+        change
+    });
+    shortened.collect()
+}

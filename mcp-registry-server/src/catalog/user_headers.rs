@@ -1,0 +1,65 @@
+//! Which of a caller's own headers go to which server on the merged route.
+
+use std::sync::Arc;
+
+use mcp_core::Headers;
+
+use super::Catalog;
+use crate::{
+    CallError,
+    servers::{Access, Caller, Server},
+};
+
+impl Catalog {
+    /// Access through the merged route, where the caller's headers may be meant for other servers.
+    pub async fn merged_access(
+        &self,
+        caller: &Caller,
+        server: &Arc<Server>,
+    ) -> Result<Access, CallError> {
+        let mut headers = Headers::new();
+        if caller.brings_credentials_for(server) && server.is_offered_to(&caller.who) {
+            let overview = self.index.overview(caller.who.project_id()).await?;
+            headers = headers_for(caller, server, &overview.personal)?;
+        }
+        Access::new(&caller.who, server, headers)
+    }
+}
+
+impl Caller {
+    pub(super) fn brings_credentials_for(&self, server: &Server) -> bool {
+        self.user_headers.iter().any(|(name, _)| server.takes_header(name))
+    }
+}
+
+/// Those of the caller's headers that the server takes. If a server at another origin takes one
+/// too, nothing says whose credential it is, and it goes to neither.
+fn headers_for(
+    caller: &Caller,
+    server: &Server,
+    personal: &[Arc<Server>],
+) -> Result<Headers, CallError> {
+    let origin = |server: &Server| server.settings.http().map(|http| http.url.origin());
+    let mut headers = caller.user_headers.clone();
+    headers.retain(|name| server.takes_header(name));
+    for (name, _) in headers.iter() {
+        // Otherwise any editor could put a server in the place of the one that it is for.
+        if !server.trust.is_trusted() && !caller.who.has_chosen_servers() {
+            return Err(CallError::Refused(format!(
+                "on `/mcp`, `X-Upstream-{name}` goes only to a trusted server; use `/mcp/{id}`, \
+                 or have an operator run `mcp-registry trust {id}`",
+                id = server.id
+            )));
+        }
+        let mut rivals = personal.iter().filter(|it| it.is_offered_to(&caller.who));
+        if let Some(rival) = rivals.find(|it| it.takes_header(name) && origin(it) != origin(server))
+        {
+            return Err(CallError::Refused(format!(
+                "both `{}` and `{}` take `X-Upstream-{name}`, and it must not reach the wrong \
+                 one; use `/mcp/{{server}}`, or a key that is limited to one of them",
+                server.settings.name, rival.settings.name
+            )));
+        }
+    }
+    Ok(headers)
+}

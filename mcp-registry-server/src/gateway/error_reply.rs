@@ -1,0 +1,91 @@
+//! JSON-RPC errors, and the HTTP status that goes with each.
+
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use mcp_core::{Json, connect::RpcError, registry::Role};
+
+use super::reply::Reply;
+use crate::{CallError, Error};
+
+pub(super) const INVALID_REQUEST: i64 = -32600;
+/// The specification leaves codes outside JSON-RPC's reserved range to applications.
+const OVERLOADED: i64 = 429;
+
+pub(super) struct ErrorReply {
+    status: StatusCode,
+    id: Option<Json>,
+    error: RpcError,
+}
+
+impl ErrorReply {
+    pub fn new(status: StatusCode, code: i64, message: impl Into<String>) -> Self {
+        Self { status, id: None, error: RpcError { code, message: message.into(), data: None } }
+    }
+
+    /// The status tells an older client to start a new session.
+    pub fn no_session() -> Self {
+        let message = "the session has ended, or is not of this key and route; initialize again";
+        Self::new(StatusCode::NOT_FOUND, INVALID_REQUEST, message)
+    }
+
+    pub fn unavailable(error: Error) -> Self {
+        error.log_cause();
+        Self::new(error.status_and_code().0, RpcError::INTERNAL, error.to_string())
+    }
+
+    /// A server's failure is a 200: any other status would tell the client that its session, its
+    /// key or its protocol revision is at fault.
+    pub fn of(error: CallError, role: Role, is_modern: bool) -> Self {
+        let (code, data) = match &error {
+            CallError::Refused(_) => (RpcError::INVALID_PARAMS, None),
+            CallError::NoMethod(_) => (RpcError::METHOD_NOT_FOUND, None),
+            CallError::HeaderMismatch(_) => (RpcError::HEADER_MISMATCH, None),
+            CallError::Overloaded(_) => (OVERLOADED, None),
+            CallError::Server(error) => (error.code, error.data.clone()),
+            CallError::Failed { .. } | CallError::Revoked => (RpcError::INTERNAL, None),
+        };
+        let status = match code {
+            _ if matches!(error, CallError::Overloaded(_)) => StatusCode::TOO_MANY_REQUESTS,
+            _ if !is_modern => StatusCode::OK,
+            RpcError::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
+            RpcError::UNSUPPORTED_VERSION..=RpcError::HEADER_MISMATCH => StatusCode::BAD_REQUEST,
+            _ => StatusCode::OK,
+        };
+        Self {
+            status,
+            id: None,
+            error: RpcError { code, message: error.message(role).into(), data },
+        }
+    }
+
+    /// Where there is no request to answer, only the status can say that something is wrong.
+    pub fn outside_a_request(self) -> Response {
+        let status = if self.status.is_success() { StatusCode::BAD_REQUEST } else { self.status };
+        Self { status, ..self }.into_response()
+    }
+
+    pub fn code(&self) -> i64 {
+        self.error.code
+    }
+
+    pub fn answering(self, id: Option<Json>) -> Self {
+        Self { id, ..self }
+    }
+
+    pub fn with_data(mut self, data: Json) -> Self {
+        self.error.data = Some(data);
+        self
+    }
+}
+
+impl IntoResponse for ErrorReply {
+    fn into_response(self) -> Response {
+        Reply::from(self).into_short_response()
+    }
+}
+
+impl From<ErrorReply> for Reply {
+    fn from(ErrorReply { status, id, error }: ErrorReply) -> Self {
+        Self::error(status, id.as_ref(), &error)
+    }
+}

@@ -1,0 +1,49 @@
+//! Who is asking, and what they may do: projects, keys and sign-ins.
+
+mod authentication;
+mod keys;
+mod projects;
+mod sign_ins;
+mod subject;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use mcp_core::registry::InputLimits;
+use parking_lot::{Mutex, RwLock};
+
+pub use self::subject::Principal;
+use self::{authentication::Known, subject::Subject};
+pub(crate) use self::{authentication::check_operator_key, sign_ins::SIGN_IN_SECONDS};
+use crate::{Config, background::Background, store::Store};
+
+const SAVE_USES_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Identity {
+    store: Arc<Store>,
+    input_limits: InputLimits,
+    /// The operator key from the configuration, which the database never sees.
+    configured: Option<Arc<Subject>>,
+    known: RwLock<Known>,
+    /// When keys were used, by id, until it is saved.
+    uses: Mutex<BTreeMap<i64, i64>>,
+}
+
+impl Identity {
+    pub fn start(store: &Arc<Store>, config: &Config, background: &Background) -> Arc<Self> {
+        let operator = |key: &mcp_core::Secret| {
+            let credential = authentication::hash(key.expose().trim());
+            Subject::configured_operator(credential, &store.info.default_project_id).into()
+        };
+        let identity = Arc::new(Self {
+            store: store.clone(),
+            input_limits: config.input_limits,
+            configured: config.operator_key.as_ref().map(operator),
+            known: RwLock::default(),
+            uses: Mutex::default(),
+        });
+        store.keep_current(&identity);
+        background.every(SAVE_USES_INTERVAL, &identity, async |it| it.save_key_uses().await);
+        background.spawn_until_halted(identity.clone().catch_missed_revocations(store.changes()));
+        identity
+    }
+}

@@ -1,0 +1,55 @@
+//! Tickets that stand for a key in a browser, so that the browser never keeps the key.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use mcp_core::Secret;
+use sha2::{Digest, Sha256};
+
+use super::{Identity, Principal, authentication::hash};
+use crate::{
+    Error,
+    store::{now, random_bytes},
+};
+
+pub(crate) const SIGN_IN_SECONDS: i64 = 12 * 60 * 60;
+const ENDED: Error = Error::Unauthorized("this sign-in has ended");
+
+impl Identity {
+    /// Exchanges a key for a ticket. `origin` is where the browser found the registry.
+    pub(crate) async fn sign_in(&self, key: &str, origin: &str) -> Result<Secret, Error> {
+        let key_id = self.authenticate(key, None).await?.id();
+        let ticket = format!("{key_id}.{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>()));
+        let proof = proof(&ticket, hash(key.trim()));
+        self.store.insert_sign_in(&proof, key_id, origin, now() + SIGN_IN_SECONDS * 1000).await?;
+        tracing::info!(key = key_id, "signed in to the console");
+        Ok(ticket.into())
+    }
+
+    /// Who holds a ticket, and its origin. The key is checked as if it had been sent.
+    pub(crate) async fn resume_sign_in(
+        &self,
+        ticket: &str,
+        project_id: Option<&str>,
+    ) -> Result<(Principal, String), Error> {
+        let key_hash = self.key_hash_of(ticket).await?;
+        let origin = self.store.sign_in_origin(&proof(ticket, key_hash)).await?.ok_or(ENDED)?;
+        Ok((self.authenticate_hash(key_hash, project_id).await?, origin))
+    }
+
+    /// Ends a ticket on every replica.
+    pub(crate) async fn sign_out(&self, ticket: &str) -> Result<(), Error> {
+        self.store.delete_sign_in(&proof(ticket, self.key_hash_of(ticket).await?)).await
+    }
+
+    async fn key_hash_of(&self, ticket: &str) -> Result<[u8; 32], Error> {
+        match ticket.split_once('.').and_then(|(id, _)| id.parse().ok()).ok_or(ENDED)? {
+            0 => self.configured.as_ref().map(|key| key.credential),
+            key_id => self.store.key_hash(key_id).await?,
+        }
+        .ok_or(ENDED)
+    }
+}
+
+/// With the key's hash in it, a ticket ends when the configured operator key is replaced.
+fn proof(ticket: &str, key_hash: [u8; 32]) -> [u8; 32] {
+    Sha256::new().chain_update(key_hash).chain_update(ticket).finalize().into()
+}

@@ -1,0 +1,244 @@
+//! The public handle on a registry. It puts the parts together, and forwards to them.
+
+use std::sync::Arc;
+
+use delegate::delegate;
+use mcp_core::{
+    Headers, Secret,
+    registry::{
+        ApiKey, CallCountQuery, CallCounts, CallLog, CallQuery, CreatedProject, HistoryQuery,
+        ListQuery, McpServerComparison, McpServerConnection, McpServerList, McpServerUpdate,
+        NewApiKey, NewMcpServer, NewProject, Organization, Project, ProjectUpdate, ToolApproval,
+        ToolCall, ToolCallReport, ToolHistory, ToolReview,
+    },
+};
+use tokio::sync::broadcast;
+use tokio_util::sync::DropGuard;
+
+use crate::{
+    Change, Config, Error, OpenError, Principal, Server,
+    background::Background,
+    calls::Calls,
+    catalog::Catalog,
+    file_limit,
+    identity::{Identity, check_operator_key},
+    metrics::Metrics,
+    servers::Servers,
+    store::{IfAbsent, Store},
+    upstreams::Upstreams,
+};
+
+/// An open registry: its data and its rules. Clones are cheap and share everything.
+#[derive(Clone)]
+pub struct Registry(Arc<Parts>);
+
+/// What the doors call on.
+#[doc(hidden)]
+pub struct Parts {
+    config: Config,
+    pub(crate) max_connections: usize,
+    pub(crate) background: Background,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) identity: Arc<Identity>,
+    pub(crate) servers: Arc<Servers>,
+    pub(crate) upstreams: Arc<Upstreams>,
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) calls: Arc<Calls>,
+    _halt_on_drop: DropGuard,
+}
+
+#[doc(hidden)]
+impl std::ops::Deref for Registry {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl Registry {
+    /// Opens the database, making it and the default project if this is the first start.
+    ///
+    /// It raises the process's soft limit on open files, and fits the gateway's limits to that.
+    pub async fn open(config: Config) -> Result<Self, OpenError> {
+        Self::open_with(config, IfAbsent::Create).await
+    }
+
+    pub(crate) async fn open_with(
+        mut config: Config,
+        if_absent: IfAbsent,
+    ) -> Result<Self, OpenError> {
+        check_operator_key(config.operator_key.as_ref())?;
+        let max_connections = file_limit::fit(&mut config.gateway);
+        let store = Arc::new(Store::open(&config, if_absent).await?);
+        let (background, metrics) = (Background::default(), Arc::new(Metrics::new()));
+        background.spawn_until_halted(store.clone().follow_changes());
+        let identity = Identity::start(&store, &config, &background);
+        let servers = Servers::new(&store, &config);
+        let (upstreams, started) = Upstreams::start(&store, &servers, &config, &background);
+        let catalog =
+            Catalog::start(&store, &servers, (upstreams.clone(), started), &config, &background);
+        let calls = Calls::start(
+            &store,
+            (&identity, &servers),
+            (&catalog, &upstreams),
+            &metrics,
+            &config,
+            &background,
+        );
+        Ok(Self(Arc::new(Parts {
+            _halt_on_drop: background.halted.clone().drop_guard(),
+            config,
+            max_connections,
+            background,
+            metrics,
+            store,
+            identity,
+            servers,
+            upstreams,
+            catalog,
+            calls,
+        })))
+    }
+
+    /// Ends the event streams, for which an application's graceful shutdown would wait for ever.
+    /// Call it when the application stops taking connections. Calls under way go on.
+    pub fn begin_shut_down(&self) {
+        self.background.stopping.cancel();
+    }
+
+    /// Ends the background work, waits for launched commands to exit, and closes the database.
+    pub async fn shut_down(&self) {
+        self.begin_shut_down();
+        self.background.halt().await;
+        self.calls.log.save().await;
+        self.identity.save_key_uses().await;
+        self.store.close().await;
+    }
+
+    /// What the registry was opened with, after fitting its limits to the machine.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Calls a tool of the server with this id or name, under the gateway's rules. For any role.
+    ///
+    /// `user_headers` are the caller's own values for the server's `userHeaders`. A call that is
+    /// refused or fails is `Ok`, with the reason in the report.
+    pub async fn call_tool(
+        &self,
+        who: &Principal,
+        server: &str,
+        call: ToolCall,
+        user_headers: Headers,
+    ) -> Result<ToolCallReport, Error> {
+        let context = self.calls.context(who.clone(), Some(server), user_headers).await?;
+        self.calls.call_and_report(&context, call).await
+    }
+
+    delegate! {
+        to self.store {
+            /// Every change from now on. A receiver that lags should act as on [`Change::Everything`].
+            #[call(subscribe)]
+            pub fn changes(&self) -> broadcast::Receiver<Change>;
+            /// Succeeds if every change older than a second has reached this replica.
+            pub async fn check_ready(&self) -> Result<(), Error>;
+        }
+
+        to self.identity {
+            /// Checks a key. An operator's acts in `project_id`, or else in the default project.
+            ///
+            /// A key that was seen before costs no query. Fails if the database has been out of
+            /// reach for a second, since the key may have been revoked meanwhile.
+            pub async fn authenticate(&self, key: &str, project_id: Option<&str>) -> Result<Principal, Error>;
+            /// The owner of all projects. For operators.
+            pub fn organization(&self, who: &Principal) -> Result<Organization, Error>;
+            /// Every project, ordered by name. For operators.
+            pub async fn list_projects(&self, who: &Principal) -> Result<Vec<Project>, Error>;
+            /// One project. For operators.
+            pub async fn project(&self, who: &Principal, id: &str) -> Result<Project, Error>;
+            /// Creates a project with a first key, an editor's. For operators.
+            pub async fn create_project(&self, who: &Principal, new: NewProject) -> Result<CreatedProject, Error>;
+            /// Renames a project or changes its description. For operators.
+            pub async fn update_project(&self, who: &Principal, id: &str, update: ProjectUpdate) -> Result<Project, Error>;
+            /// Deletes a project with its servers and keys. For operators.
+            pub async fn delete_project(&self, who: &Principal, id: &str) -> Result<(), Error>;
+            /// A project's keys, newest first and masked. For operators.
+            pub async fn list_keys(&self, who: &Principal, project_id: &str) -> Result<Vec<ApiKey>, Error>;
+            /// One key, masked. For operators.
+            pub async fn key(&self, who: &Principal, project_id: &str, id: i64) -> Result<ApiKey, Error>;
+            /// Issues a key. This is the only time that its value is shown. For operators.
+            pub async fn create_key(&self, who: &Principal, project_id: &str, new: NewApiKey) -> Result<ApiKey, Error>;
+            /// Deactivates a key, which cancels its calls, or activates it again. For operators.
+            pub async fn set_key_valid(&self, who: &Principal, project_id: &str, id: i64, valid: bool) -> Result<ApiKey, Error>;
+            /// Revokes a key for good, and cancels its calls. For operators.
+            pub async fn delete_key(&self, who: &Principal, project_id: &str, id: i64) -> Result<(), Error>;
+            /// Makes an operator key if there is none, neither configured nor stored. Show it: it is not kept.
+            pub async fn first_operator_key(&self) -> Result<Option<Secret>, Error>;
+            /// Revokes the operator key that the server made, and makes another. No route leads here.
+            pub async fn replace_operator_key(&self) -> Result<Secret, Error>;
+        }
+
+        to self.servers {
+            /// One page of the project's servers. For editors.
+            #[call(list)]
+            pub async fn list_servers(&self, who: &Principal, query: ListQuery) -> Result<Arc<McpServerList>, Error>;
+            /// Stores a server without connecting to it. For editors.
+            #[call(create)]
+            pub async fn create_server(&self, who: &Principal, new: NewMcpServer) -> Result<Server, Error>;
+            /// Stores all of these servers or none, and waits for the disk only once. For editors.
+            #[call(create_all)]
+            pub async fn create_servers(&self, who: &Principal, batch: Vec<NewMcpServer>) -> Result<Vec<Server>, Error>;
+            /// A server as the database holds it now. For editors.
+            #[call(get)]
+            pub async fn server(&self, who: &Principal, id: &str) -> Result<Server, Error>;
+            /// The server with this id or else this name, from memory, if it is granted. For any
+            /// role, so its settings are for connecting and never for showing.
+            #[call(granted)]
+            pub async fn usable_server(&self, who: &Principal, id_or_name: &str) -> Result<Arc<Server>, Error>;
+            /// Merges an update, resets `connected` and keeps the tools. For editors.
+            ///
+            /// An operator who sends every part of the target thereby trusts it, changed or not.
+            #[call(update)]
+            pub async fn update_server(&self, who: &Principal, id: &str, update: McpServerUpdate, [None]) -> Result<Server, Error>;
+            /// What an update would change, write-only values included. It stores nothing. For editors.
+            #[call(compare)]
+            pub async fn compare_server(&self, who: &Principal, id: &str, update: McpServerUpdate) -> Result<McpServerComparison, Error>;
+            /// Deletes a server with its secrets and tools. For editors.
+            #[call(delete)]
+            pub async fn delete_server(&self, who: &Principal, id: &str) -> Result<(), Error>;
+            /// Lets a server's present target use the registry's host and network. For operators.
+            ///
+            /// With the `revision` that the operator was shown, it fails if the record has changed since.
+            #[call(trust)]
+            pub async fn trust_server(&self, who: &Principal, id: &str, revision: Option<u64>) -> Result<Server, Error>;
+        }
+
+        to self.catalog {
+            /// Every server of a project, ordered by name, from memory. Apply [`Principal::grant`] to each.
+            pub async fn project_servers(&self, who: &Principal) -> Result<Vec<Arc<Server>>, Error>;
+            /// Connects, lists the tools and stores the outcome. A failed attempt is `Ok`. For editors.
+            #[call(connect)]
+            pub async fn connect_server(&self, who: &Principal, id: &str, [&Headers::new()]) -> Result<McpServerConnection, Error>;
+            /// Likewise, with the editor's own values for the user headers that the server requires.
+            #[call(connect)]
+            pub async fn connect_server_with(&self, who: &Principal, id: &str, user_headers: &Headers) -> Result<McpServerConnection, Error>;
+            /// The changes to a pinned server's tools that await approval. For editors.
+            pub async fn review_tools(&self, who: &Principal, id: &str) -> Result<ToolReview, Error>;
+            /// What discoveries have found and editors have approved, newest first. For editors.
+            pub async fn tool_history(&self, who: &Principal, id: &str, query: HistoryQuery) -> Result<ToolHistory, Error>;
+            /// Accepts pending changes, and returns those that remain. For editors.
+            ///
+            /// With the `revision` that was shown, it fails if the tools have changed since.
+            pub async fn approve_tools(&self, who: &Principal, id: &str, approval: ToolApproval) -> Result<ToolReview, Error>;
+        }
+
+        to self.calls.log {
+            /// The project's calls, newest first. For editors.
+            pub async fn calls(&self, who: &Principal, query: CallQuery) -> Result<CallLog, Error>;
+            /// The project's calls and errors in each bucket of time up to now. For editors.
+            pub async fn call_counts(&self, who: &Principal, query: CallCountQuery) -> Result<CallCounts, Error>;
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! What one caller may do with one server. Listing and calling ask the same questions here.
+
+use std::sync::Arc;
+
+use mcp_core::{Headers, registry::InvalidInput};
+
+use super::{NO_SUCH_SERVER, Server};
+use crate::{CallError, Error, identity::Principal};
+
+/// Who is asking, and the values of their `X-Upstream-*` headers under the names that a server
+/// would get.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub who: Principal,
+    pub user_headers: Headers,
+}
+
+/// Whose credentials a session with a server has.
+#[derive(Clone)]
+pub(crate) enum Credentials {
+    /// Those of the record.
+    Stored,
+    /// The caller's own headers, in place of the stored ones of the same names.
+    CallerHeaders(Headers),
+}
+
+/// Proof that a caller may use a server, with the credentials to use.
+#[derive(Clone)]
+pub(crate) struct Access {
+    pub who: Principal,
+    pub server: Arc<Server>,
+    pub credentials: Credentials,
+    _checked: (),
+}
+
+impl Credentials {
+    fn of(user_headers: Headers) -> Self {
+        if user_headers.is_empty() { Self::Stored } else { Self::CallerHeaders(user_headers) }
+    }
+
+    /// An editor may lend credentials to the connect route only where there is no other way to
+    /// learn a server's tools. Callers of such a server are never shown the stored list.
+    pub fn lent_by_editor(server: &Server, user_headers: &Headers) -> Result<Self, Error> {
+        let checked = match server.required_headers().next() {
+            _ if user_headers.is_empty() => Ok(()),
+            Some(_) => check_user_headers(server, user_headers),
+            None => {
+                Err("this server requires no user header, so connect takes no `X-Upstream-*`"
+                    .into())
+            }
+        };
+        checked.map_err(InvalidInput::general)?;
+        Ok(Self::of(user_headers.clone()))
+    }
+
+    /// Whether they are one caller's, so that what the server says is for that caller alone.
+    pub fn is_personal(&self) -> bool {
+        !matches!(self, Self::Stored)
+    }
+}
+
+impl Access {
+    /// Every one of `user_headers` must be meant for this server: leaving one out would have the
+    /// caller act as someone else without knowing.
+    pub fn new(
+        who: &Principal,
+        server: &Arc<Server>,
+        user_headers: Headers,
+    ) -> Result<Self, CallError> {
+        if !server.is_offered_to(who) {
+            return Err(match who.grant(&server.id) {
+                Some(_) => {
+                    CallError::Refused(format!("MCP server `{}` is disabled", server.settings.name))
+                }
+                None => NO_SUCH_SERVER.into(),
+            });
+        }
+        if server.damage.is_some() {
+            return Err(CallError::Refused(server.describe_damage()));
+        }
+        check_user_headers(server, &user_headers).map_err(CallError::Refused)?;
+        let credentials = Credentials::of(user_headers);
+        Ok(Self { who: who.clone(), server: server.clone(), credentials, _checked: () })
+    }
+
+    /// Whether the caller has more of the server than some tools: its resources, prompts and tasks.
+    pub fn is_whole(&self) -> bool {
+        self.who.grant(&self.server.id).is_some_and(|tools| tools.admits_all())
+    }
+
+    /// Whether no rule stands between the caller and any tool.
+    pub fn is_unguarded(&self) -> bool {
+        let settings = &self.server.settings;
+        self.is_whole() && settings.tools.admits_all() && !settings.pinned
+    }
+}
+
+impl Server {
+    /// Whether the server is enabled and granted. This is the one place that decides it.
+    pub(crate) fn is_offered_to(&self, who: &Principal) -> bool {
+        !self.settings.disabled && who.grant(&self.id).is_some()
+    }
+
+    /// Whether a tool of this name passes both the server's filter and the caller's grant.
+    pub(crate) fn allows(&self, who: &Principal, tool: &str) -> bool {
+        self.settings.tools.admits(tool)
+            && who.grant(&self.id).is_some_and(|tools| tools.admits(tool))
+    }
+
+    pub(crate) fn takes_header(&self, name: &str) -> bool {
+        self.settings.user_headers.iter().any(|taken| taken.eq_ignore_ascii_case(name))
+    }
+
+    /// The user headers that have no stored value, which a caller must supply.
+    pub(crate) fn required_headers(&self) -> impl Iterator<Item = &str> {
+        let is_stored = |name: &str| {
+            self.settings.http().is_some_and(|http| {
+                http.headers.get(name).is_some_and(|value| !value.expose().trim().is_empty())
+                    || http.client_credentials.is_some()
+                        && name.eq_ignore_ascii_case("authorization")
+            })
+        };
+        self.settings.user_headers.iter().map(String::as_str).filter(move |name| !is_stored(name))
+    }
+}
+
+fn check_user_headers(server: &Server, supplied: &Headers) -> Result<(), String> {
+    let name = &server.settings.name;
+    for (header, value) in supplied.iter() {
+        if !server.takes_header(header) {
+            return Err(format!("MCP server `{name}` does not take `X-Upstream-{header}`"));
+        }
+        if value.expose().trim().is_empty() {
+            return Err(format!("the header `X-Upstream-{header}` is empty"));
+        }
+    }
+    match server.required_headers().find(|header| supplied.get(header).is_none()) {
+        Some(header) => Err(format!(
+            "MCP server `{name}` needs your own credential; send it as `X-Upstream-{header}`"
+        )),
+        None => Ok(()),
+    }
+}

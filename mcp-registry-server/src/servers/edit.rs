@@ -1,0 +1,180 @@
+//! Creating, changing, trusting and deleting records.
+
+use mcp_core::registry::{
+    InvalidInput, McpServerUpdate, NewMcpServer, NewMcpServers, Role, ServerSettings,
+};
+
+use super::{
+    Review, Server, Servers, TrustState,
+    name_reuse::{leave_name, take_name},
+    trust::Sent,
+};
+use crate::{
+    Error,
+    identity::Principal,
+    request_id,
+    store::{Change, Write, new_id},
+};
+
+impl Servers {
+    pub async fn create(&self, who: &Principal, new: NewMcpServer) -> Result<Server, Error> {
+        who.require(Role::Editor)?;
+        let mut server = self.new_server(who, new)?;
+        let mut write = self.store.begin().await?;
+        insert(&mut write, who, &mut server).await?;
+        write.commit(server.change()).await?;
+        request_id::info!(server = server.id, by_key = who.id(), "server created");
+        Ok(server)
+    }
+
+    pub async fn create_all(
+        &self,
+        who: &Principal,
+        batch: Vec<NewMcpServer>,
+    ) -> Result<Vec<Server>, Error> {
+        who.require(Role::Editor)?;
+        if batch.len() > NewMcpServers::MAX {
+            let problem = format!("is over the limit of {} servers", NewMcpServers::MAX);
+            return Err(InvalidInput::new("mcpServers", problem).into());
+        }
+        let mut servers = Vec::new();
+        for (index, new) in batch.into_iter().enumerate() {
+            servers.push(self.new_server(who, new).map_err(|invalid| {
+                let field = invalid.field.map(|field| format!(".{field}")).unwrap_or_default();
+                InvalidInput::new(format!("mcpServers[{index}]{field}"), invalid.problem)
+            })?);
+        }
+        let mut write = self.store.begin().await?;
+        for server in &mut servers {
+            insert(&mut write, who, server).await?;
+        }
+        write.commit(Change::Project { id: who.project_id().into() }).await?;
+        for server in &servers {
+            request_id::info!(server = server.id, by_key = who.id(), "server created");
+        }
+        Ok(servers)
+    }
+
+    /// A checked record that is not stored yet.
+    fn new_server(&self, who: &Principal, new: NewMcpServer) -> Result<Server, InvalidInput> {
+        let sent = Sent::new(who.role(), new.fields());
+        let settings = ServerSettings::new(new, &self.input_limits)?;
+        Ok(Server {
+            id: new_id(),
+            project_id: who.project_id().into(),
+            revision: 1,
+            connected: false,
+            trust: TrustState::default().after(None, &settings, &sent),
+            settings,
+            tools: None,
+            review: Review::default(),
+            damage: None,
+        })
+    }
+
+    /// With a `revision`, it fails if the record has changed since.
+    pub async fn update(
+        &self,
+        who: &Principal,
+        id: &str,
+        update: McpServerUpdate,
+        revision: Option<u64>,
+    ) -> Result<Server, Error> {
+        who.require(Role::Editor)?;
+        let mut write = self.store.begin().await?;
+        let old = self.get(who, id).await?;
+        old.check_settings()?;
+        if revision.is_some_and(|shown| shown != old.revision) {
+            return Err(Error::StaleRevision);
+        }
+        let sent = Sent::new(who.role(), &update);
+        let settings = old.settings.merge(update, &self.input_limits)?;
+        let trust = old.trust.after(Some(&old.settings), &settings, &sent);
+        let revision = old.revision + u64::from(settings != old.settings || trust != old.trust);
+        let mut server = Server { revision, connected: false, settings, trust, ..old.clone() };
+        take_name(&mut write, who, Some(&old), &mut server).await?;
+        write.update_server(server.columns()?).await?;
+        // Pinning accepts the stored tools, whatever an earlier pin held.
+        if let Some(tools) =
+            old.tools.as_deref().filter(|_| server.settings.pinned && !old.settings.pinned)
+        {
+            server.review.approved = Review::by_name(tools);
+            server.write_tools(&mut write, tools, &server.review).await?;
+        }
+        write.commit(server.change_from(&old)).await?;
+        request_id::info!(server = id, revision, by_key = who.id(), "server updated");
+        Ok(server)
+    }
+
+    pub async fn delete(&self, who: &Principal, id: &str) -> Result<(), Error> {
+        who.require(Role::Editor)?;
+        let mut write = self.store.begin().await?;
+        let old = self.get(who, id).await?;
+        leave_name(&mut write, &old).await?;
+        write.delete_server(who.project_id(), id).await?;
+        write.commit(old.change()).await?;
+        request_id::info!(server = id, by_key = who.id(), "server deleted");
+        Ok(())
+    }
+
+    pub async fn trust(
+        &self,
+        who: &Principal,
+        id: &str,
+        revision: Option<u64>,
+    ) -> Result<Server, Error> {
+        who.require(Role::Operator)?;
+        let mut write = self.store.begin().await?;
+        let old = self.get(who, id).await?;
+        if revision.is_some_and(|shown| shown != old.revision && !old.trust.was_trusted_at(shown)) {
+            return Err(Error::StaleRevision);
+        }
+        let trust = old.trust.trusting(&old.settings, old.revision);
+        if trust == old.trust {
+            return Ok(old);
+        }
+        let server = Server { revision: old.revision + 1, trust, ..old };
+        write.update_server(server.columns()?).await?;
+        write.commit(server.change()).await?;
+        request_id::info!(
+            server = id,
+            revision = server.revision,
+            by_key = who.id(),
+            "server trusted"
+        );
+        Ok(server)
+    }
+
+    /// Binds the record to what its first session found, for all later ones.
+    pub async fn remember_destination(
+        &self,
+        server: &Server,
+        public: bool,
+        issuer: Option<&str>,
+    ) -> Result<(), Error> {
+        if server.trust.having_reached(public, issuer) == server.trust {
+            return Ok(());
+        }
+        let Some((mut write, mut current)) = self.begin_if_unchanged(server).await? else {
+            return Ok(());
+        };
+        current.trust = current.trust.having_reached(public, issuer);
+        write.update_server(current.columns()?).await?;
+        write.commit(current.change()).await
+    }
+
+    /// A write and the present record, unless that was edited or deleted since `server` was read.
+    pub async fn begin_if_unchanged(
+        &self,
+        server: &Server,
+    ) -> Result<Option<(Write<'_>, Server)>, Error> {
+        let write = self.store.begin().await?;
+        let current = self.read(&server.project_id, &server.id).await?;
+        Ok(current.filter(|current| current.revision == server.revision).map(|now| (write, now)))
+    }
+}
+
+async fn insert(write: &mut Write<'_>, who: &Principal, server: &mut Server) -> Result<(), Error> {
+    take_name(write, who, None, server).await?;
+    write.insert_server(server.columns()?).await
+}

@@ -1,0 +1,47 @@
+//! The records of servers: who may change and use them, their trust, and the binding of their secrets.
+
+mod access;
+mod compare;
+mod edit;
+mod list;
+mod lookup;
+mod name_reuse;
+mod record;
+mod tools;
+mod trust;
+
+use std::sync::Arc;
+
+use mcp_core::registry::InputLimits;
+
+pub use self::record::Server;
+pub(crate) use self::{
+    access::{Access, Caller, Credentials},
+    record::{Damage, STEM_CHARS, stem_of},
+    tools::{Review, mask_tools},
+    trust::{ConnectFailure, TrustState},
+};
+use crate::{Config, Error, store::Store};
+
+const NO_SUCH_SERVER: Error = Error::NotFound("MCP server in this project");
+
+pub(crate) struct Servers {
+    store: Arc<Store>,
+    input_limits: InputLimits,
+    cache: Arc<lookup::ServerCache>,
+    wrong_guesses: compare::WrongGuesses,
+}
+
+impl Servers {
+    pub fn new(store: &Arc<Store>, config: &Config) -> Arc<Self> {
+        let cache = Arc::default();
+        store.keep_current(&cache);
+        let wrong_guesses = compare::WrongGuesses::new();
+        Arc::new(Self {
+            store: store.clone(),
+            input_limits: config.input_limits,
+            cache,
+            wrong_guesses,
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! The processes and sessions through which servers are reached.
+//!
+//! A request borrows an [`Upstream`] from the `pool` with a [`Lease`]. Each upstream has a task of
+//! its own in `lifecycle`, which opens its `session` and ends it.
+
+mod failure;
+mod lifecycle;
+mod listing;
+mod masker;
+mod pool;
+mod pool_key;
+mod session;
+mod slot;
+mod upstream;
+
+use std::{sync::Arc, time::Duration};
+
+use mcp_core::{Limits, connect::Connector};
+use tokio::sync::mpsc;
+
+use self::pool::Pool;
+pub(crate) use self::{
+    listing::Listing,
+    masker::Masker,
+    pool_key::PoolKey,
+    slot::{Lease, Purpose, Slot},
+    upstream::{LogLevel, Upstream},
+};
+use crate::{
+    CallError, Config,
+    background::Background,
+    servers::{Access, Server, Servers},
+    store::{Change, Changes, Store},
+};
+
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(crate) struct Upstreams {
+    servers: Arc<Servers>,
+    background: Background,
+    connector: Connector,
+    limits: Limits,
+    pool: Pool,
+    /// How the registry signs its requests, so that its gateway knows one that comes back to it.
+    pub via: String,
+    started: mpsc::UnboundedSender<Arc<Slot>>,
+}
+
+impl Upstreams {
+    /// The receiver gets each upstream once it has started.
+    pub fn start(
+        store: &Store,
+        servers: &Arc<Servers>,
+        config: &Config,
+        background: &Background,
+    ) -> (Arc<Self>, mpsc::UnboundedReceiver<Arc<Slot>>) {
+        let (started, receiver) = mpsc::unbounded_channel();
+        let upstreams = Arc::new(Self {
+            servers: servers.clone(),
+            background: background.clone(),
+            connector: config.connector(),
+            limits: config.limits,
+            pool: Pool::new(config.gateway.clone()),
+            via: format!("1.1 mcp-registry-{:.13}", store.info.id),
+            started,
+        });
+        background.every(SWEEP_INTERVAL, &upstreams, async |upstreams| upstreams.pool.sweep());
+        background.spawn_until_halted(upstreams.clone().retire_outdated(store.changes()));
+        (upstreams, receiver)
+    }
+
+    /// The upstream for this caller and server, started if need be.
+    pub async fn lease(
+        self: &Arc<Self>,
+        access: &Access,
+        purpose: Purpose,
+    ) -> Result<Lease, CallError> {
+        let (mut lease, start) = self.pool.reserve(access, purpose)?;
+        if let Some(start) = start {
+            self.clone().run(lease.slot.clone(), access.clone(), start);
+        }
+        lease.count_request(access)?;
+        match lease.slot.started.wait().await {
+            Ok(_) => Ok(lease),
+            Err(error) => Err(error.clone()),
+        }
+    }
+
+    /// The upstream for this caller and server, if it is running. It is not kept open.
+    pub fn peek(&self, access: &Access) -> Option<Arc<Slot>> {
+        self.pool.peek(access)
+    }
+
+    pub fn count(&self) -> usize {
+        self.pool.count()
+    }
+
+    /// Lets a server be tried again at once, since it was just reached.
+    pub fn reset_backoff(&self, server: &Server) {
+        self.pool.reset_backoff(server);
+    }
+
+    /// The slot's server, unless it has been edited or deleted since the slot was made.
+    pub async fn current_server(&self, slot: &Slot) -> Result<Option<Arc<Server>>, crate::Error> {
+        let server = self.servers.with_id(&slot.project_id, &slot.server_id).await?;
+        Ok(server.filter(|server| server.revision == slot.key().revision))
+    }
+
+    async fn retire_outdated(self: Arc<Self>, mut changes: Changes<Change>) {
+        loop {
+            let change = changes.next().await;
+            let concerned = self.pool.open_slots(|slot| match &change {
+                Change::Server { id, .. } => slot.server_id == *id,
+                Change::ProjectDeleted { id } => slot.project_id == *id,
+                Change::Everything => true,
+                _ => false,
+            });
+            for slot in concerned {
+                if let Ok(None) = self.current_server(&slot).await {
+                    self.pool.retire(&slot);
+                }
+            }
+        }
+    }
+}
