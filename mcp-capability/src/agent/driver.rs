@@ -7,80 +7,137 @@ use tracing::Instrument;
 
 use super::{
     Executor,
-    events::Events,
     run::{Control, Origin, Setup},
 };
 use crate::{
-    ConfigError, Decision, Error, RunError, RunOutput, RunState,
+    BoxFuture, ConfigError, Decision, Error, RunError, RunOutput, RunState,
     durable::{FileJournal, Recorded},
     run::{Next, Operation, RunLoop},
 };
 
+const NOT_ENDED: &str = "a run ends only once";
+
 type Decisions = Vec<(String, Decision)>;
 
-pub(super) async fn execute<D: Send + Sync + 'static, T>(
+/// From this call on, `on_end` is certain to get the run's state, even if the future is never polled.
+pub(super) fn execute<D: Send + Sync + 'static, T>(
     setup: Setup<D>,
     control: Control,
     read_output: fn(String) -> serde_json::Result<T>,
-) -> Result<RunOutput<T>, RunError> {
-    let Control { origin, owner, decisions, cancellation, journal, on_end } = control;
-    let owner = owner.or_else(|| setup.agent.0.options.owner.as_ref().map(|of| of(&setup.context)));
-    let (run_id, owner) = (&setup.context.run_id, owner.filter(|name| !name.is_empty()));
-    let (mut state, is_stored) = match origin {
-        Origin::New { history, prompt } => {
-            (RunState::new(run_id, owner.clone(), history, prompt), false)
-        }
-        Origin::Stored(state) if state.is_owned_by(owner.as_deref()) => (state, true),
-        // The error must show nothing of the other owner's conversation.
-        Origin::Stored(_) => {
-            return Err(RunState::new(run_id, None, Vec::new(), "").failed(Error::OtherOwner));
-        }
-    };
-    let lacks_owner = owner.is_none() && setup.needs_owner();
-    let admitted = async {
-        setup.check(journal.is_some())?;
-        let is_new_journal = journal.as_ref().is_some_and(FileJournal::is_new);
-        if lacks_owner && (is_new_journal || setup.has_approval_rules()) {
-            return Err(ConfigError::NoOwner.into());
-        }
-        if let Some(journal) = &journal {
-            Box::pin(journal.admit(&mut state, is_stored, owner.as_deref(), &*setup.provider))
-                .await?;
-        }
-        Ok(check_decisions(&decisions, &state, journal.as_ref())?)
-    };
-    if let Err(error) = admitted.await {
-        return Err(RunLoop::new(state).stop("").failed(error));
+) -> impl Future<Output = Result<RunOutput<T>, RunError>> {
+    let driver = Driver::new(setup, control);
+    async move { driver.map_err(|error| *error)?.run(read_output).await }
+}
+
+struct Driver<D> {
+    /// `None` once the run has ended.
+    run: Option<RunLoop>,
+    executor: Executor<D>,
+    is_stored: bool,
+    owner: Option<String>,
+    decisions: Decisions,
+    cancellation: Option<BoxFuture<'static, ()>>,
+    journal: Option<FileJournal>,
+    on_end: Option<Box<dyn FnOnce(RunState) + Send>>,
+}
+
+impl<D: Send + Sync + 'static> Driver<D> {
+    fn new(setup: Setup<D>, control: Control) -> Result<Self, Box<RunError>> {
+        let Control { origin, owner, decisions, cancellation, journal, on_end } = control;
+        let of_deps = || setup.agent.0.options.owner.as_ref().map(|owner| owner(&setup.context));
+        let owner = owner.or_else(of_deps).filter(|name| !name.is_empty());
+        let (run_id, is_stored) = (&setup.context.run_id, matches!(origin, Origin::Stored(_)));
+        let state = match origin {
+            Origin::New { history, prompt } => {
+                RunState::new(run_id, owner.clone(), history, prompt)
+            }
+            Origin::Stored(state) if state.is_owned_by(owner.as_deref()) => state,
+            Origin::Stored(_) => {
+                // The error must show nothing of the other owner's conversation.
+                let empty = RunState::new(run_id, None, Vec::new(), "");
+                return Err(empty.failed(Error::OtherOwner).into());
+            }
+        };
+        let (executor, run) = (Executor::new(setup, state.run_id.clone()), RunLoop::new(state));
+        let run = Some(if executor.events.has_handler() { run.with_events() } else { run });
+        Ok(Self { run, executor, is_stored, owner, decisions, cancellation, journal, on_end })
     }
 
-    let executor = Executor::new(setup, state.run_id.clone());
-    let run = RunLoop::new(state);
-    let run = if executor.events.has_handler() { run.with_events() } else { run };
-    let mut guard = EndGuard { run: Some(run), events: &executor.events, on_end };
-    let span = executor.spans().run();
-    let work = async {
-        let run = guard.run.as_mut().expect("it is taken only at the end");
+    async fn run<T>(
+        mut self,
+        read_output: fn(String) -> serde_json::Result<T>,
+    ) -> Result<RunOutput<T>, RunError> {
+        if let Err(error) = self.admit().await {
+            return Err(self.end().failed(error));
+        }
+        let span = self.executor.spans().run();
+        let end = self.drive_until_cancelled().instrument(span.clone()).await;
+        let state = self.end();
+        let output = end.and_then(|answer| match answer {
+            Some(answer) => {
+                read_output(answer).map_err(|it| Error::InvalidOutput { reason: it.to_string() })
+            }
+            None if self.lacks_owner() => Err(ConfigError::NoOwner.into()),
+            None => Err(Error::Paused(state.clone().into())),
+        });
+        self.executor.spans().end_run(&span, state.usage(), output.as_ref().err());
+        match output {
+            Ok(output) => Ok(state.finished(output)),
+            Err(error) => Err(state.failed(error)),
+        }
+    }
+
+    fn lacks_owner(&self) -> bool {
+        self.owner.is_none() && self.executor.setup.needs_owner()
+    }
+
+    /// Makes every check that needs no operation.
+    async fn admit(&mut self) -> Result<(), Error> {
+        let (setup, journal) = (&self.executor.setup, self.journal.as_ref());
+        setup.check(journal.is_some())?;
+        let can_be_stored = journal.is_some_and(FileJournal::is_new) || setup.has_approval_rules();
+        if can_be_stored && self.lacks_owner() {
+            return Err(ConfigError::NoOwner.into());
+        }
+        let run = self.run.as_mut().expect(NOT_ENDED);
+        if let Some(journal) = journal {
+            let owner = self.owner.as_deref();
+            let admitted = journal.admit(run.state(), self.is_stored, owner, &*setup.provider);
+            let run_id = Box::pin(admitted).await?;
+            run.set_run_id(run_id.clone());
+            self.executor.setup.context.run_id = run_id;
+        }
+        Ok(check_decisions(&self.decisions, run.state(), journal)?)
+    }
+
+    async fn drive_until_cancelled(&mut self) -> Result<Option<String>, Error> {
+        let cancelled = self.cancellation.take().unwrap_or_else(|| Box::pin(pending()));
+        let run = self.run.as_mut().expect(NOT_ENDED);
         let end = tokio::select! {
             biased;
-            () = cancellation.unwrap_or_else(|| Box::pin(pending())) => Err(Error::Cancelled),
-            end = drive(run, &executor, journal.as_ref(), decisions) => end,
+            () = cancelled => Err(Error::Cancelled),
+            end = drive(run, &self.executor, self.journal.as_ref(), &mut self.decisions) => end,
         };
-        executor.close().await;
+        self.executor.close().await;
         end
-    };
-    let end = work.instrument(span.clone()).await;
-    let state = guard.end().expect("it is taken only here");
-    let output = end.and_then(|answer| match answer {
-        Some(answer) => {
-            read_output(answer).map_err(|it| Error::InvalidOutput { reason: it.to_string() })
+    }
+}
+
+impl<D> Driver<D> {
+    fn end(&mut self) -> RunState {
+        let state = self.run.take().expect(NOT_ENDED).stop(&self.executor.events.shown_text.lock());
+        if let Some(on_end) = self.on_end.take() {
+            on_end(state.clone());
         }
-        None if lacks_owner => Err(ConfigError::NoOwner.into()),
-        None => Err(Error::Paused(state.clone().into())),
-    });
-    executor.spans().end_run(&span, state.usage(), output.as_ref().err());
-    match output {
-        Ok(output) => Ok(state.finished(output)),
-        Err(error) => Err(state.failed(error)),
+        state
+    }
+}
+
+impl<D> Drop for Driver<D> {
+    fn drop(&mut self) {
+        if self.run.is_some() {
+            self.end();
+        }
     }
 }
 
@@ -103,7 +160,7 @@ async fn drive<D: Send + Sync + 'static>(
     run: &mut RunLoop,
     executor: &Executor<D>,
     journal: Option<&FileJournal>,
-    mut decisions: Decisions,
+    decisions: &mut Decisions,
 ) -> Result<Option<String>, Error> {
     let mut under_way = FuturesUnordered::new();
     loop {
@@ -130,7 +187,7 @@ async fn drive<D: Send + Sync + 'static>(
                 }
             },
             Next::Event(event) => executor.events.emit(event),
-            Next::Paused if Box::pin(decide(run, journal, &mut decisions)).await? => {}
+            Next::Paused if Box::pin(decide(run, journal, decisions)).await? => {}
             Next::Paused => return Ok(None),
             Next::End(end) => return end.map(Some),
         }
@@ -162,27 +219,4 @@ async fn decide(
         has_decided = true;
     }
     Ok(has_decided)
-}
-
-/// Gives the run's state to `on_end`, even if the run is dropped.
-struct EndGuard<'a> {
-    run: Option<RunLoop>,
-    events: &'a Events,
-    on_end: Option<Box<dyn FnOnce(RunState) + Send>>,
-}
-
-impl EndGuard<'_> {
-    fn end(&mut self) -> Option<RunState> {
-        let state = self.run.take()?.stop(&self.events.shown_text.lock());
-        if let Some(on_end) = self.on_end.take() {
-            on_end(state.clone());
-        }
-        Some(state)
-    }
-}
-
-impl Drop for EndGuard<'_> {
-    fn drop(&mut self) {
-        self.end();
-    }
 }

@@ -242,7 +242,7 @@ impl<D: Send + Sync + 'static, T> Run<D, T> {
     }
 
     /// Passes the run's state to `handler` however it ends, even if its future or its stream is
-    /// dropped. A run that is refused before it begins, as for its owner, does not call it.
+    /// dropped. A state that belongs to another owner is not passed.
     pub fn on_end(mut self, handler: impl FnOnce(RunState) + Send + 'static) -> Self {
         self.control.on_end = Some(Box::new(handler));
         self
@@ -265,8 +265,9 @@ impl<D: Send + Sync + 'static, T> Run<D, T> {
             }
             _ = events.send(Ok(event));
         });
+        let run = driver::execute(setup, control, Ok);
         let run = async move {
-            _ = sender.send(match driver::execute(setup, control, Ok).await {
+            _ = sender.send(match run.await {
                 Err(RunError { error: Error::Paused(state), .. }) => Ok(Event::Paused(*state)),
                 outcome => outcome.map(Event::Finished),
             });

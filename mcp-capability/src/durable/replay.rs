@@ -33,15 +33,15 @@ struct Called<T> {
 }
 
 impl FileJournal {
-    /// Checks that the journal is this run's, or claims a new one for it. A run that is started
-    /// again takes the id that it had before.
+    /// Checks that the journal is this run's, or claims a new one for it. Returns the run's id,
+    /// which is that of the first attempt.
     pub(crate) async fn admit(
         &self,
-        state: &mut RunState,
+        state: &RunState,
         is_stored: bool,
         owner: Option<&str>,
         provider: &dyn Provider,
-    ) -> Result<(), Error> {
+    ) -> Result<Arc<str>, Error> {
         let input = input_digest(provider, state.input());
         let run_id = match &self.header {
             Some(header) if header.owner.as_deref() != owner => return Err(Error::OtherOwner),
@@ -51,14 +51,14 @@ impl FileJournal {
             _ => {
                 let (run_id, owner) = (state.run_id.clone(), owner.map(str::to_owned));
                 let header = Header { version: VERSION, run_id, owner, input };
-                return self.append(&header).await.map_err(failed_at("agent.start"));
+                self.append(&header).await.map_err(failed_at("agent.start"))?;
+                header.run_id
             }
         };
         if is_stored && run_id != state.run_id {
             return Err(self.other_run());
         }
-        state.run_id = run_id;
-        Ok(())
+        Ok(run_id)
     }
 
     pub(super) fn other_run(&self) -> Error {

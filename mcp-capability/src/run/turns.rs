@@ -114,6 +114,11 @@ impl RunLoop {
         &self.state
     }
 
+    /// Only before the first operation.
+    pub(crate) fn set_run_id(&mut self, run_id: Arc<str>) {
+        self.state.run_id = run_id;
+    }
+
     /// What to do next. After [`Next::End`], only [`stop`](Self::stop) may be called.
     pub fn advance(&mut self) -> Next {
         loop {

@@ -191,3 +191,32 @@ async fn an_allowed_tool_is_reported_only_if_no_server_has_it() {
     );
     assert_contains(err, &["\"two_echo\"", "no prefix"]);
 }
+
+/// `script` gives the command a terminal, and passes on what is typed.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn on_a_terminal_a_call_that_is_not_read_only_is_asked_for() {
+    use tokio::io::AsyncWriteExt;
+
+    for (flag, typed, questions, calls) in
+        [("", "y\n", 1, 2), ("", "\n", 1, 1), ("--yes", "", 0, 2)]
+    {
+        let look = FakeTool::echo("look").field("annotations", json!({"readOnlyHint": true}));
+        let server = FakeServer::new().tool(look).tool(FakeTool::echo("wipe"));
+        let model =
+            calling(Turn::call("look", "{}").and_call("wipe", "{\"what\":\"\u{202e}all\"}"));
+        let line = format!("\"$AGENT\" -m openai:m --no-sign-in --mcp {} {flag} go", server.url());
+        let mut command = Command::new("script");
+        command.args(["--quiet", "--return", "--command", &line, "/dev/null"]);
+        command.env("AGENT", env!("CARGO_BIN_EXE_mcp-agent")).env("SHELL", "/bin/sh");
+        command.envs(model.env()).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+        let mut process = command.spawn().unwrap();
+        let mut keyboard = process.stdin.take().unwrap();
+        keyboard.write_all(typed.as_bytes()).await.unwrap();
+        let (code, screen, _) = read(process.wait_with_output().await.unwrap());
+
+        let question = r#"Call wipe on 127.0.0.1 with {"what":"\u{202e}all"}? [y/N]"#;
+        let seen = (code, screen.matches(question).count(), server.calls().len());
+        assert_eq!(seen, (Some(0), questions, calls), "{screen}");
+    }
+}

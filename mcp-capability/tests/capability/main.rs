@@ -25,6 +25,7 @@ mod sides;
 mod sign_in;
 mod spans;
 mod support;
+mod support_desk;
 mod tools;
 mod toolset;
 mod ways;

@@ -97,6 +97,10 @@ async fn the_text_already_shown_stays_in_a_history_that_can_be_continued() {
     drop(stream);
     let dropped = ended.try_recv().unwrap().into_messages();
 
+    let (sender, ended) = mpsc::channel();
+    drop(agent.run("hang", ()).on_end(move |state| sender.send(state).unwrap()).stream());
+    assert_eq!(ended.try_recv().unwrap().into_messages(), dropped[..1]);
+
     for history in [broken, cancelled, dropped] {
         assert!(matches!(&history[..], [_, Message::Assistant(it)] if it.text == "Once upon"));
         for api in APIS {

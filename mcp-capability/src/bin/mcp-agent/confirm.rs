@@ -7,7 +7,7 @@ use std::{
 };
 
 use mcp_capability::{Decision, Mcp};
-use mcp_core::text::revealed;
+use mcp_core::text::{printable_line, revealed};
 use tokio::sync::{Mutex, oneshot};
 
 struct Terminal {
@@ -50,10 +50,11 @@ pub fn on_terminal(servers: Vec<Mcp>) -> Vec<Mcp> {
             }
             // The arguments are shown whole, since they are what the person agrees to.
             let question = format!("Call {} on {id} with {}?", call.name, call.arguments);
+            let question = printable_line(&revealed(&question)).to_string();
             let (mut terminal, (sender, answer)) =
                 (terminal.lock_owned().await, oneshot::channel());
             // The runtime would wait for a blocking task at exit, and so outlast Ctrl-C.
-            std::thread::spawn(move || sender.send(terminal.confirm(&revealed(&question))));
+            std::thread::spawn(move || sender.send(terminal.confirm(&question)));
             Ok(match answer.await?? {
                 true => Decision::Approve,
                 false => Decision::Refuse("The user said no.".into()),
