@@ -93,6 +93,7 @@ pub use toolset::{LogMessage, McpToolset, Progress};
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/capability.md")]
 #[doc = include_str!("../../docs/agent.md")]
+#[doc = include_str!("../../docs/approvals.md")]
 #[doc = include_str!("../../docs/toolset.md")]
 #[doc = include_str!("../../docs/durable-runs.md")]
 #[doc = include_str!("../../docs/providers.md")]
