@@ -96,16 +96,18 @@ url?.addEventListener("paste", (event) => {
 
 // The next page can load between the two clicks of a double click. The second must not press
 // whichever button has come to lie under the pointer.
-const DOUBLE_CLICK_MS = 700;
+const DOUBLE_CLICK_MS = 1000;
 const DOUBLE_CLICK_PIXELS = 8;
 document.addEventListener("click", (event) => {
   const isKeyboard = event.detail === 0;
   if (isKeyboard || !(event.target instanceof Element) || !event.target.closest("a, button")) return;
-  const [time = 0, x = 0, y = 0] = (sessionStorage.getItem("click") ?? "").split(" ").map(Number);
-  const isNear = Math.hypot(event.screenX - x, event.screenY - y) < DOUBLE_CLICK_PIXELS;
-  const isSecond = event.detail > 1 || (isNear && Date.now() - time < DOUBLE_CLICK_MS);
-  if (isSecond && event.target.closest("form[method=post] button")) event.preventDefault();
-  else sessionStorage.setItem("click", `${Date.now()} ${event.screenX} ${event.screenY}`);
+  const last = JSON.parse(sessionStorage.getItem("click") ?? "{}");
+  const [time, x, y] = [performance.timeOrigin + event.timeStamp, event.screenX, event.screenY];
+  const sends = event.target.closest("form[method=post] button") !== null;
+  const isNear = Math.hypot(x - last.x, y - last.y) < DOUBLE_CLICK_PIXELS;
+  const isSecond = event.detail > 1 || (isNear && time - last.time < DOUBLE_CLICK_MS);
+  if (isSecond && (sends || last.sends)) event.preventDefault();
+  else sessionStorage.setItem("click", JSON.stringify({ time, x, y, sends }));
 });
 
 // Where a page is the direct answer to a form, reloading it or going back to it sends nothing.
