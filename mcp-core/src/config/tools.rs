@@ -33,6 +33,8 @@ pub(super) struct Rules<'a> {
     opencode: Vec<Rule<'a>>,
     /// Devin's and Claude's `permissions.deny`, about `mcp__SERVER__TOOL`.
     denials: Vec<Rule<'a>>,
+    /// Gemini CLI's `tools.exclude`, which names a tool with or without its server.
+    exclusions: Vec<&'a str>,
 }
 
 impl<'a> Rules<'a> {
@@ -42,6 +44,11 @@ impl<'a> Rules<'a> {
         let denied = denied.iter().filter_map(Node::scalar).filter(|it| it.starts_with("mcp__"));
         let mut rules = Self::default();
         rules.denials.extend(denied.map(|pattern| Rule { pattern, allows: false }));
+        let excluded =
+            root.get("tools").and_then(|all| all.get("exclude")).or(root.get("excludeTools"));
+        let excluded = excluded.map_or(&[][..], Node::items).iter().filter_map(Node::scalar);
+        // One such as `run_shell_command(rm)` is about a built-in tool.
+        rules.exclusions.extend(excluded.filter(|name| !name.contains('(')));
         if is_opencode {
             let named = ["tools", "permission"].into_iter().filter_map(|key| root.get(key));
             let named = named.flat_map(Node::members).map(|(name, it)| (Some(name), Some(it)));
@@ -53,7 +60,7 @@ impl<'a> Rules<'a> {
                 Some(Rule { pattern: pattern?, allows })
             }));
         }
-        if rules.opencode.len() + rules.denials.len() > MAX_RULES {
+        if rules.opencode.len() + rules.denials.len() + rules.exclusions.len() > MAX_RULES {
             return Err(Error::TooManyRules { limit: MAX_RULES });
         }
         Ok(rules)
@@ -67,6 +74,12 @@ impl<'a> Rules<'a> {
             [(&self.opencode, format!("{server}_")), (&self.denials, format!("mcp__{server}__"))]
         {
             rules.iter().try_for_each(|rule| rule.apply(&prefix, &mut filter))?;
+        }
+        let prefixes = [format!("{server}__"), format!("mcp_{server}_")];
+        for name in &self.exclusions {
+            let is_bare = !name.contains("__") && !name.starts_with("mcp_");
+            let own = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix));
+            filter.denied.extend(own.or(is_bare.then_some(name)).map(str::to_owned));
         }
         Ok(filter)
     }

@@ -51,6 +51,11 @@ fn rules_outside_the_list_apply_in_their_order() {
     ] {
         check(&format!(r#"{{"mcp": {servers}, {rules}}}"#), &expected);
     }
+    let exclusions = r#""tools": {"exclude": ["p", "a__q", "mcp_a_r", "run_shell_command(rm)"]}"#;
+    check(
+        &format!(r#"{{"mcpServers": {servers}, {exclusions}}}"#),
+        &["a: x []; not p; not q; not r", "b.c: x []; not p"],
+    );
     let denials = r#""permissions": {"deny": ["mcp__a__p", "mcp__b_c", "Exec(*)"]}"#;
     check(
         &format!(r#"{{"mcpServers": {servers}, {denials}}}"#),
