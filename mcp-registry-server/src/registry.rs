@@ -232,6 +232,8 @@ impl Registry {
             ///
             /// With the `revision` that was shown, it fails if the tools have changed since.
             pub async fn approve_tools(&self, who: &Principal, id: &str, approval: ToolApproval) -> Result<ToolReview, Error>;
+            /// Holds these tools of a pinned server for review again. For editors.
+            pub async fn withdraw_approval(&self, who: &Principal, id: &str, tools: &[String]) -> Result<ToolReview, Error>;
         }
 
         to self.calls.log {

@@ -59,8 +59,12 @@ pub(super) fn read(name: &str, node: &Node, rules: &Rules, expander: &mut Expand
 /// Reads keys that are written as in our own API.
 fn own_keys(node: &Node, keys: &[&str]) -> Result<McpServerUpdate, HeldBack> {
     let own = keys.iter().filter_map(|&key| Some((key, node.get(key)?.to_json())));
-    read_input(serde_json::Value::from_iter(own).to_string().as_bytes())
-        .map_err(|invalid| HeldBack::Unusable(invalid.to_string()))
+    read_input(serde_json::Value::from_iter(own).to_string().as_bytes()).map_err(|invalid| {
+        match invalid.field {
+            Some(_) => HeldBack::Unusable(invalid.to_string()),
+            None => wrong_type(&keys.join("` or `"), "written as in the registry's API"),
+        }
+    })
 }
 
 fn is_disabled(node: &Node) -> Result<bool, HeldBack> {

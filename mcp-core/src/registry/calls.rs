@@ -116,6 +116,13 @@ pub struct ToolCallReport {
     pub result: Option<ToolResult>,
     /// Why there is no result.
     pub error: Option<String>,
+    /// The code of the server's JSON-RPC error, under `server_error`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_code: Option<i64>,
+    /// That error's `data`, as it came.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Value, required = false))]
+    pub error_data: Option<Json>,
     /// How long it took.
     pub duration_ms: f64,
 }
@@ -162,6 +169,10 @@ pub struct CallLog {
 pub struct CallQuery {
     /// Only those to the server with this id or name.
     pub server: Option<String>,
+    /// Only those to servers whose name holds this text, in any case.
+    pub search: Option<String>,
+    /// Only those that began at this time or later, in RFC 3339.
+    pub since: Option<String>,
     /// Only those of this tool.
     pub tool: Option<String>,
     /// Only those by this key.
@@ -190,6 +201,10 @@ impl CallQuery {
 pub struct CallCountQuery {
     /// Only those to the server with this id or name.
     pub server: Option<String>,
+    /// Only those to servers whose name holds this text, in any case.
+    pub search: Option<String>,
+    /// Only those that began at this time or later, in RFC 3339.
+    pub since: Option<String>,
     /// The length of a bucket, at most a week. Default: 3,600.
     #[cfg_attr(feature = "openapi", param(minimum = 1, maximum = 604_800))]
     pub bucket_seconds: Option<u64>,

@@ -84,7 +84,7 @@ pub struct ToolApproval {
     pub revision: Option<u64>,
 }
 
-/// A discovery that found changes, or an approval.
+/// A discovery that found changes, an approval, or the withdrawal of one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
@@ -93,9 +93,12 @@ pub struct ToolEvent {
     pub number: u64,
     /// When it happened, in RFC 3339.
     pub time: String,
-    /// The name of the key that approved the changes, or `null` for a discovery.
+    /// The name of the key that approved the changes, if this is an approval.
     pub approved_by: Option<String>,
-    /// What was found or approved.
+    /// The name of the key that withdrew their approval, if this is a withdrawal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdrawn_by: Option<String>,
+    /// What was found, approved or held again.
     pub changes: Vec<ToolChange>,
 }
 

@@ -3,15 +3,20 @@
 use std::sync::Arc;
 
 use mcp_core::registry::{
-    self, CallBucket, CallCountQuery, CallCounts, CallOutcome, CallQuery, Role,
+    self, CallBucket, CallCountQuery, CallCounts, CallOutcome, CallQuery, InvalidInput, ListQuery,
+    Role,
 };
 
 use super::{CallLog, log::storable};
 use crate::{
     Error,
     identity::Principal,
-    store::{bounded, now, rfc3339},
+    store::{CallSelection, bounded, now, rfc3339},
 };
+
+/// A search finds calls by their logged name. For this many servers it also finds them by id, which
+/// covers a rename, and letters whose case SQLite does not know.
+const MAX_FOUND_BY_ID: u64 = 50;
 
 impl CallLog {
     pub async fn calls(
@@ -21,7 +26,7 @@ impl CallLog {
     ) -> Result<registry::CallLog, Error> {
         who.require(Role::Editor)?;
         let limit = bounded("limit", query.limit, 50, CallQuery::MAX_LIMIT)?;
-        query.server = self.logged_server(who, query.server).await?;
+        let selection = self.select(who, &query.server, &query.search, &query.since).await?;
         query.tool = query.tool.map(storable);
         let is_wanted = |outcome: &CallOutcome| {
             query.outcome.is_none_or(|wanted| wanted == *outcome)
@@ -30,8 +35,7 @@ impl CallLog {
         let outcomes = CallOutcome::ALL.into_iter().filter(is_wanted).map(|it| format!(" {it} "));
         let outcomes: String = outcomes.collect();
         self.save_for_reading().await;
-        let (store, since) = (&self.store, self.oldest_time());
-        let mut calls = store.calls(who.project_id(), &query, &outcomes, since, limit + 1).await?;
+        let mut calls = self.store.calls(&selection, &query, &outcomes, limit + 1).await?;
         let has_more = calls.drain(calls.len().min(limit as usize)..).next().is_some();
         Ok(registry::CallLog { next: calls.last().filter(|_| has_more).map(|it| it.number), calls })
     }
@@ -44,15 +48,13 @@ impl CallLog {
         who.require(Role::Editor)?;
         let seconds = bounded("bucketSeconds", query.bucket_seconds, 3600, 604_800)?;
         let (count, width) = (bounded("buckets", query.buckets, 24, 1000)?, seconds * 1000);
-        let server = self.logged_server(who, query.server).await?;
+        let mut selection = self.select(who, &query.server, &query.search, &query.since).await?;
         self.save_for_reading().await;
         let first = now() / width + 1 - count;
         let empty = |number| CallBucket { start: rfc3339(number * width), calls: 0, errors: 0 };
         let mut buckets: Vec<_> = (first..first + count).map(empty).collect();
-        let (store, since) = (&self.store, self.oldest_time().max(first * width));
-        for (number, outcome, calls) in
-            store.call_counts(who.project_id(), server.as_deref(), since, width).await?
-        {
+        selection.since = selection.since.max(first * width);
+        for (number, outcome, calls) in self.store.call_counts(&selection, width).await? {
             // Another replica's clock may be ahead of ours.
             let bucket = &mut buckets[(number - first).clamp(0, count - 1) as usize];
             bucket.calls += calls.cast_unsigned();
@@ -63,14 +65,33 @@ impl CallLog {
         Ok(CallCounts { bucket_seconds: seconds.cast_unsigned(), buckets })
     }
 
-    /// A present server is found by its id, whatever it was called. A deleted one is found as given.
-    async fn logged_server(
+    /// A name selects the server that has it now, and any that had it when it was called.
+    async fn select<'a>(
         &self,
-        who: &Principal,
-        id_or_name: Option<String>,
-    ) -> Result<Option<String>, Error> {
-        let Some(given) = id_or_name else { return Ok(None) };
-        let server = self.servers.find(who.project_id(), &given).await?;
-        Ok(Some(server.map_or_else(|| storable(given), |server| server.id.clone())))
+        who: &'a Principal,
+        server: &Option<String>,
+        search: &Option<String>,
+        since: &Option<String>,
+    ) -> Result<CallSelection<'a>, Error> {
+        let (project_id, since) = (who.project_id(), self.oldest_time().max(parse_since(since)?));
+        let mut selection = CallSelection { project_id, since, server: None, search: None };
+        if let Some(given) = server.clone().map(storable) {
+            let present = self.servers.find(project_id, &given).await?;
+            selection.server = Some((present.map_or(given.clone(), |it| it.id.clone()), given));
+        }
+        if let Some(part) = search.clone().map(storable).filter(|part| !part.is_empty()) {
+            let query = ListQuery::new().search(&part).page_size(MAX_FOUND_BY_ID);
+            let (found, lower) = (self.servers.list(who, query).await?, part.to_lowercase());
+            let named =
+                found.mcp_servers.iter().filter(|it| it.name.to_lowercase().contains(&lower));
+            selection.search = Some((part, named.map(|server| server.id.clone()).collect()));
+        }
+        Ok(selection)
     }
+}
+
+fn parse_since(since: &Option<String>) -> Result<i64, InvalidInput> {
+    let time = since.as_deref().map_or(Ok(jiff::Timestamp::UNIX_EPOCH), str::parse);
+    let invalid = |_| InvalidInput::new("since", "must be a time such as `2026-01-31T09:00:00Z`");
+    Ok(time.map_err(invalid)?.as_millisecond())
 }

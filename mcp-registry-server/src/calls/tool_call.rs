@@ -55,7 +55,13 @@ impl Calls {
         {
             return Err(Error::Busy(refusal.clone()));
         }
+        let (error_code, error_data) = match &called {
+            Err(CallError::Server(error)) => (Some(error.code), error.data.clone()),
+            _ => (None, None),
+        };
         Ok(ToolCallReport {
+            error_code,
+            error_data,
             outcome: called.as_ref().map_or_else(CallError::outcome, outcome_of),
             error: called
                 .as_ref()

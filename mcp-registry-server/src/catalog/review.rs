@@ -17,7 +17,7 @@ use crate::{
     Error,
     identity::Principal,
     servers::{Review, Server},
-    store::{Write, bounded},
+    store::{ToolEventKind, Write, bounded},
 };
 
 /// Of the changed fields in one event of the history.
@@ -85,7 +85,7 @@ impl Server {
         self.write_tools(write, tools, &review).await?;
         if !changes.is_empty() {
             let changes = for_history(changes.iter().map(Difference::describe));
-            write.add_tool_event(&self.id, None, &changes).await?;
+            write.add_tool_event(&self.id, ToolEventKind::Discovery, &changes).await?;
         }
         Ok(true)
     }
@@ -144,13 +144,48 @@ impl Catalog {
             };
         }
         server.write_tools(&mut write, server.stored_tools(), &server.review).await?;
-        write.add_tool_event(id, Some(who.name()), &for_history(changes.iter().cloned())).await?;
+        let event = for_history(changes.iter().cloned());
+        write.add_tool_event(id, ToolEventKind::ApprovedBy(who.name()), &event).await?;
         write.commit(server.change()).await?;
         crate::request_id::info!(
             server = id,
             tools = changes.len(),
             by_key = who.id(),
             "tools approved"
+        );
+        Ok(server.to_review())
+    }
+
+    pub async fn withdraw_approval(
+        &self,
+        who: &Principal,
+        id: &str,
+        tools: &[String],
+    ) -> Result<ToolReview, Error> {
+        who.require(Role::Editor)?;
+        let mut write = self.store.begin().await?;
+        let mut server = self.servers.get(who, id).await?;
+        if !server.settings.pinned {
+            return Err(Error::Conflict(
+                "this server is not pinned, so its tools need no approval",
+            ));
+        }
+        let approved = Arc::make_mut(&mut server.review.approved);
+        let withdrawn = Vec::from_iter(tools.iter().filter_map(|name| approved.remove(name)));
+        if withdrawn.is_empty() {
+            return Ok(server.to_review());
+        }
+        server.write_tools(&mut write, server.stored_tools(), &server.review).await?;
+        // With no approved definition left, each awaits approval as a new tool does.
+        let held = definitions::differences(&[], &withdrawn);
+        let event = for_history(held.iter().map(Difference::describe));
+        write.add_tool_event(id, ToolEventKind::WithdrawnBy(who.name()), &event).await?;
+        write.commit(server.change()).await?;
+        crate::request_id::info!(
+            server = id,
+            tools = event.len(),
+            by_key = who.id(),
+            "approval withdrawn"
         );
         Ok(server.to_review())
     }

@@ -47,7 +47,8 @@ fn headers_for(
         if !server.trust.is_trusted() && !caller.who.has_chosen_servers() {
             return Err(CallError::Refused(format!(
                 "on `/mcp`, `X-Upstream-{name}` goes only to a trusted server; use `/mcp/{id}`, \
-                 or have an operator run `mcp-registry trust {id}`",
+                 or have an operator run `mcp-registry trust {id} --project {project}`",
+                project = server.project_id,
                 id = server.id
             )));
         }

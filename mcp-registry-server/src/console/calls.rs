@@ -1,6 +1,9 @@
 //! The call log, under a plot of calls and errors over time.
 
+use std::time::Duration;
+
 use askama::Template;
+use jiff::Timestamp;
 use mcp_core::registry::{CallBucket, CallCountQuery, CallLog, CallOutcome, CallQuery};
 
 use super::{
@@ -39,7 +42,7 @@ struct Calls<'a> {
 impl Calls<'_> {
     /// This page's address with one parameter set.
     fn link(&self, name: &str, value: impl ToString) -> String {
-        let kept = ["q", "failed", "span"].into_iter().filter(|kept| *kept != name);
+        let kept = ["q", "server", "failed", "span"].into_iter().filter(|kept| *kept != name);
         let kept = kept.filter(|kept| self.request.query.has(kept));
         let kept: String = kept
             .map(|kept| format!("{kept}={}&", url_encoded(self.request.query.text(kept))))
@@ -76,20 +79,32 @@ fn round_up(peak: u64) -> u64 {
 
 pub(super) async fn show(request: SignedIn) -> Reply {
     let (query, who) = (&request.query, &request.who);
-    let span = SPANS.iter().find(|span| span.id == query.text("span")).unwrap_or(&SPANS[0]);
-    let server = query.has("q").then(|| query.text("q").to_owned());
+    let span = SPANS.iter().find(|span| span.id == query.text("span")).unwrap_or(&SPANS[1]);
+    let given = |name| query.has(name).then(|| query.text(name).to_owned());
+    let since = format!(
+        "{:.3}",
+        Timestamp::now() - Duration::from_secs(span.bucket_seconds * span.buckets)
+    );
     let counted = CallCountQuery {
-        server: server.clone(),
+        server: given("server"),
+        search: given("q"),
+        since: Some(since.clone()),
         bucket_seconds: Some(span.bucket_seconds),
-        buckets: Some(span.buckets),
+        // The period begins within one bucket and ends within another.
+        buckets: Some(span.buckets + 1),
     };
     let listed = CallQuery {
-        server,
+        server: given("server"),
+        search: given("q"),
+        since: Some(since.clone()),
         failed: query.has("failed").then_some(true),
         before: query.text("before").parse().ok(),
         ..CallQuery::default()
     };
-    let buckets = request.registry.call_counts(who, counted).await?.buckets;
+    let mut buckets = request.registry.call_counts(who, counted).await?.buckets;
+    if let Some(first) = buckets.first_mut() {
+        first.start = since;
+    }
     let log = request.registry.calls(who, listed).await?;
     let scale = round_up(buckets.iter().map(|bucket| bucket.calls).max().unwrap_or_default());
     Ok(request.page(

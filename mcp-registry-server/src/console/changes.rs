@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 use askama::Template;
 use mcp_core::{
     Json,
-    registry::{FieldChange, HistoryQuery, ToolApproval, ToolChange, ToolChangeKind, ToolHistory},
+    registry::{
+        FieldChange, HistoryQuery, Role, ToolApproval, ToolChange, ToolChangeKind, ToolEvent,
+        ToolHistory,
+    },
 };
 use similar::{ChangeTag, TextDiff};
 
@@ -19,7 +22,7 @@ use super::{
 use crate::{Error, Server, api::extract::Path};
 
 const MAX_FIELDS: usize = 100;
-/// How many tools the question about approving all of them names.
+/// How many tools a question names.
 const MAX_NAMED: usize = 20;
 const MAX_CHANGES_OF_EVENT: usize = 10;
 /// For all the diffs of a page. After it, they mark more than has changed.
@@ -47,6 +50,15 @@ struct Side {
 }
 
 impl Changes<'_> {
+    /// Whether the event is an approval that still lets one of its tools through.
+    fn can_withdraw(&self, event: &ToolEvent) -> bool {
+        let is_approved =
+            |change: &ToolChange| self.server.review.approved.contains_key(&change.tool);
+        self.server.settings.pinned
+            && event.approved_by.is_some()
+            && event.changes.iter().any(is_approved)
+    }
+
     fn sides(&self, field: &FieldChange) -> Vec<Side> {
         let values = [&field.before, &field.after];
         // With anything but two strings, the quotes can be the difference.
@@ -143,8 +155,6 @@ pub(super) async fn confirm_all(request: SignedIn, Path(Id { id }): Path<Id>) ->
         return page(&request, &id, true).await;
     }
     let pending = server.pending();
-    let names = pending.iter().take(MAX_NAMED).map(|it| text::summary(&it.describe().tool));
-    let more = if pending.len() > MAX_NAMED { " and more" } else { "" };
     let question = Confirmation {
         request: &request,
         verb: "Approve",
@@ -154,9 +164,9 @@ pub(super) async fn confirm_all(request: SignedIn, Path(Id { id }): Path<Id>) ->
             server.settings.name
         ),
         consequence: &format!(
-            "Models will read and obey the new definitions of {}{more}. Approve them only if you \
+            "Models will read and obey the new definitions of {}. Approve them only if you \
              have read every change.",
-            Vec::from_iter(names).join(", ")
+            some_of(pending.iter().map(|change| change.describe().tool))
         ),
         back: &format!("/servers/{id}/changes"),
     };
@@ -174,4 +184,48 @@ async fn accept(request: &ConsoleRequest, id: &str, approval: ToolApproval) -> R
         Err(Error::StaleRevision) => page(request, id, true).await,
         Err(error) => Err(error.into()),
     }
+}
+
+/// The tools that the address names: one, or those of an event of the history.
+async fn named_tools(request: &ConsoleRequest, id: &str) -> Result<Vec<String>, Error> {
+    let Ok(number) = request.query.text("event").parse::<u64>() else {
+        return Ok(vec![request.query.exact("tool").to_owned()]);
+    };
+    let query = HistoryQuery { before: Some(number.saturating_add(1)), limit: Some(1) };
+    let events = request.registry.tool_history(&request.who, id, query).await?.events;
+    let event = events.into_iter().find(|event| event.number == number);
+    let changes = event.ok_or(Error::NotFound("event in this server's history"))?.changes;
+    let present = changes.into_iter().filter(|change| change.kind != ToolChangeKind::Removed);
+    Ok(present.map(|change| change.tool).collect())
+}
+
+pub(super) async fn confirm_withdrawal(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    request.who.require(Role::Editor)?;
+    let question = Confirmation {
+        request: &request,
+        verb: "Withdraw",
+        object: "this approval",
+        consequence: &format!(
+            "The gateway will hold {} for review again.",
+            some_of(named_tools(&request, &id).await?.into_iter())
+        ),
+        back: &format!("/servers/{id}/changes"),
+    };
+    Ok(request.page(Section::Servers, "Withdraw an approval", &question))
+}
+
+pub(super) async fn withdraw(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
+    let tools = named_tools(&request, &id).await?;
+    request.registry.withdraw_approval(&request.who, &id, &tools).await?;
+    Ok(request.redirect(&format!("/servers/{id}/changes?done=withdrawn")))
+}
+
+fn tools_of(event: &ToolEvent) -> impl ExactSizeIterator<Item = String> {
+    event.changes.iter().map(|change| change.tool.clone())
+}
+
+/// The first of some tools, for a sentence.
+fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
+    let more = if names.len() > MAX_NAMED { " and more" } else { "" };
+    Vec::from_iter(names.take(MAX_NAMED).map(|name| text::summary(&name))).join(", ") + more
 }

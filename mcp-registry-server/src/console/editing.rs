@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use askama::Template;
 use axum::response::{IntoResponse, Redirect, Response};
 use mcp_core::{
-    registry::{McpServerUpdate, Patch, Role},
+    registry::{InvalidInput, McpServerUpdate, Patch, Role},
     secrets::masking::has_mask,
 };
 
@@ -50,7 +50,7 @@ impl Settings<'_> {
 
     fn secret_hint(&self) -> &'static str {
         if self.heading.is_some() {
-            "Leave it blank to keep the stored one, unless the type of authentication changes."
+            "Leave it blank to keep the stored one, unless its type, the origin, the tenant or the token URL changes."
         } else {
             ""
         }
@@ -140,12 +140,23 @@ pub(super) async fn save(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply 
             return Err(Error::StaleRevision);
         }
         let update = shown(&server).update(&request.posted)?;
+        if server.would_strand_secret(&update) {
+            return Err(enter_again(&request.posted).into());
+        }
         request.registry.servers.update(&request.who, &id, update, Some(server.revision)).await
     };
     Ok(match save.await {
         Ok(saved) => after_saving(&request, &saved),
         Err(error) => page(&request, Some(&server), Form::refused(request.posted.clone(), &error)),
     })
+}
+
+fn enter_again(posted: &Fields) -> InvalidInput {
+    let (field, change) = match posted.text("transport") {
+        "STDIO" => ("env", "command line or directory; type every value"),
+        _ => ("authConfig.clientSecret", "origin, tenant or token URL; type it"),
+    };
+    InvalidInput::new(field, format!("was entered for another {change} again"))
 }
 
 pub(super) fn after_saving(request: &ConsoleRequest, server: &Server) -> Response {

@@ -12,7 +12,7 @@ use super::{
     request::{ConsoleRequest, Id, SignedIn},
     text,
 };
-use crate::{Error, api::extract::Path};
+use crate::{Error, api::extract::Path, identity::REPLY_MINUTES};
 
 #[derive(Template)]
 #[template(path = "keys.html")]

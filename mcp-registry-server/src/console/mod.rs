@@ -15,6 +15,7 @@ mod form;
 mod grants;
 mod import;
 mod keys;
+mod once;
 mod outcome;
 mod page;
 mod pager;
@@ -77,11 +78,12 @@ fn project_routes() -> Router<Registry> {
         .route("/servers/{id}/delete", get(servers::confirm_deletion).post(servers::delete))
         .route("/servers/{id}/changes", get(changes::show).post(changes::approve))
         .route("/servers/{id}/approve-all", get(changes::confirm_all).post(changes::approve_all))
+        .route("/servers/{id}/withdraw", get(changes::confirm_withdrawal).post(changes::withdraw))
         .route("/calls", get(calls::show))
         .route("/gateway", get(snippets::for_project))
         .route("/keys", get(keys::list).post(keys::create))
         .route("/keys/new", get(keys::blank))
-        .route("/keys/{id}/valid", post(keys::set_valid))
+        .route("/keys/{id}/valid", get(keys::list).post(keys::set_valid))
         .route("/keys/{id}/revoke", get(keys::confirm_revocation).post(keys::revoke))
         .route("/projects", get(projects::list).post(projects::create))
 }

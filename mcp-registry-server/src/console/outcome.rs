@@ -13,6 +13,9 @@ pub(super) struct Outcome {
     is_error: bool,
     /// Why the tool gave no result.
     failure: Option<String>,
+    /// The code and the data of a JSON-RPC error.
+    error_code: Option<i64>,
+    error_data: Option<String>,
     took: String,
     blocks: Vec<Block>,
     structured: Option<String>,
@@ -38,13 +41,23 @@ impl Outcome {
         let took = text::duration(&report.duration_ms);
         let Some(result) = report.result else {
             let failure = Some(visible(&report.error.unwrap_or_default()));
-            return Self { failure, took, ..Self::default() };
+            let (error_code, error_data) =
+                (report.error_code, report.error_data.as_ref().map(indented));
+            return Self { failure, error_code, error_data, took, ..Self::default() };
         };
         let mut content = result.content();
         let blocks = content.by_ref().take(MAX_BLOCKS).map(Block::from).collect();
         let structured = result.structured().map(indented);
         let (left_out, raw) = (content.count(), indented(result.json()));
-        Self { is_error: result.is_error(), failure: None, took, blocks, structured, left_out, raw }
+        Self {
+            is_error: result.is_error(),
+            took,
+            blocks,
+            structured,
+            left_out,
+            raw,
+            ..Self::default()
+        }
     }
 }
 

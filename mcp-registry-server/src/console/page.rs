@@ -6,7 +6,7 @@ use askama::Template;
 use axum::response::{Html, IntoResponse, Response};
 use http::StatusCode;
 
-use super::{assets, request::ConsoleRequest, text::sentence};
+use super::{assets, once, request::ConsoleRequest, text::sentence};
 use crate::{Error, request_id};
 
 pub(super) type Reply = Result<Response, ErrorPage>;
@@ -47,13 +47,17 @@ impl Frame<'_> {
 
     /// What the last form did. The address only picks a sentence, so no link can supply its own.
     fn notice(&self) -> Option<&'static str> {
-        Some(match self.request?.query.text("done") {
+        let request = self.request?;
+        if request.query.has(once::SENT) && !request.posted.has("form") {
+            return Some("The result of that form is no longer kept. Nothing was sent again.");
+        }
+        Some(match request.query.text("done") {
             "saved" => "Saved.",
             "added" => "The servers are added.",
             "disabled" => "The server is disabled, so it was not connected.",
             "connected" => "Connected. Pick a tool to try it.",
             "deleted" => "The server is deleted.",
-            "approved" => "Approved.",
+            "withdrawn" => "The approval is withdrawn.",
             "revoked" => "The key is revoked.",
             _ => return None,
         })

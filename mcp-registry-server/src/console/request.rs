@@ -20,10 +20,11 @@ use super::{
     access,
     browser::{self, Base},
     form::{Fields, Form},
+    once,
     page::{self, ErrorPage, Reply, Section},
     text::url_encoded,
 };
-use crate::{Error, Principal, Registry, Server};
+use crate::{Error, Principal, Registry, Server, store::random_bytes};
 
 pub(super) type SignedIn = Extension<Arc<ConsoleRequest>>;
 
@@ -44,6 +45,8 @@ pub(super) struct ConsoleRequest {
     pub project_path: String,
     /// Known to operators alone.
     pub project_name: Option<String>,
+    /// Tells the forms of this page from those of every other.
+    pub form_id: String,
     pub query: Fields,
     /// Empty unless a form was posted.
     pub posted: Fields,
@@ -153,6 +156,7 @@ async fn serve(
     };
     let request = Arc::new(ConsoleRequest {
         project_path: project_path(&base, who.project_id()),
+        form_id: hex::encode(random_bytes::<16>()),
         query: Fields::of_query(&parts.uri),
         registry,
         who,
@@ -171,7 +175,9 @@ async fn serve(
         (StatusCode::FORBIDDEN, page).into_response()
     } else {
         parts.extensions.insert(request.clone());
-        next.run(Request::from_parts(parts, Body::empty())).await
+        once::handle(&request, Request::from_parts(parts, Body::empty()), next)
+            .await
+            .into_response()
     };
     Ok(page::render_error(response, &request.base, Some(&request)))
 }

@@ -5,6 +5,7 @@ mod keys;
 mod projects;
 mod sign_ins;
 mod subject;
+mod submissions;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -13,7 +14,11 @@ use parking_lot::{Mutex, RwLock};
 
 pub use self::subject::Principal;
 use self::{authentication::Known, subject::Subject};
-pub(crate) use self::{authentication::check_operator_key, sign_ins::SIGN_IN_SECONDS};
+pub(crate) use self::{
+    authentication::check_operator_key,
+    sign_ins::SIGN_IN_SECONDS,
+    submissions::{REPLY_MINUTES, Submission},
+};
 use crate::{Config, background::Background, store::Store};
 
 const SAVE_USES_INTERVAL: Duration = Duration::from_secs(1);

@@ -37,7 +37,12 @@ impl Identity {
 
     /// Ends a ticket on every replica.
     pub(crate) async fn sign_out(&self, ticket: &str) -> Result<(), Error> {
-        self.store.delete_sign_in(&proof(ticket, self.key_hash_of(ticket).await?)).await
+        self.store.delete_sign_in(&self.proof_of(ticket).await?).await
+    }
+
+    /// What the database knows a ticket by.
+    pub(super) async fn proof_of(&self, ticket: &str) -> Result<[u8; 32], Error> {
+        Ok(proof(ticket, self.key_hash_of(ticket).await?))
     }
 
     async fn key_hash_of(&self, ticket: &str) -> Result<[u8; 32], Error> {

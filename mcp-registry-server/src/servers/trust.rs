@@ -3,10 +3,12 @@
 use mcp_core::{
     HttpUrl, Secret, TokenEndpoint, Transport,
     connect::Trust,
-    registry::{ConnectStage, McpServerUpdate, Role, ServerSettings},
+    registry::{ConnectStage, InputLimits, McpServerUpdate, Role, ServerSettings},
 };
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use super::Server;
 
 /// Why a registered server was not reached. The message holds no secret.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -22,9 +24,12 @@ impl ConnectFailure {
         Self { stage, message: message.into() }
     }
 
-    /// The id is safe to paste into a shell, which the name is not.
-    pub fn needs_trust(id: &str, reason: &str) -> Self {
-        let message = format!("{reason}; an operator must run `mcp-registry trust {id}`");
+    /// Ids are safe to paste into a shell, which names are not.
+    pub fn needs_trust(server: &Server, reason: &str) -> Self {
+        let Server { id, project_id, .. } = server;
+        let message = format!(
+            "{reason}; an operator must run `mcp-registry trust {id} --project {project_id}`"
+        );
         Self::new(ConnectStage::Trust, message)
     }
 }
@@ -185,14 +190,11 @@ impl TrustState {
     }
 
     /// The transport to connect with, unless someone's credentials would reach a new destination.
-    pub(crate) fn release(
-        &self,
-        id: &str,
-        settings: &ServerSettings,
-    ) -> Result<Transport, ConnectFailure> {
+    pub(crate) fn release(&self, server: &Server) -> Result<Transport, ConnectFailure> {
+        let settings = &server.settings;
         if !settings.user_headers.is_empty() && self.user_headers_origin != origin(settings) {
             let reason = "it has moved to another origin or taken another server's name, and callers' own headers would follow";
-            return Err(ConnectFailure::needs_trust(id, reason));
+            return Err(ConnectFailure::needs_trust(server, reason));
         }
         let mut transport = settings.transport.clone();
         if secret_destination(&transport) != self.secret_destination {
@@ -215,6 +217,19 @@ impl TrustState {
             issuer.clone_from(&self.issuer);
         }
         Ok(transport)
+    }
+}
+
+impl Server {
+    /// Whether `update` leads a stored `env` or client secret elsewhere without sending it again.
+    /// The server could then not connect until it is sent.
+    pub(crate) fn would_strand_secret(&self, update: &McpServerUpdate) -> bool {
+        let Ok(new) = self.settings.merge(update.clone(), &InputLimits::NONE) else { return false };
+        let destination = secret_destination(&new.transport);
+        let known =
+            [None, self.trust.secret_destination, secret_destination(&self.settings.transport)];
+        !known.contains(&destination)
+            && !Sent::new(Role::Editor, update).renews_secret(&new.transport)
     }
 }
 

@@ -3,7 +3,11 @@
 use std::{cell::LazyCell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use mcp_core::registry::{CallOutcome, CallQuery, LoggedCall};
-use sqlx::{AnyConnection, AssertSqlSafe, Row, any::AnyRow};
+use sqlx::{
+    Any, AnyConnection, AssertSqlSafe, FromRow, Row,
+    any::{AnyArguments, AnyRow},
+    query::Query,
+};
 
 use super::{Database, Store, below, damaged, rfc3339};
 use crate::Error;
@@ -23,6 +27,34 @@ pub(crate) struct CallRow {
 
 /// The rows of each statement. A few sizes keep them prepared.
 const BATCHES: [usize; 4] = [128, 24, 5, 1];
+
+/// The calls that a report is about.
+pub(crate) struct CallSelection<'a> {
+    pub project_id: &'a str,
+    pub since: i64,
+    /// The id of a server, and a name that a call may have been logged under. Either selects it.
+    pub server: Option<(String, String)>,
+    /// A part of the logged name, and the ids of the servers whose present name has that part.
+    pub search: Option<(String, Vec<String>)>,
+}
+
+/// The condition whose parameters [`CallSelection::query`] binds.
+macro_rules! is_selected {
+    () => {
+        "project_id = $1 AND started_at >= $2 AND ($3 IS NULL OR server_id = $3 OR server_name = $4) \
+         AND ($5 IS NULL OR replace(lower(server_name), lower($5), '') <> lower(server_name) \
+         OR $6 LIKE '%' || server_id || '%')"
+    };
+}
+
+impl CallSelection<'_> {
+    fn query(&self, sql: &'static str) -> Query<'_, Any, AnyArguments> {
+        let (id, name) = self.server.clone().unzip();
+        let (part, ids) = self.search.clone().unzip();
+        let query = sqlx::query(sql).bind(self.project_id).bind(self.since).bind(id).bind(name);
+        query.bind(part).bind(ids.unwrap_or_default().join(" "))
+    }
+}
 
 fn insert_statement(rows: usize) -> String {
     let rows = Vec::from_iter((0..rows).map(|row| format!("({row}, ?, ?, ?, ?, ?, ?, ?, ?)")));
@@ -68,44 +100,38 @@ impl Store {
         Ok(())
     }
 
-    /// Newest first. `query.server` is an id or the name at the time, and `outcomes` any text that
-    /// holds each wanted one between spaces.
+    /// Newest first. `outcomes` is any text that holds each wanted one between spaces.
     pub(crate) async fn calls(
         &self,
-        project_id: &str,
+        selection: &CallSelection<'_>,
         query: &CallQuery,
         outcomes: &str,
-        since: i64,
         limit: i64,
     ) -> Result<Vec<LoggedCall>, Error> {
-        let rows = sqlx::query(
-            "SELECT * FROM calls WHERE project_id = $1 AND number < $2 AND started_at >= $3 \
-             AND ($4 IS NULL OR server_id = $4 OR server_name = $4) AND ($5 IS NULL OR tool = $5) \
-             AND ($6 IS NULL OR key_id = $6) AND $7 LIKE '% ' || outcome || ' %' \
-             ORDER BY number DESC LIMIT $8",
-        );
-        let rows = rows.bind(project_id).bind(below(query.before)).bind(since);
-        let rows =
-            rows.bind(query.server.as_deref()).bind(query.tool.as_deref()).bind(query.key_id);
+        let rows = selection.query(concat!(
+            "SELECT * FROM calls WHERE ",
+            is_selected!(),
+            " AND number < $7 AND ($8 IS NULL OR tool = $8) AND ($9 IS NULL OR key_id = $9) \
+             AND $10 LIKE '% ' || outcome || ' %' ORDER BY number DESC LIMIT $11"
+        ));
+        let rows = rows.bind(below(query.before)).bind(query.tool.as_deref()).bind(query.key_id);
         let rows = rows.bind(outcomes).bind(limit).fetch_all(&self.database.reports).await?;
         rows.iter().map(call_from).collect()
     }
 
-    /// The number of each bucket of `width` from `since` on, an outcome, and its count there.
+    /// The number of each bucket of `width`, an outcome, and its count there.
     pub(crate) async fn call_counts(
         &self,
-        project_id: &str,
-        server: Option<&str>,
-        since: i64,
+        selection: &CallSelection<'_>,
         width: i64,
     ) -> Result<Vec<(i64, String, i64)>, Error> {
-        let query = sqlx::query_as(
-            "SELECT started_at / $4, outcome, count(*) FROM calls WHERE project_id = $1 \
-             AND started_at >= $3 AND ($2 IS NULL OR server_id = $2 OR server_name = $2) \
-             GROUP BY 1, 2",
-        );
-        let query = query.bind(project_id).bind(server).bind(since).bind(width);
-        Ok(query.fetch_all(&self.database.reports).await?)
+        let query = selection.query(concat!(
+            "SELECT started_at / $7, outcome, count(*) FROM calls WHERE ",
+            is_selected!(),
+            " GROUP BY 1, 2"
+        ));
+        let rows = query.bind(width).fetch_all(&self.database.reports).await?;
+        Ok(rows.iter().map(FromRow::from_row).collect::<Result<_, _>>()?)
     }
 }
 

@@ -23,6 +23,10 @@ impl EncryptionKey {
         Self(random_bytes())
     }
 
+    pub(crate) fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
     /// The key as it is written in a file or the environment.
     pub fn to_base64(&self) -> Secret {
         BASE64_STANDARD.encode(self.0).into()

@@ -16,6 +16,7 @@ mod registry;
 mod server_tools;
 mod servers;
 mod sign_ins;
+mod submissions;
 mod tool_events;
 mod vacated_names;
 
@@ -23,9 +24,9 @@ use mcp_core::registry::InvalidInput;
 use sqlx::{Any, Transaction};
 
 pub(crate) use self::{
-    calls::CallRow,
+    calls::{CallRow, CallSelection},
     changes::SessionChange,
-    cipher::random_bytes,
+    cipher::{Cipher, random_bytes},
     database::{Database, IfAbsent},
     feed::{Cache, Changes},
     key_file::KeyFile,
@@ -33,9 +34,10 @@ pub(crate) use self::{
     projects::StoredProject,
     server_tools::ToolsRow,
     servers::{Selection, ServerColumns, ServerRow},
+    tool_events::ToolEventKind,
 };
 pub use self::{changes::Change, cipher::EncryptionKey};
-use self::{cipher::Cipher, feed::Feed, registry::RegistryInfo};
+use self::{feed::Feed, registry::RegistryInfo};
 use crate::Error;
 
 pub(crate) struct Store {

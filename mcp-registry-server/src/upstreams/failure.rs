@@ -13,7 +13,7 @@ use crate::{
 impl ConnectFailure {
     pub fn of(server: &Server, error: &connect::Error) -> Self {
         if error.kind() == ErrorKind::Untrusted {
-            return Self::needs_trust(&server.id, &error.to_string());
+            return Self::needs_trust(server, &error.to_string());
         }
         let stage = match error.stage() {
             Stage::Launch => ConnectStage::Launch,

@@ -11,7 +11,7 @@ impl Upstreams {
         server: &Server,
         credentials: &Credentials,
     ) -> Result<Session, ConnectFailure> {
-        let mut transport = server.trust.release(&server.id, &server.settings)?;
+        let mut transport = server.trust.release(server)?;
         if let Transport::Http(http) = &mut transport {
             if let Credentials::CallerHeaders(headers) = credentials {
                 http.headers.extend(headers);

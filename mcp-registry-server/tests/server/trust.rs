@@ -35,7 +35,8 @@ async fn an_editors_command_waits_for_an_operator(storage: Storage) {
     let path = editor.create(stdio_server("files", &server)).await;
     let (id, trust) = (path.rsplit('/').next().unwrap(), format!("{path}/trust"));
     let error = editor.connect(&path).await["error"].take();
-    assert!(error.as_str().unwrap().ends_with(&format!("`mcp-registry trust {id}`")), "{error}");
+    let command = format!("`mcp-registry trust {id} --project ");
+    assert!(error.as_str().unwrap().contains(&command), "{error}");
 
     editor.put(&path, json!({"description": "edited after it was shown"})).await.data();
     operator.post(&trust, json!({"revision": 1})).await.error(409);

@@ -98,9 +98,10 @@ impl Approve {
 }
 
 fn event(event: &ToolEvent) -> String {
-    let what = match &event.approved_by {
-        Some(key) => format!("Approved by {}", quoted(key)),
-        None => "Discovered".into(),
+    let what = match (&event.approved_by, &event.withdrawn_by) {
+        (Some(key), _) => format!("Approved by {}", quoted(key)),
+        (_, Some(key)) => format!("Approval withdrawn by {}", quoted(key)),
+        _ => "Discovered".into(),
     };
     format!("{what} at {}:\n\n{}", event.time, changes(&event.changes))
 }

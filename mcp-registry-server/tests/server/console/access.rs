@@ -159,8 +159,14 @@ async fn each_role_gets_its_own_pages_and_forms() {
         "/projects".into(),
         at("/trust"),
     ];
-    let editors_pages =
-        ["/servers/new".into(), "/calls".into(), at("/settings"), at("/changes"), at("/delete")];
+    let editors_pages = [
+        "/servers/new".into(),
+        "/calls".into(),
+        at("/settings"),
+        at("/changes"),
+        at("/delete"),
+        at("/withdraw"),
+    ];
     for path in &operators_pages {
         editor.get(path).await.shows(403, "role operator");
     }
@@ -178,8 +184,15 @@ async fn each_role_gets_its_own_pages_and_forms() {
         "/projects".into(),
         at("/trust"),
     ];
-    let editors_forms =
-        ["/servers".into(), at("/settings"), at("/connect"), at("/changes"), at("/delete")];
+    let editors_forms = [
+        "/servers".into(),
+        at("/settings"),
+        at("/connect"),
+        at("/changes"),
+        at("/delete"),
+        at("/withdraw"),
+        "/servers/import".into(),
+    ];
     let all_forms = [&operators_forms[..], &editors_forms].concat();
     for (visitor, forms) in [(&mut editor, &operators_forms[..]), (&mut caller, &all_forms)] {
         let token =

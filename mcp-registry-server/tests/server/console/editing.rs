@@ -145,6 +145,8 @@ async fn an_error_stands_beside_its_field_and_a_failure_names_its_stage() {
         .fill(&settings, "Save and connect", &[("name", "renamed")])
         .await
         .shows(200, "Connected. Pick");
+    let moved = visitor.fill(&settings, "Save only", &[("url", "https://b.example/mcp")]).await;
+    assert!(moved.error_at("authConfig.clientSecret").contains("type it again"));
 }
 
 #[tokio::test]
@@ -269,10 +271,15 @@ async fn a_mask_keeps_its_value_while_the_rest_is_edited_but_goes_nowhere_else()
                 .contains("again")
         );
     }
-    let moved = visitor
-        .press(&form, "Save and connect", &[("command", "no-such-program -v --token ••1••")])
-        .await;
-    moved.shows(200, "stopped at the credentials stage");
+    for typed in [("cwd", "/srv"), ("command", "no-such-program -v --token ••1••")] {
+        let refused = visitor.press(&form, "Save only", &[typed]).await;
+        assert!(refused.error_at("env").contains("type every value again"));
+    }
+    let typed = [("command", "no-such-program -v --token ••1••"), ("env", "KEY=k")];
+    visitor
+        .press(&form, "Save and connect", &typed)
+        .await
+        .shows(200, "stopped at the launch stage");
     assert_eq!(registry.get(&path).await.data()["args"], json!(["-v", "--token", "abc"]));
 }
 
@@ -303,6 +310,8 @@ async fn an_operator_trusts_only_the_target_that_was_shown() {
     let page = page_of(&path);
     let refused = Visitor::signed_in(&editor).await.fill(&page, "Connect", &[]).await;
     refused.shows(200, "Needs trust").shows(200, "stopped at the trust stage").lacks("/trust");
+    let project = refused.path.split('/').nth(2).unwrap();
+    refused.shows(200, &format!(" --project {project}")).lacks("`");
 
     let mut operator = Visitor::signed_in(&registry).await;
     let renamed =
@@ -316,7 +325,7 @@ async fn an_operator_trusts_only_the_target_that_was_shown() {
     editor.put(&path, stdio_server("local", &fake)).await.data();
     operator.press(&review, "Trust and connect", &[]).await.shows(409, "has changed since");
     assert_eq!(registry.get(&path).await.data()["trusted"], false);
-    let review = operator.fill(&review.path, "Show the whole command", &[]).await;
+    let review = operator.fill(&format!("{page}/trust"), "Show the whole command", &[]).await;
     operator.press(&review, "Trust and connect", &[]).await.shows(200, "1 tool");
 }
 

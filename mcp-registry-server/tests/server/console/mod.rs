@@ -4,6 +4,7 @@ mod access;
 mod editing;
 mod import;
 mod interop;
+mod once;
 mod pages;
 mod snippets;
 mod tools;

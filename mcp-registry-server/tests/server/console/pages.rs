@@ -95,7 +95,7 @@ async fn the_call_log_counts_and_filters_calls() {
     let (docs, wiki) =
         (connected(&registry, "docs", &fake).await, connected(&registry, "wiki", &fake).await);
     let mut visitor = Visitor::signed_in(&registry).await;
-    visitor.get("/calls").await.shows(200, "No calls yet");
+    visitor.get("/calls").await.shows(200, "No calls in this period");
     for (server, tool) in [(&docs, "works"), (&docs, "breaks"), (&wiki, "works")] {
         visitor.fill(&format!("{server}/tool?name={tool}"), "Call tool", &[]).await;
     }
@@ -106,4 +106,42 @@ async fn the_call_log_counts_and_filters_calls() {
     let of_docs = visitor.get("/calls?q=docs&span=week").await;
     of_docs.shows(200, "2 calls 1 error").lacks("wiki");
     visitor.get(&of_docs.link("Errors only")).await.shows(200, "Tool error").lacks("works");
+}
+
+on_both_databases!(calls_are_found_by_their_period_and_any_part_of_a_name);
+
+async fn calls_are_found_by_their_period_and_any_part_of_a_name(storage: Storage) {
+    let registry = storage.start().await;
+    let fake = FakeServer::new().tool(FakeTool::text("works", "a result"));
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let mut server = String::new();
+    for _ in 0..2 {
+        if !server.is_empty() {
+            registry.delete(&api_path_of(&server)).await.data();
+        }
+        server = connected(&registry, "Team Éditions", &fake).await;
+        visitor.fill(&format!("{server}/tool?name=works"), "Call tool", &[]).await;
+    }
+    for (query, calls) in [
+        ("q=team", "2 calls"),
+        ("q=DITION", "2 calls"),
+        ("server=Team+Éditions", "2 calls"),
+        ("q=%25", "0 calls"),
+        ("q=édit", "Success"),
+    ] {
+        visitor.get(&format!("/calls?{query}")).await.shows(200, calls);
+    }
+    registry.put(&api_path_of(&server), json!({"name": "renamed"})).await.data();
+    visitor.get("/calls?q=Name").await.shows(200, "1 call ");
+
+    // One call is now two minutes short of a day old, and the other two minutes over.
+    let age = "UPDATE calls SET started_at = started_at - 86400000 + (2 * number - 3) * 120000";
+    storage.execute(age).await;
+    for (span, calls) in [("hour", 0), ("day", 1), ("week", 2)] {
+        let page = visitor.get(&format!("/calls?span={span}")).await;
+        assert_eq!(
+            page.shows(200, &format!(" {calls} call")).text().matches("Success").count(),
+            calls
+        );
+    }
 }

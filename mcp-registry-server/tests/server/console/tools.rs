@@ -104,6 +104,7 @@ async fn every_kind_of_result_is_shown_and_none_becomes_a_link_or_a_document() {
         .tools(samples::odd_results())
         .tools(samples::awkward_schemas())
         .tool(FakeTool::raw_result("media", media.to_string()))
+        .tool(FakeTool::from_fn("locked", |_| Reply::error_with(-32042, "no", json!({"until": 5}))))
         .tool(samples::large_result(5_000_000));
     let server = connected(&registry, "docs", &fake).await;
     let mut visitor = Visitor::signed_in(&registry).await;
@@ -114,6 +115,7 @@ async fn every_kind_of_result_is_shown_and_none_becomes_a_link_or_a_document() {
     for (name, shown) in [
         ("is_error", "The tool reported an error"),
         ("structured_only", "Structured content { \"sum\": 12 }"),
+        ("locked", "JSON-RPC error -32042 Its data{ \"until\": 5 }"),
         ("nothing", "The tool returned no content"),
         ("mixed_content", "Other content { \"type\": \"hologram\""),
         ("wide_numbers", "\"odd\": 9007199254740993, \"wide\": 123456789012345678901234567890"),
@@ -196,6 +198,30 @@ async fn a_change_is_approved_only_as_it_was_shown() {
     let question = visitor.get(&question).await;
     question.shows(200, "Approve all 2 changes").shows(200, "read, write");
     visitor.press(&question, "Approve", &[]).await.shows(200, "Nothing awaits approval");
+}
+
+#[tokio::test]
+async fn an_approval_can_be_withdrawn() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new().tool(FakeTool::text("old", "done"));
+    let server = connected(&registry, "docs", &fake).await;
+    registry.put(&api_path_of(&server), json!({"pinned": true})).await.data();
+    fake.set_tool(FakeTool::text("new", "done"));
+    registry.connect(&api_path_of(&server)).await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let approved = visitor.fill(&format!("{server}/changes"), "Approve", &[]).await;
+    let trial = |tool| format!("{server}/tool?name={tool}");
+    visitor.fill(&trial("new"), "Call tool", &[]).await.shows(200, "Success");
+
+    let withdrawn =
+        visitor.fill(&approved.shows(200, "Approved new").link("Withdraw…"), "Withdraw", &[]).await;
+    withdrawn.shows(200, "1 change to review").shows(200, "withdrew the approval of 1 change");
+    visitor.fill(&trial("new"), "Call tool", &[]).await.shows(200, "The call failed");
+    let old = visitor.fill(&trial("old"), "Call tool", &[]).await;
+    let question = old.shows(200, "Success").link("Withdraw its approval…");
+    visitor.fill(&question, "Withdraw", &[]).await.shows(200, "2 changes to review");
+    assert_eq!(fake.calls().len(), 2);
 }
 
 #[tokio::test]

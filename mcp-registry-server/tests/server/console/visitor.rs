@@ -8,6 +8,7 @@ use crate::support::{Api, Reply};
 #[derive(Clone)]
 pub struct Visitor {
     pub url: String,
+    pub other_replica: Option<String>,
     pub cookie: String,
     /// Sent with every request.
     pub headers: HeaderMap,
@@ -40,7 +41,13 @@ impl Visitor {
         let http =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none());
         let http = http.build().unwrap();
-        Self { url: url.into(), cookie: String::new(), headers: HeaderMap::new(), http }
+        Self {
+            url: url.into(),
+            other_replica: None,
+            cookie: String::new(),
+            headers: HeaderMap::new(),
+            http,
+        }
     }
 
     pub async fn signed_in(api: &Api) -> Self {
@@ -102,6 +109,10 @@ impl Visitor {
     pub async fn send(&mut self, method: Method, path: &str, fields: &[(&str, &str)]) -> Reply {
         let mut request = self.http.request(method.clone(), format!("{}{path}", self.url));
         request = request.headers(self.headers.clone()).header(header::COOKIE, &self.cookie);
+        // As a load balancer would, each request goes to the next replica.
+        if let Some(other) = &mut self.other_replica {
+            std::mem::swap(&mut self.url, other);
+        }
         let reply =
             Reply::to(if method == Method::POST { request.form(fields) } else { request }).await;
         if let Some(cookie) = reply.headers.get(header::SET_COOKIE) {
@@ -117,7 +128,7 @@ impl Visitor {
             let Some(location) = headers.get(header::LOCATION) else {
                 return Page { status, headers, path, html: text };
             };
-            path = location.to_str().unwrap().into();
+            path = location.to_str().unwrap().split('#').next().unwrap().into();
             method = if status == 307 { method } else { Method::GET };
         }
         panic!("too many redirects to {path}");

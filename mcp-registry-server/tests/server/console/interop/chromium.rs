@@ -66,6 +66,7 @@ impl Chromium {
         let capabilities = json!({"capabilities": {"alwaysMatch": {
             "goog:chromeOptions": {"args": args, "prefs": prefs},
             "goog:loggingPrefs": {"browser": "ALL"},
+            "acceptInsecureCerts": true,
             "timeouts": {"implicit": 60_000},
         }}});
         let reply = Reply::to(driver.anonymous(Method::POST, "/session").json(&capabilities)).await;
@@ -113,12 +114,34 @@ impl Chromium {
         let xpath =
             format!("//*[self::a or self::button or self::summary][normalize-space()='{text}']");
         let element = self.find(&xpath).await;
-        // Without JavaScript, a new page's buttons ignore the pointer for a moment.
-        eventually("the page takes clicks", async || {
-            self.run_script("return document.getAnimations().length").await == 0
-        })
-        .await;
+        self.wait_until_clickable().await;
         self.command(&format!("{element}/click"), Some(json!({}))).await;
+    }
+
+    /// Two clicks at one place, with a pause in which the next page can load.
+    pub async fn double_click(&self, button: &str, pause_ms: u64) {
+        let element = self.find(&format!("//button[normalize-space()='{button}']")).await;
+        self.wait_until_clickable().await;
+        let origin = json!({ELEMENT: element.rsplit('/').next()});
+        let [down, up] =
+            ["pointerDown", "pointerUp"].map(|kind| json!({"type": kind, "button": 0}));
+        let actions = json!([
+            {"type": "pointerMove", "origin": origin, "x": 0, "y": 0},
+            down, up, {"type": "pause", "duration": pause_ms}, down, up,
+        ]);
+        let pointer = json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]});
+        self.command("/actions", Some(pointer)).await;
+    }
+
+    /// Without JavaScript, a new page's buttons ignore the pointer for a moment.
+    async fn wait_until_clickable(&self) {
+        let count = "return document.getAnimations().length";
+        eventually("the page takes clicks", async || self.run_script(count).await == 0).await;
+    }
+
+    /// `refresh` or `back`.
+    pub async fn navigate(&self, how: &str) {
+        self.command(&format!("/{how}"), Some(json!({}))).await;
     }
 
     pub async fn tick(&self, label: &str) {

@@ -1,13 +1,18 @@
 //! The console in headless Chromium.
 
 mod chromium;
+mod nginx;
 
 use axum::{Router, response::Html, routing::get};
 use mcp_registry_server::{Registry, router};
 use mcp_testkit::{FakeServer, FakeTool};
 use serde_json::json;
 
-use self::chromium::{Chromium, ENTER, JavaScript, with_chromium};
+use self::{
+    chromium::{Chromium, ENTER, JavaScript, with_chromium},
+    nginx::Nginx,
+};
+use super::{api_path_of, connected};
 use crate::support::{Api, OPERATOR_KEY, SERVERS, Storage};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
@@ -25,7 +30,8 @@ async fn sign_in(browser: &Chromium, url: &str) {
     browser.shows("Add your first server").await;
 }
 
-async fn journey(browser: &Chromium, url: &str) {
+/// The browser finds the registry at `url`, and a plain client at `api_url`.
+async fn journey(browser: &Chromium, url: &str, api_url: &str) {
     let fake = FakeServer::new().tool(FakeTool::add("add").description("Adds two numbers."));
     sign_in(browser, url).await;
     browser.type_into("URL or command line", &fake.url()).await;
@@ -74,7 +80,7 @@ async fn journey(browser: &Chromium, url: &str) {
     browser.type_into("Name", "ci").await;
     browser.tick("Editor").await;
     browser.click("Issue key").await;
-    let holder = Api::new(url, &browser.text_of("//*[@id='issued']").await);
+    let holder = Api::new(api_url, &browser.text_of("//*[@id='issued']").await);
     assert_eq!(holder.get(SERVERS).await.data()["totalMcpServers"], json!(1));
     browser.click("Done").await;
     browser.click("Revoke…").await;
@@ -92,7 +98,7 @@ async fn from_signing_in_to_revoking_a_key() {
     let storage = Storage::sqlite();
     let registry = storage.start().await;
     with_chromium(JavaScript::On, async |browser| {
-        journey(browser, &registry.url).await;
+        journey(browser, &registry.url, &registry.url).await;
         browser.click("Copy").await;
         browser.shows("Copied").await;
 
@@ -127,7 +133,7 @@ async fn the_same_without_javascript_and_under_a_prefix() {
     let url =
         serve(Router::new().nest("/team/registry", router(&registry))).await + "/team/registry";
     with_chromium(JavaScript::Off, async |browser| {
-        journey(browser, &url).await;
+        journey(browser, &url, &url).await;
         assert!(!browser.text_of("//main").await.contains("Copy"), "the script did not run");
         browser.click("Sign out").await;
         browser.shows("Lost the key?").await;
@@ -152,6 +158,97 @@ async fn a_page_on_another_port_cannot_send_a_form() {
         browser.shows("This form was sent from another site").await;
         assert!(browser.take_log().await.concat().contains("403"));
         sign_in(browser, &registry.url).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs cargo xtask test --interop"]
+async fn the_same_behind_a_tls_proxy_that_cuts_a_prefix() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let proxy = Nginx::start(storage.directory(), &registry.url).await;
+    with_chromium(JavaScript::On, async |browser| {
+        journey(browser, &proxy.url, &registry.url).await;
+        let call = format!(
+            "const headers = {{Authorization: 'Bearer {OPERATOR_KEY}', 'Content-Type': 'application/json',
+                Accept: 'application/json, text/event-stream'}};
+            const body = JSON.stringify({{jsonrpc: '2.0', id: 1, method: 'tools/list'}});
+            return fetch('{}/mcp', {{method: 'POST', headers, body}}).then((reply) => reply.text())",
+            proxy.url
+        );
+        // The console's own pages may not fetch anything.
+        browser.open(&format!("{}/assets/icon.svg", proxy.url)).await;
+        let listed = browser.run_script(&call).await;
+        assert!(listed.as_str().unwrap().contains("Adds two numbers"), "{listed}");
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs cargo xtask test --interop"]
+async fn a_double_click_a_reload_and_the_back_button_repeat_nothing() {
+    for script in [JavaScript::On, JavaScript::Off] {
+        let storage = Storage::sqlite();
+        let registry = storage.start().await;
+        let fake = FakeServer::new().tool(FakeTool::text("pay", "paid"));
+        with_chromium(script, async |browser| {
+            sign_in(browser, &registry.url).await;
+            let server = connected(&registry, "docs", &fake).await;
+            for (calls, pause_ms) in [(1, 0), (2, 150)] {
+                browser.open(&format!("{}{server}/tool?name=pay", registry.url)).await;
+                browser.double_click("Call tool", pause_ms).await;
+                browser.shows("paid").await;
+                browser.navigate("refresh").await;
+                browser.open(&registry.url).await;
+                browser.navigate("back").await;
+                browser.shows("paid").await;
+                assert_eq!(fake.calls().len(), calls);
+            }
+
+            registry.put(&api_path_of(&server), json!({"pinned": true})).await.data();
+            ["a", "b", "c"].map(FakeTool::echo).into_iter().for_each(|tool| fake.set_tool(tool));
+            registry.connect(&api_path_of(&server)).await;
+            for (left, pause_ms) in [("2 changes", 0), ("1 change", 150)] {
+                // The second time, the next change's button comes to lie under the pointer.
+                if pause_ms == 0 {
+                    browser.open(&format!("{}{server}/changes", registry.url)).await;
+                }
+                browser.double_click("Approve", pause_ms).await;
+                browser.open(&format!("{}{server}/changes?done=approved", registry.url)).await;
+                browser.shows(&format!("{left} to review")).await;
+                browser.run_script("sessionStorage.clear()").await;
+            }
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs cargo xtask test --interop"]
+async fn a_dropped_file_is_shown_and_its_calls_are_in_local_time() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new().require_token("t0ken").tool(FakeTool::text("pay", "paid"));
+    let entry = json!({"url": fake.url(), "headers": {"Authorization": "Bearer ${TOKEN}"}});
+    let drop = format!(
+        "const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([JSON.stringify({{mcpServers: {{docs: {entry}}}}})], '.mcp.json'));
+        document.body.dispatchEvent(new DragEvent('drop', {{dataTransfer, bubbles: true}}))"
+    );
+    with_chromium(JavaScript::On, async |browser| {
+        sign_in(browser, &registry.url).await;
+        browser.run_script(&drop).await;
+        browser.type_into("TOKEN", &format!("t0ken{ENTER}")).await;
+        browser.click("pay").await;
+        browser.click("Call tool").await;
+        browser.shows("paid").await;
+
+        browser.click("Calls").await;
+        browser.shows("1 call").await;
+        let tooltip =
+            browser.run_script("return document.querySelector('svg title').textContent").await;
+        assert!(!tooltip.as_str().unwrap().contains("UTC"), "{tooltip}");
     })
     .await;
 }
