@@ -231,6 +231,12 @@ pub enum Warning {
     /// A name among the allowed tools is not one of the server's.
     #[error("MCP server `{id}`: the allowed tool {tool:?} does not exist")]
     UnknownAllowedTool { id: String, tool: String },
+    /// The provider would not take the tools as they were, so the model searches for them.
+    #[error("the model is given `search_tools` in place of its tools, since {reason}")]
+    SearchingTools { reason: String },
+    /// A name in [`ToolSearch::always_offer`](crate::ToolSearch::always_offer) is not a tool's.
+    #[error("`always_offer` names the tool {tool:?}, which does not exist")]
+    UnknownOfferedTool { tool: String },
     /// The provider refused a tool's definition, so the run goes on without that tool.
     #[error("the tool `{tool}` was left out, since {reason}")]
     RefusedTool { tool: String, reason: String },

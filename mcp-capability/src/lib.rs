@@ -62,7 +62,7 @@ mod tool;
 #[cfg(feature = "local")]
 mod toolset;
 
-pub use agent::{Agent, AgentBuilder, Run};
+pub use agent::{Agent, AgentBuilder, Run, ToolSearch};
 pub use approval::{Decision, McpCall, PendingCall};
 pub use context::RunContext;
 pub use error::{BoxError, ConfigError, Error, RunError, Warning};
@@ -73,6 +73,7 @@ pub use mcp::LocalTools;
 pub use mcp::{Mcp, McpServerTool, NativeServer, NativeTools, Resolved};
 #[cfg(feature = "local")]
 pub use mcp_core::connect::{self, Target};
+pub use mcp_core::search::Embedder;
 pub use mcp_core::{
     self, ClientCredentials, HttpTransport, Json, ServerEntry, StdioTransport, Tool, ToolResult,
 };
@@ -97,4 +98,5 @@ pub use toolset::{LogMessage, McpToolset, Progress};
 #[doc = include_str!("../../docs/toolset.md")]
 #[doc = include_str!("../../docs/durable-runs.md")]
 #[doc = include_str!("../../docs/providers.md")]
+#[doc = include_str!("../../docs/tool-search.md")]
 struct Guides;

@@ -3,7 +3,7 @@ use std::{collections::HashSet, future::ready, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Agent, Definition, Options, Paragraph};
+use super::{Agent, Definition, Options, Paragraph, ToolSearch};
 use crate::{
     Abilities, BoxError, ConfigError, Mcp, McpCall, ModelSettings, Provider, RunContext,
     approval::Guard,
@@ -30,6 +30,7 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
             guard: Guard::default(),
             owner: None,
             records_content: false,
+            search: None,
         };
         Self { provider, options, functions: Vec::new() }
     }
@@ -173,6 +174,17 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
         self.options.instructions.push(Paragraph::OfRun(Arc::new(move |context, ()| {
             Box::pin(function.clone()(context.clone()))
         })));
+        self
+    }
+
+    /// Lets the model search for its tools, rather than read them all with every request.
+    pub fn tool_search(self) -> Self {
+        self.tool_search_with(ToolSearch::new())
+    }
+
+    /// Like [`tool_search`](Self::tool_search), with settings.
+    pub fn tool_search_with(mut self, search: ToolSearch) -> Self {
+        self.options.search = Some(search);
         self
     }
 

@@ -80,7 +80,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
     }
 
     /// The capability that an operation means. A deploy may have moved it, or removed it.
-    fn find(&self, server: &ServerRef) -> Option<(usize, &Mcp<D>)> {
+    pub(super) fn find(&self, server: &ServerRef) -> Option<(usize, &Mcp<D>)> {
         let all = self.setup.capabilities().enumerate();
         let named = all.filter(|(_, it)| it.settings().profile.name() == &*server.id);
         named.min_by_key(|(position, _)| position.abs_diff(server.position))
@@ -267,6 +267,9 @@ impl<D: Send + Sync + 'static> Executor<D> {
     }
 
     async fn call_function(&self, call: &CallTool, arguments: &Json) -> Result<ToolReturn, Error> {
+        if let Some(servers) = &call.searched {
+            return self.search(servers, &call.call, arguments).await;
+        }
         let Some(function) = self.function(&call.call.name) else {
             return Ok(unknown_tool(&call.call));
         };

@@ -7,6 +7,7 @@ mod executor;
 mod model;
 mod output;
 mod run;
+mod search;
 mod spans;
 
 use std::{fmt, sync::Arc};
@@ -14,6 +15,7 @@ use std::{fmt, sync::Arc};
 pub use builder::AgentBuilder;
 pub use executor::Executor;
 pub use run::Run;
+pub use search::ToolSearch;
 
 use self::run::Origin;
 use crate::{
@@ -42,6 +44,7 @@ struct Options<D> {
     settings: ModelSettings,
     limits: Limits,
     records_content: bool,
+    search: Option<ToolSearch>,
     capabilities: Vec<Mcp<D>>,
     /// The approval rules for the agent's own tools.
     guard: Guard<D>,

@@ -3,25 +3,29 @@
 use std::{
     fmt::Write,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
-use mcp_core::Tool;
+use mcp_core::{Json, Tool, search::ServerInfo};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::OnceCell;
 use tracing::Instrument;
 
-use super::{Executor, Paragraph, executor::is_deferred};
+use super::{
+    Executor, Paragraph,
+    executor::is_deferred,
+    search::{Catalogue, Group, SearchChoice},
+};
 use crate::{
     Abilities, Error, Event, Mcp, Message, ModelRequest, NativeServer, ProviderError, Reply, Stop,
-    TextSink, ToolDefinition, Warning,
+    TextSink, ToolCall, ToolDefinition, ToolReturn, Warning,
     mcp::{NativeSide, RunServer, Side},
     message::{push_paragraph, replies},
-    run::{AskModel, LoadedServer, Outcome},
-    tool::{LOAD_TOOL, Listing, Offer},
+    run::{AskModel, LoadedServer, Outcome, ServerRef},
+    tool::{LOAD_TOOL, Listing, Offer, unknown_tool},
 };
 
 /// What one model request of a run leaves for the next. It only saves work.
@@ -32,12 +36,15 @@ pub(super) struct ModelMemory {
     toolbox: Mutex<Option<Arc<Toolbox>>>,
     /// The labels of optional native servers that the provider could not reach.
     unreachable: Mutex<Vec<String>>,
+    search: SearchChoice,
 }
 
 /// The system prompt and the tools that go with a set of loaded servers.
 pub(crate) struct Toolbox {
     servers: Arc<Vec<LoadedServer>>,
-    offers: Vec<(Arc<Listing>, Arc<Offer>)>,
+    offers: Vec<(ServerRef, Arc<Listing>, Arc<Offer>)>,
+    /// The same tools, arranged for a search.
+    searchable: OnceLock<Catalogue>,
     pub instructions: String,
     pub definitions: Vec<ToolDefinition>,
 }
@@ -46,7 +53,7 @@ impl ModelMemory {
     /// The definition that the model was given for `tool`, under `name`.
     pub fn definition(&self, name: &str, tool: &Tool, abilities: Abilities) -> ToolDefinition {
         let toolbox = self.toolbox.lock();
-        let known = toolbox.iter().flat_map(|it| &it.offers).find_map(|(listing, offer)| {
+        let known = toolbox.iter().flat_map(|it| &it.offers).find_map(|(_, listing, offer)| {
             let (position, _, index) = offer.routes.get_full(name)?;
             (listing.tools[*index] == *tool).then(|| offer.definitions[position].clone())
         });
@@ -63,7 +70,7 @@ struct Native<'a, D> {
 
 impl<D: Send + Sync + 'static> Executor<D> {
     pub(super) async fn ask(&self, ask: &AskModel) -> Result<Outcome, Error> {
-        let toolbox = self.toolbox(ask).await?;
+        let toolbox = self.toolbox(&ask.servers).await?;
         let natives = self.natives(ask).await?;
         let last_reply = replies(ask.new_messages()).next_back().filter(|_| ask.turn > 0);
         for (native, reply) in natives.iter().flat_map(|it| Some(it).zip(last_reply)) {
@@ -84,7 +91,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
             ..ModelRequest::default()
         };
         let span = self.spans().chat(&request);
-        let reply = self.respond(request, &natives).instrument(span.clone()).await;
+        let reply = self.respond(request, &toolbox, &natives).instrument(span.clone()).await;
         let reply = reply.map_err(Error::from);
         self.spans().end_chat(&span, reply.as_ref());
         let mut reply = reply?;
@@ -110,10 +117,12 @@ impl<D: Send + Sync + 'static> Executor<D> {
         }
     }
 
-    /// Makes a request, and again without each optional server that the provider refuses it for.
+    /// Makes a request. If the provider refuses it for its tools, they are searched instead. If it
+    /// does for an optional server, that is left out.
     async fn respond(
         &self,
         request: ModelRequest<'_>,
+        toolbox: &Toolbox,
         natives: &[Native<'_, D>],
     ) -> Result<Reply, ProviderError> {
         loop {
@@ -124,16 +133,22 @@ impl<D: Send + Sync + 'static> Executor<D> {
                 natives.iter().filter(is_reachable).map(|native| native.side.server()).collect()
             };
             let request = ModelRequest { native_servers: &servers, ..request };
-            let error = match self.setup.provider.respond(request).await {
+            let (provider, search) = (&*self.setup.provider, &self.model.search);
+            let warn = |warning| self.events.emit(Event::Warning(warning));
+            let settings = self.setup.agent.0.options.search.as_ref();
+            let offer =
+                search.offer(settings, provider, &request, || self.searchable(toolbox), warn);
+            let offered = offer.as_ref().map_or(request, |offer| offer.applied_to(request));
+            let error = match provider.respond(offered).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            let mut can_go_on = false;
+            let mut can_go_on = !request.tools.is_empty() && search.recovers_from(&error, warn);
             for label in blamed_labels(&error, &servers) {
                 let native = natives.iter().find(|native| native.side.label() == label);
                 if let Some(native) = native.filter(|it| it.capability.settings().is_optional) {
                     let (id, reason) = (native.server.view.id.clone(), error.to_string());
-                    self.events.emit(Event::Warning(Warning::Unavailable { id, reason }));
+                    warn(Warning::Unavailable { id, reason });
                     self.model.unreachable.lock().push(label.into());
                     can_go_on = true;
                 }
@@ -166,17 +181,20 @@ impl<D: Send + Sync + 'static> Executor<D> {
         [self.setup.provider.name(), self.setup.provider.model()]
     }
 
-    pub(crate) async fn toolbox(&self, ask: &AskModel) -> Result<Arc<Toolbox>, Error> {
+    pub(crate) async fn toolbox(
+        &self,
+        servers: &Arc<Vec<LoadedServer>>,
+    ) -> Result<Arc<Toolbox>, Error> {
         let known = self.model.toolbox.lock().clone();
-        if let Some(toolbox) = known.filter(|toolbox| toolbox.servers == ask.servers) {
+        if let Some(toolbox) = known.filter(|toolbox| toolbox.servers == *servers) {
             return Ok(toolbox);
         }
-        let toolbox = Arc::new(Box::pin(self.assemble(ask)).await?);
+        let toolbox = Arc::new(Box::pin(self.assemble(servers)).await?);
         *self.model.toolbox.lock() = Some(toolbox.clone());
         Ok(toolbox)
     }
 
-    async fn assemble(&self, ask: &AskModel) -> Result<Toolbox, Error> {
+    async fn assemble(&self, servers: &Arc<Vec<LoadedServer>>) -> Result<Toolbox, Error> {
         let abilities = self.setup.provider.abilities();
         let own = self.model.instructions.get_or_try_init(|| self.instructions());
         let mut instructions = own.await?.clone();
@@ -184,13 +202,13 @@ impl<D: Send + Sync + 'static> Executor<D> {
         let mut definitions: Vec<_> = functions.iter().map(|it| it.definition(abilities)).collect();
         definitions.extend(catalogue(&self.all_servers().await?, &mut instructions));
         let mut offers = Vec::new();
-        for loaded in ask.servers.iter() {
+        for loaded in servers.iter() {
             if let Some(listing) = &loaded.listing
                 && let Some((capability, server)) = self.server(&loaded.server).await?
             {
                 let offer = listing.offer(&server.view)?;
                 definitions.extend(offer.definitions.iter().cloned());
-                offers.push((listing.clone(), offer));
+                offers.push((loaded.server.clone(), listing.clone(), offer));
                 if let Some(text) = capability.settings().instructions_in(listing) {
                     let block =
                         format!("Instructions from MCP server `{}`:\n{text}", server.view.id);
@@ -201,7 +219,55 @@ impl<D: Send + Sync + 'static> Executor<D> {
         if let Some(output) = self.setup.output.as_ref().filter(|_| !abilities.output_schema) {
             push_paragraph(&mut instructions, &output.schema.instructions());
         }
-        Ok(Toolbox { servers: ask.servers.clone(), offers, instructions, definitions })
+        Ok(Toolbox {
+            servers: servers.clone(),
+            offers,
+            searchable: OnceLock::new(),
+            instructions,
+            definitions,
+        })
+    }
+
+    fn searchable<'a>(&self, toolbox: &'a Toolbox) -> &'a Catalogue {
+        toolbox.searchable.get_or_init(|| {
+            let agent = &self.setup.agent.0;
+            let (own, others) = toolbox.definitions.split_at(agent.functions.len());
+            let of_servers =
+                toolbox.offers.iter().map(|(.., offer)| offer.definitions.len()).sum::<usize>();
+            let own = Group {
+                server: ServerInfo { name: &agent.options.name, description: None },
+                tools: own,
+            };
+            let servers = toolbox.offers.iter().map(|(server, _, offer)| {
+                let description =
+                    self.find(server).and_then(|(_, it)| it.settings().catalogue_description());
+                Group {
+                    server: ServerInfo { name: &server.id, description },
+                    tools: &offer.definitions,
+                }
+            });
+            let built_in = &others[..others.len() - of_servers];
+            Catalogue::new(
+                agent.options.search.as_ref(),
+                built_in,
+                own,
+                servers,
+                &toolbox.instructions,
+            )
+        })
+    }
+
+    /// Answers a call of the built-in search.
+    pub(super) async fn search(
+        &self,
+        servers: &Arc<Vec<LoadedServer>>,
+        call: &ToolCall,
+        arguments: &Json,
+    ) -> Result<ToolReturn, Error> {
+        let (toolbox, settings) =
+            (self.toolbox(servers).await?, self.setup.agent.0.options.search.as_ref());
+        let result = self.searchable(&toolbox).answer(settings, call, arguments).await;
+        Ok(result.unwrap_or_else(|| unknown_tool(call)))
     }
 
     async fn instructions(&self) -> Result<String, Error> {

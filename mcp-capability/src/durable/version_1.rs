@@ -62,7 +62,7 @@ async fn digest_of<D: Send + Sync + 'static>(
         native_servers: Vec<&'a str>,
     }
     let (toolbox, native_servers) =
-        (executor.toolbox(ask).await?, executor.native_labels(ask).await?);
+        (executor.toolbox(&ask.servers).await?, executor.native_labels(ask).await?);
     let input = Input {
         model: executor.model_name(),
         instructions: &toolbox.instructions,

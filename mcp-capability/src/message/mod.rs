@@ -80,6 +80,9 @@ pub struct Reply {
     /// The tools that the provider found on its MCP servers, if it says. OpenAI does.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub native_listings: Vec<NativeListing>,
+    /// The tools that the provider's own search found.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub found_tools: Vec<String>,
     /// What had to change before the provider took the request. Later requests keep these changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workarounds: Vec<Workaround>,
@@ -189,6 +192,9 @@ pub struct ToolReturn {
     /// The images and documents, for providers that can show them to the model.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub media: Vec<Media>,
+    /// If this is the result of a [search](crate::ToolSearch), the tools that it found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub found_tools: Vec<String>,
 }
 
 impl ToolReturn {
@@ -200,6 +206,7 @@ impl ToolReturn {
             is_error: false,
             text: text.into(),
             media: Vec::new(),
+            found_tools: Vec::new(),
         }
     }
 

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{
     Api, NativeEntry, OutputSchema, Workaround,
     attachment::{self, Content, File, Part},
+    hosted_search,
     wire::{Body, Turn, with_server_descriptions},
     workaround::Workarounds,
 };
@@ -26,6 +27,8 @@ const THINKING_BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 const MAX_TOKENS: u32 = 64_000;
 /// For older models and other servers that refuse the default.
 const FEWER_TOKENS: u32 = 8192;
+/// A longer reply may take over ten minutes, and Anthropic asks that it be streamed.
+const MAX_UNSTREAMED_TOKENS: u32 = 21_333;
 
 pub(super) fn declare(tool: &ToolDefinition) -> Json {
     #[derive(Serialize)]
@@ -95,6 +98,11 @@ pub(super) fn add_headers(
     }
 }
 
+pub(super) fn is_streamed(request: &ModelRequest<'_>) -> bool {
+    request.on_text.is_some()
+        || request.settings.max_output_tokens.unwrap_or(MAX_TOKENS) > MAX_UNSTREAMED_TOKENS
+}
+
 pub(super) fn write(body: &mut Body<'_>, request: &ModelRequest<'_>) {
     let workarounds = body.workarounds;
     let limit =
@@ -103,7 +111,7 @@ pub(super) fn write(body: &mut Body<'_>, request: &ModelRequest<'_>) {
     let (system, format) = body.instructions_and_format(request);
     let system = with_server_descriptions(system, request.native_servers, |it| it.label.clone());
     body.optional("system", Some(system.trim()).filter(|text| !text.is_empty()));
-    body.list("messages", |body| write_history(body, request.messages));
+    body.list("messages", |body| write_history(body, request));
     let entries: Vec<_> = request.native_servers.iter().map(native_entry).collect();
     body.tools(request, &entries);
     if !entries.is_empty() {
@@ -121,7 +129,7 @@ pub(super) fn write(body: &mut Body<'_>, request: &ModelRequest<'_>) {
         );
     }
     body.optional("temperature", request.settings.temperature);
-    body.optional("stream", request.on_text.map(|_| true));
+    body.optional("stream", is_streamed(request).then_some(true));
 }
 
 #[derive(Serialize)]
@@ -141,14 +149,23 @@ enum Block<'a> {
         is_error: bool,
     },
     #[serde(untagged)]
-    Original(&'a Json),
+    Original(Cow<'a, Json>),
     #[serde(untagged)]
     Media(Value),
 }
 
 /// Neighbours of one role become one message: a turn's results, or the pieces of a paused turn.
-fn write_history(body: &mut Body<'_>, messages: &[Message]) {
-    let abandoned = abandoned_calls(messages);
+fn write_history(body: &mut Body<'_>, request: &ModelRequest<'_>) {
+    let (messages, workarounds) = (request.messages, body.workarounds);
+    let mut abandoned = abandoned_calls(messages);
+    if request.deferred_tools.is_some() {
+        abandoned.extend(hosted_search::abandoned_searches(messages));
+    }
+    // The tools of native servers are not known here.
+    let is_gone = |name: &str| {
+        request.native_servers.is_empty()
+            && !workarounds.offered(request.all_tools()).any(|tool| tool.name() == name)
+    };
     let mut turn = Turn { role: "user", content: Vec::new() };
     for message in messages {
         let (role, blocks) = match message {
@@ -160,7 +177,7 @@ fn write_history(body: &mut Body<'_>, messages: &[Message]) {
                 });
                 ("user", blocks.collect())
             }
-            Message::Assistant(reply) => ("assistant", reply_blocks(reply, &abandoned)),
+            Message::Assistant(reply) => ("assistant", reply_blocks(reply, &abandoned, is_gone)),
             Message::Tool(result) => {
                 let text = Some(&*result.text).filter(|text| !text.trim().is_empty());
                 let text = text.map(|text| Block::Text { text: text.into() });
@@ -188,7 +205,11 @@ fn write_history(body: &mut Body<'_>, messages: &[Message]) {
     }
 }
 
-fn reply_blocks<'a>(reply: &'a Reply, abandoned: &HashSet<&str>) -> Vec<Block<'a>> {
+fn reply_blocks<'a>(
+    reply: &'a Reply,
+    abandoned: &HashSet<&str>,
+    is_gone: impl Fn(&str) -> bool,
+) -> Vec<Block<'a>> {
     #[derive(Deserialize)]
     struct Identified {
         id: String,
@@ -198,7 +219,13 @@ fn reply_blocks<'a>(reply: &'a Reply, abandoned: &HashSet<&str>) -> Vec<Block<'a
             abandoned.is_empty()
                 || !item.parse().is_ok_and(|Identified { id }| abandoned.contains(&*id))
         };
-        return items.iter().filter(is_kept).map(Block::Original).collect();
+        let has_stale_references = reply.found_tools.iter().any(|name| is_gone(name));
+        let block = |item: &'a Json| {
+            let mended = has_stale_references
+                .then(|| hosted_search::without_stale_references(item, &is_gone));
+            Block::Original(mended.flatten().map_or(Cow::Borrowed(item), Cow::Owned))
+        };
+        return items.iter().filter(is_kept).map(block).collect();
     }
     let text =
         (!reply.text.trim().is_empty()).then_some(Block::Text { text: (&reply.text).into() });

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Api, TextSink,
+    Api, TextSink, hosted_search,
     wire::{BrokenArguments, StreamDecoder, parse, raw, text_of, text_of_blocks},
 };
 use crate::{
@@ -119,6 +119,9 @@ fn read(answer: Answer) -> Result<Reply, ProviderError> {
                 text: text_of_blocks(block.content),
                 status: None,
             }),
+            "tool_search_tool_result" => {
+                reply.found_tools.extend(hosted_search::referenced_tools(raw(block.content)));
+            }
             _ => {}
         }
         follows_text = kind == "text";

@@ -60,6 +60,14 @@ impl Api {
             native_approvals: self == Self::OpenAi,
             plain_parameter_names: self == Self::Anthropic,
             output_schema: true,
+            // That depends on the model.
+            tool_search: false,
+            max_tools: match self {
+                Self::OpenAiChat => Some(128),
+                Self::Xai => Some(200),
+                Self::Google => Some(512),
+                Self::OpenAi | Self::Anthropic => None,
+            },
         }
     }
 

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{endpoint::Loss, wire::error_text};
+use super::{endpoint::Loss, hosted_search, wire::error_text, workaround::tool_index};
 use crate::{BoxError, ConfigError};
 
 /// A model request that failed.
@@ -70,6 +70,18 @@ impl ProviderError {
             Self::Connection { .. } => !matches!(self.loss(), Some(Loss::TooLarge)),
             _ => false,
         }
+    }
+
+    /// Whether the provider refuses its own tool search, or so many tools at once.
+    pub(crate) fn calls_for_tool_search(&self) -> bool {
+        let Self::Status { status: 400 | 413 | 422, message } = self else { return false };
+        let words = message.to_lowercase();
+        let has = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
+        let is_about_the_list =
+            has(&["tools", "functions", "function declarations"]) && tool_index(&words).is_none();
+        hosted_search::is_blamed(&words)
+            || is_about_the_list
+                && has(&["too long", "too many", "maximum", "at most", "limit", "exceed"])
     }
 
     pub(super) fn loss(&self) -> Option<&Loss> {

@@ -76,7 +76,10 @@ impl Exchange<'_> {
                 Err(failure) => failure,
             };
             failure.error = self.endpoint.scrub(failure.error, request);
-            if failure.has_shown_text || request.may_have_called_a_server(&failure.error) {
+            let is_final =
+                failure.has_shown_text || request.may_have_called_a_server(&failure.error);
+            // The agent answers those errors itself, with its own tool search.
+            if is_final || failure.error.calls_for_tool_search() {
                 return Err(failure.error);
             }
             let mut found = workarounds.suggest(&failure, request, self.options);
@@ -105,7 +108,7 @@ impl Exchange<'_> {
             let outcome = self.send_with_retries(&probe, workarounds).await;
             outcome.is_err_and(|failure| blames_some_schema(&failure.error))
         };
-        let offered: Vec<_> = workarounds.offered(request.tools).cloned().collect();
+        let offered: Vec<_> = workarounds.offered(request.all_tools()).cloned().collect();
         let mut suspects = &offered[..];
         while suspects.len() > 1 {
             let (first, second) = suspects.split_at(suspects.len() / 2);
@@ -163,7 +166,10 @@ impl Exchange<'_> {
         if options.api == Api::Anthropic {
             anthropic::add_headers(&mut headers, request, &options.body_fields, workarounds);
         }
-        let is_streamed = request.on_text.is_some();
+        let is_streamed = match options.api {
+            Api::Anthropic => anthropic::is_streamed(request),
+            _ => request.on_text.is_some(),
+        };
         let stall_timeout = is_streamed.then_some(options.stall_timeout);
         let timeout = options.timeout.unwrap_or(if is_streamed { STREAM_TIMEOUT } else { TIMEOUT });
         let client = client::shared(&endpoint.base).map_err(|error| self.lost(error))?;

@@ -6,6 +6,7 @@ use super::{
     Abilities, Api, ModelRequest, Provider, ProviderError,
     endpoint::{Address, Endpoint},
     exchange::{Exchange, Options},
+    hosted_search,
 };
 use crate::{BoxFuture, ConfigError, Reply};
 
@@ -144,7 +145,8 @@ impl Provider for HttpProvider {
     }
 
     fn abilities(&self) -> Abilities {
-        self.options.api.abilities()
+        let Options { api, model, .. } = &self.options;
+        Abilities { tool_search: hosted_search::is_offered(*api, model), ..api.abilities() }
     }
 
     fn check(&self) -> Result<(), ConfigError> {

@@ -13,6 +13,7 @@ mod error;
 mod exchange;
 mod google;
 mod google_reply;
+mod hosted_search;
 mod http;
 mod output;
 mod responses;
@@ -127,6 +128,10 @@ pub struct Abilities {
     /// It asks the model for an answer that fits [`ModelRequest::output`]. Otherwise the agent
     /// does so in the instructions.
     pub output_schema: bool,
+    /// It searches [`ModelRequest::deferred_tools`] itself.
+    pub tool_search: bool,
+    /// The most tools that it takes in one request, if it has a limit.
+    pub max_tools: Option<usize>,
 }
 
 /// One request to a model.
@@ -139,6 +144,9 @@ pub struct ModelRequest<'a> {
     pub messages: &'a [Message],
     /// The tools that the application runs.
     pub tools: &'a [ToolDefinition],
+    /// If set, the provider offers [its own search](Abilities::tool_search) over these further
+    /// tools and over those of the native servers.
+    pub deferred_tools: Option<&'a [ToolDefinition]>,
     /// The MCP servers that the provider connects to.
     pub native_servers: &'a [NativeServer],
     /// The schema of the final answer, if it is to be JSON.
@@ -163,6 +171,11 @@ impl<'a> ModelRequest<'a> {
     /// Whether sending this request again could help, and cannot repeat a call to a native server.
     pub fn may_retry(&self, error: &ProviderError) -> bool {
         error.is_transient() && !self.may_have_called_a_server(error)
+    }
+
+    /// The tools that the application runs, deferred or not.
+    fn all_tools(&self) -> impl Iterator<Item = &'a ToolDefinition> + use<'a> {
+        self.tools.iter().chain(self.deferred_tools.unwrap_or_default())
     }
 
     fn may_have_called_a_server(&self, error: &ProviderError) -> bool {

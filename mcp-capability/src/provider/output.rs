@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::Api;
 use crate::{message::json_text, tool::schema::standardize};
 
-/// Providers want an object at the root, so any other answer becomes this member of one.
+/// Providers want a plain object at the root, so any other answer becomes this member of one.
 const WRAPPER: &str = "value";
 
 /// The JSON Schema of a typed answer. Clones are cheap.
@@ -112,6 +112,7 @@ impl OutputSchema {
     fn is_wrapped(&self) -> bool {
         let root: JsonObject = self.schema().to_object().unwrap_or_default();
         root.get("type").is_none_or(|kind| kind.as_str() != r#""object""#)
+            || ["anyOf", "oneOf", "allOf"].iter().any(|keyword| root.contains_key(*keyword))
     }
 }
 

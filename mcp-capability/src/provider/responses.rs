@@ -33,12 +33,18 @@ pub(super) fn output_format(output: &OutputSchema, r#type: Option<&'static str>)
         #[serde(skip_serializing_if = "Option::is_none")]
         r#type: Option<&'static str>,
         name: &'a str,
-        schema: &'a Json,
+        schema: Json,
         strict: bool,
     }
     let closed = enforceable(output.shown(), Enforcer::OpenAi);
-    let schema = closed.as_ref().unwrap_or(output.shown());
-    Json::of(&Format { r#type, name: output.name(), schema, strict: closed.is_some() })
+    let strict = closed.is_some();
+    // Even without strict mode, the root must have `properties`.
+    let schema = closed.unwrap_or_else(|| {
+        let mut root = output.shown().to_object().unwrap_or_default();
+        root.entry("properties".into()).or_insert_with(Json::empty_object);
+        Json::of(&root)
+    });
+    Json::of(&Format { r#type, name: output.name(), schema, strict })
 }
 
 pub(super) fn native_entry(api: Api, server: &NativeServer) -> NativeEntry {

@@ -96,6 +96,7 @@ fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
                 reply.native_calls.push(NativeCall::new(text_of(item.server_label), listing));
                 reply.native_results.push(native_result(&item));
             }
+            "tool_search_output" => reply.found_tools.extend(tool_names(item.tools)),
             "mcp_list_tools" => reply.native_listings.push(NativeListing {
                 server: text_of(item.server_label),
                 tools: tool_names(item.tools),

@@ -8,7 +8,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{
     ModelRequest, NativeEntry, TextSink, Workaround, attachment::File, exchange::Options,
-    workaround::Workarounds,
+    hosted_search, workaround::Workarounds,
 };
 use crate::{NativeServer, ProviderError, Reply, ToolReturn, Usage, message::push_paragraph};
 
@@ -70,16 +70,32 @@ impl<'a> Body<'a> {
         serde_json::to_writer(&mut self.bytes, value).expect("wire types have a JSON form");
     }
 
-    /// Writes `tools`, unless there are none.
+    /// Writes `tools`, unless there are none. The application's come first, in their order, since
+    /// errors point to a tool by its place.
     pub fn tools(&mut self, request: &ModelRequest<'_>, native: &[NativeEntry]) {
-        let api = self.options.api;
-        let mut tools = self.workarounds.offered(request.tools).peekable();
-        if tools.peek().is_some() || !native.is_empty() {
-            self.list("tools", |body| {
-                tools.for_each(|tool| body.item(api.declare(tool)));
-                native.iter().for_each(|entry| body.item(&entry.tool));
-            });
+        let (api, workarounds) = (self.options.api, self.workarounds);
+        if workarounds.offered(request.all_tools()).next().is_none() && native.is_empty() {
+            return;
         }
+        self.list("tools", |body| {
+            workarounds.offered(request.tools).for_each(|tool| body.item(api.declare(tool)));
+            // OpenAI refuses a search that has nothing to find.
+            let has_any = |deferred: &&[_]| !deferred.is_empty() || !native.is_empty();
+            let Some(deferred) = request.deferred_tools.filter(has_any) else {
+                return native.iter().for_each(|entry| body.item(&entry.tool));
+            };
+            for tool in workarounds.offered(deferred) {
+                // Reopening the object spares parsing each declaration for each request.
+                body.item(api.declare(tool));
+                body.bytes.pop();
+                body.member("defer_loading", &true);
+                body.bytes.push(b'}');
+            }
+            native
+                .iter()
+                .for_each(|entry| body.item(&hosted_search::defer_server(api, &entry.tool)));
+            body.item(&hosted_search::declare(api));
+        });
     }
 
     /// The system prompt, and the API's format for a typed answer. Where there can be no such

@@ -90,9 +90,9 @@ impl Workarounds {
     /// Those of `tools` that have not been refused.
     pub fn offered<'a>(
         &'a self,
-        tools: &'a [ToolDefinition],
-    ) -> impl Iterator<Item = &'a ToolDefinition> + Clone {
-        tools.iter().filter(|offered| {
+        tools: impl IntoIterator<Item = &'a ToolDefinition>,
+    ) -> impl Iterator<Item = &'a ToolDefinition> {
+        tools.into_iter().filter(|offered| {
             !(self.all.iter()).any(
                 |it| matches!(it, Workaround::WithoutTool { tool, .. } if tool == offered.name()),
             )
@@ -125,7 +125,7 @@ impl Workarounds {
             return None;
         };
         let words = format!("{} {message}", failure.field).to_lowercase();
-        if let Some(tool) = blamed_tool(&words, self.offered(request.tools)) {
+        if let Some(tool) = blamed_tool(&words, self.offered(request.all_tools())) {
             return Some(Workaround::without_tool(tool, &failure.error));
         }
         let is_ours =
@@ -195,18 +195,22 @@ fn shows_tool_media(request: &ModelRequest<'_>, options: &Options) -> bool {
         && request.messages.iter().any(|it| matches!(it, Message::Tool(it) if !it.media.is_empty()))
 }
 
+/// The place in `tools` that an error points to. Gemini says `tools[0].function_declarations[3]`,
+/// OpenAI `tools[3]` and Anthropic `tools.3`.
+pub(super) fn tool_index(words: &str) -> Option<usize> {
+    let index_after = |path: &str| {
+        let mut digits = words.split_once(path)?.1.split(|c: char| !c.is_ascii_digit());
+        digits.next()?.parse().ok()
+    };
+    ["function_declarations[", "tools[", "tools.", "tools/"].into_iter().find_map(index_after)
+}
+
 /// The tool that an error points to, by its place in the request or by its name.
 fn blamed_tool<'a>(
     words: &str,
     mut tools: impl Iterator<Item = &'a ToolDefinition>,
 ) -> Option<&'a ToolDefinition> {
-    // Gemini says `tools[0].function_declarations[3]`, OpenAI `tools[3]` and Anthropic `tools.3`.
-    let index_after = |path: &str| {
-        let mut digits = words.split_once(path)?.1.split(|c: char| !c.is_ascii_digit());
-        digits.next()?.parse().ok()
-    };
-    let paths = ["function_declarations[", "tools[", "tools.", "tools/"];
-    if let Some(index) = paths.into_iter().find_map(index_after) {
+    if let Some(index) = tool_index(words) {
         return tools.nth(index);
     }
     // A name alone could be that of a parameter, so it must follow one of these words.

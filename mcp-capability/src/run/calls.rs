@@ -112,7 +112,8 @@ impl RunLoop {
 
     fn operation(&self, index: usize, call: ToolCall, clearance: Clearance) -> CallTool {
         let target = self.servers.route(&call.name);
-        CallTool { step: self.state.step(index), call, target, clearance }
+        let searched = self.servers.searched_by(&call.name).filter(|_| target.is_none());
+        CallTool { step: self.state.step(index), call, target, clearance, searched }
     }
 
     fn queue_call(&mut self, call: CallTool) {

@@ -70,7 +70,7 @@ impl Operation {
     /// request in which the provider can call servers. Report those as [`Outcome::Interrupted`].
     pub fn is_repeatable(&self) -> bool {
         match self {
-            Self::CallTool(_) => false,
+            Self::CallTool(it) => it.searched.is_some(),
             Self::AskModel(it) => !it.has_native_servers(),
             _ => true,
         }
@@ -124,6 +124,9 @@ pub struct CallTool {
     /// `None` for a name that no server has, which may be one of the agent's own tools.
     pub(crate) target: Option<(ServerRef, Tool)>,
     pub(crate) clearance: Clearance,
+    /// If this is a call of the built-in search, the servers whose tools it may find.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) searched: Option<Arc<Vec<LoadedServer>>>,
 }
 
 impl CallTool {

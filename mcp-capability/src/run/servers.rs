@@ -9,7 +9,7 @@ use super::{Listed, LoadedServer, Plan, ServerRef};
 use crate::{
     ConfigError, Message, ToolCall, Warning,
     message::replies,
-    tool::{LOAD_TOOL, check_names},
+    tool::{LOAD_TOOL, SEARCH_TOOL, check_names},
 };
 
 #[derive(Default)]
@@ -63,6 +63,13 @@ impl Servers {
         }
         (call.name == LOAD_TOOL && self.has_deferred())
             .then(|| serde_json::from_str::<Arguments>(&call.arguments).unwrap_or_default().id)
+    }
+
+    /// The loaded servers, if `name` may be that of the built-in search.
+    pub fn searched_by(&self, name: &str) -> Option<Arc<Vec<LoadedServer>>> {
+        let is_search = name.trim_end_matches('_') == SEARCH_TOOL
+            && !self.own_tools.iter().any(|it| it == name);
+        is_search.then(|| self.loaded.clone())?
     }
 
     fn has_deferred(&self) -> bool {

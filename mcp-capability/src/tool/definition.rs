@@ -1,6 +1,9 @@
 use std::sync::{Arc, OnceLock};
 
-use mcp_core::{Json, names};
+use mcp_core::{
+    Json, names,
+    search::{Document, ServerInfo},
+};
 use serde::{Serialize, Serializer};
 
 use super::schema::{self, Renames};
@@ -21,6 +24,7 @@ struct Parts {
     flattened: Json,
     renames: Renames,
     parameters: OnceLock<Json>,
+    document: OnceLock<Document>,
     declarations: [OnceLock<Json>; Api::COUNT],
 }
 
@@ -54,6 +58,7 @@ impl ToolDefinition {
             flattened,
             renames,
             parameters: OnceLock::new(),
+            document: OnceLock::new(),
             declarations: Default::default(),
         }))
     }
@@ -84,6 +89,12 @@ impl ToolDefinition {
     /// The definition as journals of version 1 hashed it.
     pub(crate) fn version_1_form(&self) -> impl Serialize {
         self.with_parameters(schema::with_array_items(self.0.flattened.clone(), 0))
+    }
+
+    /// The tool as a search sees it. It is made once, since a definition has only one server.
+    pub(crate) fn document(&self, server: ServerInfo<'_>) -> &Document {
+        let make = || Document::new(server, self.name(), self.description(), &self.0.flattened);
+        self.0.document.get_or_init(make)
     }
 
     pub(crate) fn declaration(&self, api: Api) -> &OnceLock<Json> {

@@ -13,5 +13,5 @@ pub use definition::ToolDefinition;
 pub(crate) use function::FunctionTool;
 pub use listing::Listing;
 pub(crate) use listing::{Offer, Routes, View};
-pub(crate) use names::{LOAD_TOOL, check_names, describe_owner};
+pub(crate) use names::{LOAD_TOOL, SEARCH_TOOL, check_names, describe_owner};
 pub(crate) use output::{OUTCOME_UNKNOWN, ResultLimits, unknown_tool};

@@ -6,6 +6,8 @@ use crate::ConfigError;
 
 /// The built-in tool with which the model loads a deferred capability.
 pub(crate) const LOAD_TOOL: &str = "load_capability";
+/// The built-in tool with which the model finds tools. It gets a `_` more while its name is taken.
+pub(crate) const SEARCH_TOOL: &str = "search_tools";
 
 /// Whose tool it is, in words: the capability with this id, or else the agent.
 pub(crate) fn describe_owner(id: Option<&str>) -> String {

@@ -12,14 +12,18 @@ mod failures;
 mod hooks;
 #[cfg(feature = "cli")]
 mod interop;
+mod provider_content;
 mod provider_faults;
+mod provider_google;
 mod provider_history;
 mod provider_replies;
 mod provider_requests;
+mod provider_workarounds;
 mod recordings;
 mod results;
 mod runs;
 mod schemas;
+mod search;
 mod sides;
 #[cfg(feature = "sign-in")]
 mod sign_in;

@@ -1,13 +1,9 @@
 //! How each provider's replies are read and replayed.
 
-use mcp_capability::{Agent, Api, Error, Mcp, Message};
+use mcp_capability::{Agent, Api, Error, Mcp, Message, ModelRequest, Provider};
 use mcp_testkit::{FakeServer, FakeTool, ScriptedModel, Turn, Value, json};
 
 use crate::support::*;
-
-fn events(data: impl IntoIterator<Item = Value>) -> Turn {
-    Turn::raw_stream(data.into_iter().map(|it| format!("data: {it}\r\n\r\n")).collect::<String>())
-}
 
 fn native() -> Mcp {
     Mcp::url(PUBLIC_URL).id("docs").native_only()
@@ -196,4 +192,90 @@ async fn a_native_listing_that_failed_is_reported_like_a_failed_call() {
     let Message::Assistant(reply) = &answer.messages[1] else { panic!("{answer:?}") };
     let (call, result) = (&reply.native_calls[0], &reply.native_results[0]);
     assert_eq!((&*call.name, result.is_error, &*result.text), ("tools/list", true, "refused"));
+}
+
+#[tokio::test]
+async fn cached_tokens_are_counted_on_every_provider() {
+    let details = json!({"cached_tokens": 80, "cache_write_tokens": 15});
+    let chat = |usage| json!({"choices": [{"message": {"content": "hi"}}], "usage": usage});
+    let responses =
+        json!({"output": [], "usage": {"input_tokens": 100, "input_tokens_details": details}});
+    let anthropic = json!({"input_tokens": 5, "cache_read_input_tokens": 80, "cache_creation_input_tokens": 15});
+    let table = [
+        (Api::OpenAi, responses.clone(), 15),
+        (Api::Xai, responses, 15),
+        (
+            Api::OpenAiChat,
+            chat(json!({"prompt_tokens": 100, "prompt_tokens_details": details})),
+            15,
+        ),
+        (Api::OpenAiChat, chat(json!({"prompt_tokens": 100, "prompt_cache_hit_tokens": 80})), 0),
+        (Api::Anthropic, json!({"content": [], "usage": anthropic}), 15),
+        (
+            Api::Google,
+            json!({"steps": [], "usage": {"total_input_tokens": 100, "total_cached_tokens": 80}}),
+            0,
+        ),
+    ];
+    for (api, body, written) in table {
+        let model = ScriptedModel::new([Turn::raw(body)]);
+        let usage = builder(api, &model).build().unwrap().run("go", ()).await.unwrap().usage;
+        assert_eq!(
+            (usage.input_tokens, usage.cached_input_tokens, usage.cache_write_tokens),
+            (100, 80, written)
+        );
+    }
+}
+
+/// The arguments of the calls in a stream, each of whose pieces has `fields` too.
+async fn streamed_arguments(pieces: &[&str], fields: &Value) -> Vec<String> {
+    let chunks = pieces.iter().enumerate().map(|(position, piece)| {
+        let mut call = if position == 0 {
+            json!({"index": 0, "id": "c", "function": {"name": "f"}})
+        } else {
+            fields.clone()
+        };
+        call["function"]["arguments"] = json!(piece);
+        json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]})
+    });
+    let (model, messages) = (ScriptedModel::new([events(chunks)]), [Message::User("go".into())]);
+    let reply =
+        provider(Api::OpenAiChat, &model).respond(ModelRequest::new(&messages)).await.unwrap();
+    reply.tool_calls.into_iter().map(|call| call.arguments).collect()
+}
+
+#[tokio::test]
+async fn arguments_make_one_call_however_a_server_resends_them() {
+    let whole = r#"{"a":{},"b":{"c":"{}"}}"#;
+    let ways = [
+        json!({"index": 0}),
+        json!({"index": 0, "function": {"name": "f"}}),
+        json!({"index": 0, "id": "c", "function": {"name": "f"}}),
+        json!({"id": "c", "function": {"name": "f"}}),
+    ];
+    for (cut, fields) in (1..whole.len()).flat_map(|cut| ways.iter().map(move |way| (cut, way))) {
+        let (start, rest) = whole.split_at(cut);
+        let table: [&[&str]; 8] = [
+            &[start, rest],
+            &["{}", start, rest],
+            &["{}", start, whole],
+            &[start, start, whole],
+            &[start, rest, whole],
+            &[start, rest, "{}"],
+            &[r#"{"a": {}}"#, whole, whole],
+            &[&format!("{{}}{start}"), rest],
+        ];
+        for pieces in table {
+            assert_eq!(streamed_arguments(pieces, fields).await, [whole], "{pieces:?} {fields}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn arguments_that_contradict_each_other_or_break_off_are_never_guessed() {
+    for pieces in
+        [[r#"{"n":1}"#, r#"{"n":12}"#], [r#"{"keep":"#, r#"{"all":true}"#], ["{}", r#"{"n":"#]]
+    {
+        assert_eq!(streamed_arguments(&pieces, &json!({"index": 0})).await, [pieces.concat()]);
+    }
 }

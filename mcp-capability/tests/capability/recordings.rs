@@ -35,7 +35,9 @@ async fn real_replies_are_read_and_replayed() {
         let turn = if file.ends_with(".sse") { Turn::raw_stream(body) } else { Turn::raw(body) };
         let model = ScriptedModel::new([turn, Turn::text("")]).in_order().repeat_last();
         let mcp = (native_calls > 0).then(|| Mcp::url(PUBLIC_URL).id("deepwiki").native_only());
-        let agent = builder(api, &model).capabilities(mcp).build().unwrap();
+        // One recording finds this tool, and the reference is replayed only if the tool exists.
+        let agent = builder(api, &model).tool("get_exchange_rate", "", |_, (): ()| async { Ok(1) });
+        let agent = agent.capabilities(mcp).build().unwrap();
         let streamed = std::sync::Arc::new(Mutex::new(String::new()));
         let sink = streamed.clone();
         let run = agent.run("go", ()).on_event(move |event| {

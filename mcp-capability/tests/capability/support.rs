@@ -4,7 +4,7 @@ use mcp_capability::{
     Agent, AgentBuilder, Api, Event, HttpProvider, Mcp, Message, Run, RunError, RunOutput,
     StdioTransport, Target, ToolReturn,
 };
-use mcp_testkit::{FakeServer, FakeTool, ScriptedModel, Turn, json};
+use mcp_testkit::{FakeServer, FakeTool, ScriptedModel, Turn, Value, json};
 use parking_lot::Mutex;
 
 pub const APIS: [Api; 5] = [Api::OpenAi, Api::OpenAiChat, Api::Anthropic, Api::Xai, Api::Google];
@@ -44,6 +44,11 @@ pub fn add(tool: &str) -> Turn {
 /// Plays one turn of calls, and answers with their results.
 pub fn calling(calls: Turn) -> ScriptedModel {
     ScriptedModel::new([calls, Turn::echo_tool_results()])
+}
+
+/// A stream of these events.
+pub fn events(data: impl IntoIterator<Item = Value>) -> Turn {
+    Turn::raw_stream(data.into_iter().map(|it| format!("data: {it}\r\n\r\n")).collect::<String>())
 }
 
 pub fn answering() -> ScriptedModel {
@@ -109,4 +114,18 @@ pub fn paused<T: std::fmt::Debug>(outcome: Result<T, RunError>) -> mcp_capabilit
         Err(RunError { error: mcp_capability::Error::Paused(state), .. }) => *state,
         other => panic!("the run did not pause: {other:?}"),
     }
+}
+
+/// The servers of a catalogue of real tools, which is not part of this repository, by name.
+pub fn catalogue() -> Vec<(String, FakeServer)> {
+    let folder = std::env::var_os("MCP_TOOL_CATALOGUE").expect("MCP_TOOL_CATALOGUE is set");
+    let file = std::fs::read(std::path::Path::new(&folder).join("servers.json")).unwrap();
+    let server = |server: Value| {
+        let tool = |it: &Value| {
+            FakeTool::echo(it["name"].as_str().unwrap()).raw_definition(it.to_string())
+        };
+        let tools = server["tools"].as_array().unwrap().iter().map(tool);
+        (server["name"].as_str().unwrap().to_owned(), FakeServer::new().tools(tools))
+    };
+    serde_json::from_slice::<Vec<Value>>(&file).unwrap().into_iter().map(server).collect()
 }

@@ -13,8 +13,10 @@ use serde::Deserialize;
 use super::words::{squeezed, terms};
 use crate::{Json, JsonObject};
 
-/// How much of a query, or of one field of a tool, is read.
+/// How much of one field of a tool is read.
 const MAX_TEXT_BYTES: usize = 16 << 10;
+/// How much of a query is read, which bounds the time of a search.
+const MAX_QUERY_BYTES: usize = 2 << 10;
 /// How much is embedded. Small models read no further, and some servers refuse more.
 const MAX_EMBEDDED_BYTES: usize = 1200;
 /// BM25 compares a field's length with the average. A fixed one lets each server be indexed alone.
@@ -105,9 +107,9 @@ pub struct Query {
 }
 
 impl Query {
-    /// A query that is matched by its words. Only its first 16 KiB count.
+    /// A query that is matched by its words. Only its first 2 KiB count.
     pub fn new(text: &str) -> Self {
-        let text = start_of(text, MAX_TEXT_BYTES);
+        let text = start_of(text, MAX_QUERY_BYTES);
         let mut weights: Vec<_> = (terms(text).iter())
             .map(|term| (term_id(&term.text), if term.is_weak { WEAK_TERM_WEIGHT } else { 1.0 }))
             .chain([(exact_name(text), EXACT_NAME_WEIGHT)])

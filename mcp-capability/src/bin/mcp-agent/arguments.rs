@@ -45,6 +45,10 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     pub allow_tool: Vec<String>,
 
+    /// Let the model search for its tools, rather than read them all with every request
+    #[arg(long)]
+    pub tool_search: bool,
+
     /// Make every call without asking; on a terminal, only read-only tools are called unasked
     #[arg(long, short)]
     pub yes: bool,

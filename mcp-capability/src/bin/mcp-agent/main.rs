@@ -37,6 +37,9 @@ async fn run(arguments: Arguments, telemetry: &Telemetry) -> Result<ExitCode> {
         .name("mcp-agent")
         .instructions(arguments.instructions.as_deref().unwrap_or_default())
         .capabilities(servers);
+    if arguments.tool_search {
+        builder = builder.tool_search();
+    }
     if let Some(requests) = arguments.max_requests {
         builder = builder.max_requests(requests);
     }
