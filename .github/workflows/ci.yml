@@ -25,7 +25,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      # The runner's image has PostgreSQL and Chromium.
+      # The runner's image has PostgreSQL, Chromium, nginx and OpenSSL.
       - run: cargo xtask conformance
       - run: cargo xtask test --interop
 

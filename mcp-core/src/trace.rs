@@ -97,7 +97,8 @@ pub fn fail_with_code(span: &Span, code: i64) {
 }
 
 /// Names `span` as the parent in a request's `_meta`, in place of any other.
-pub fn write_meta(span: &Span, meta: &mut JsonObject) {
+#[cfg(feature = "connect")]
+pub(crate) fn write_meta(span: &Span, meta: &mut JsonObject) {
     if span.is_disabled() {
         return;
     }

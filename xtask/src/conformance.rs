@@ -5,7 +5,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::support::{Node, Report, Run, Server, build, build_binary, root, target_dir};
+use crate::support::{
+    AS_THE_TESTS, Node, Report, Run, Server, build, build_binary, root, target_dir,
+};
 
 const REVISIONS: [&str; 2] = ["2025-11-25", "2026-07-28"];
 const SUBJECTS: [&str; 3] = ["client", "fixture", "gateway"];
@@ -31,7 +33,7 @@ pub fn run(options: &Options) -> Result<()> {
     for revision in REVISIONS.into_iter().filter(|it| is_chosen(&options.revision, *it)) {
         if is_chosen(&options.only, "client") {
             report.step(&format!("our client, {revision}"), || {
-                let client = build("--workspace --all-features --example conformance_client")?;
+                let client = build(AS_THE_TESTS, "conformance_client")?;
                 // The suite hands the command to a shell.
                 let command = format!("\"{}\"", client.display());
                 suite(&node, "client", revision, "client").args(["--command", &command]).run()

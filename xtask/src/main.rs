@@ -3,6 +3,7 @@
 mod bench;
 mod codegen;
 mod conformance;
+mod imports;
 mod install;
 mod peers;
 mod release;

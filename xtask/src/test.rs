@@ -7,10 +7,14 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 use crate::support::{
-    Node, Postgres, Python, Report, Run, cargo, git, is_ci, peers_dir, root, target_dir,
+    AS_THE_TESTS, Node, Postgres, Python, Report, Run, cargo, git, is_ci, peers_dir, root,
+    target_dir,
 };
 
 const HEAVY: &[&str] = &["rmcp", "axum", "sqlx"];
+
+/// The other two have the name of their library, whose pages theirs would overwrite.
+const DOCUMENTED_BINARIES: &str = "--bin mcp-agent --bin mcp-registry --bin xtask";
 
 /// A package, its feature flags, and what it must then not compile.
 const LAYERS: &[(&str, &str, &[&str])] = &[
@@ -94,7 +98,7 @@ pub fn run(options: &Options) -> Result<()> {
             }),
             Step::Features => report.step(name, check_each_feature),
             Step::Docs => report.step(name, || {
-                cargo("doc --workspace --all-features --no-deps")
+                cargo(&format!("doc {AS_THE_TESTS} --no-deps --lib {DOCUMENTED_BINARIES}"))
                     .env("RUSTDOCFLAGS", "-D warnings")
                     .run()
             }),
@@ -126,20 +130,27 @@ fn check_layers() -> Result<()> {
         let found: BTreeSet<_> = names.filter(|name| forbidden.contains(name)).collect();
         ensure!(found.is_empty(), "{package} {flags} must not depend on {found:?}");
     }
-    Ok(())
+    crate::imports::check()
 }
 
 /// In a workspace build one crate's features hide what another forgot to ask for.
+///
+/// xtask is in each of these builds, so that they share macros and C libraries: see its manifest.
 fn check_each_feature() -> Result<()> {
     let metadata: Value =
         serde_json::from_str(&cargo("metadata --no-deps --format-version 1").text()?)?;
     let mut failed = Vec::new();
-    for package in metadata["packages"].as_array().context("cargo lists packages")? {
+    let packages = metadata["packages"].as_array().context("cargo lists packages")?;
+    for package in packages.iter().filter(|package| package["name"] != "xtask") {
         let name = package["name"].as_str().context("a package has a name")?;
         let features = package["features"].as_object().context("a package has features")?;
-        let features = features.keys().map(String::as_str).filter(|feature| *feature != "default");
-        for feature in std::iter::once("").chain(features) {
-            let flags = format!("--package {name} --no-default-features --features={feature}");
+        let features = features.keys().filter(|feature| *feature != "default");
+        for feature in
+            std::iter::once(String::new()).chain(features.map(|it| format!("{name}/{it}")))
+        {
+            let flags = format!(
+                "--package {name} --package xtask --no-default-features --features={feature}"
+            );
             if cargo(&format!("clippy {flags} -- -D warnings")).run().is_err() {
                 failed.push(format!("{name} [{feature}]"));
             }

@@ -61,3 +61,7 @@ pub use tolerant::properties::check_decoding;
 pub use transport::Target;
 
 pub use crate::protocol::{Interests, Notification, Question, RpcError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/connecting.md")]
+struct ConnectingGuide;

@@ -52,8 +52,7 @@ pub fn build(version: &Version) -> Result<PathBuf> {
     fs::remove_dir_all(folder)?;
     fs::remove_dir_all(source)?;
     let archive = dist.join(&file_name);
-    let digest: String =
-        Sha256::digest(fs::read(&archive)?).iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest = hex::encode(Sha256::digest(fs::read(&archive)?));
     fs::write(dist.join(format!("{file_name}.sha256")), format!("{digest}  {file_name}\n"))?;
     Ok(archive)
 }

@@ -11,6 +11,10 @@ use serde_json::Value;
 
 use super::root;
 
+/// Flags that give every dependency the features that it has in the tests, so that none is compiled
+/// again. Cargo counts the features of dev-dependencies only if a test or an example is selected.
+pub const AS_THE_TESTS: &str = "--workspace --all-features --example conformance_client";
+
 pub trait Run {
     /// Shows the command and its output, and fails if it does.
     fn run(&mut self) -> Result<()>;
@@ -66,18 +70,16 @@ pub fn git<'a>(args: impl IntoIterator<Item = &'a str>) -> Command {
 
 /// Builds one of the workspace's binaries as the tests do, and returns its path.
 pub fn build_binary(name: &str) -> Result<PathBuf> {
-    build(&format!("--workspace --all-features --bin {name}"))
+    build(&format!("{AS_THE_TESTS} --bin {name}"), name)
 }
 
-/// Runs `cargo build` with flags that select one executable, and returns its path.
-pub fn build(flags: &str) -> Result<PathBuf> {
+/// Runs `cargo build` with these flags, and returns the path of the executable called `name`.
+pub fn build(flags: &str, name: &str) -> Result<PathBuf> {
     let mut command = cargo(&format!("build --message-format=json-render-diagnostics {flags}"));
     let messages = command.stderr(Stdio::inherit()).text()?;
-    let executable =
-        |line: &str| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
-    messages
-        .lines()
-        .rev()
-        .find_map(executable)
-        .with_context(|| format!("`{flags}` builds no executable"))
+    let executable = |line: &str| {
+        let message = serde_json::from_str::<Value>(line).ok()?;
+        Some(message["executable"].as_str().filter(|_| message["target"]["name"] == name)?.into())
+    };
+    messages.lines().find_map(executable).with_context(|| format!("`{flags}` builds no `{name}`"))
 }

@@ -12,7 +12,7 @@ use std::{
 };
 
 pub use self::{
-    command::{Run, build, build_binary, cargo, git},
+    command::{AS_THE_TESTS, Run, build, build_binary, cargo, git},
     peers::{Node, Python, conda_forge, peers_dir},
     postgres::Postgres,
     report::Report,

@@ -80,26 +80,25 @@ impl Sender {
             || request.method == method::TOOLS_CALL
                 && request.hooks.sink.is_none()
                 && dialer.on_notification.is_some();
+        let is_complete = self.is_modern && keys.version.is_some() && log_level.is_none();
         let span = Span::current();
 
         // Nearly every request leaves here, with a `_meta` that is never taken apart.
         if !wants_progress && span.is_disabled() {
             match given {
                 None => return (self.is_modern.then(|| modern_meta.clone()), None),
-                Some(given) if self.is_modern && keys.version.is_some() && log_level.is_none() => {
-                    return (Some(given.clone()), None);
-                }
+                Some(given) if is_complete => return (Some(given.clone()), None),
                 Some(_) => {}
             }
         }
 
         let mut meta = given.and_then(Json::to_object).unwrap_or_default();
-        if self.is_modern {
+        if !self.is_modern {
+            meta.retain(|key, _| !key.starts_with(meta::PREFIX) || key == meta::RELATED_TASK);
+        } else if !is_complete {
             let mut ours = modern_meta.to_object().unwrap_or_default();
             ours.extend(meta);
             meta = ours;
-        } else {
-            meta.retain(|key, _| !key.starts_with(meta::PREFIX) || key == meta::RELATED_TASK);
         }
         let callers_token =
             wants_progress.then(|| meta.insert(meta::PROGRESS_TOKEN.into(), Json::of(&id)));

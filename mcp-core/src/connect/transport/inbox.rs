@@ -367,13 +367,13 @@ impl State {
             };
             (!self.abandoned_by.iter().any(is_rival)).then_some(id)
         };
-        match origin.or_else(only_cause).and_then(|id| self.waiting.get_mut(&id)) {
-            Some(waiter) => match waiter.route.hooks.on_question.clone() {
-                Some(handler) => Cause::Request(handler, waiter.ended()),
-                None => Cause::Session,
-            },
-            None => Cause::Unknown,
-        }
+        let Some(waiter) = origin.or_else(only_cause).and_then(|id| self.waiting.get_mut(&id))
+        else {
+            let is_wanted = self.waiting.values().any(|it| it.route.hooks.on_question.is_some());
+            return if is_wanted { Cause::Unknown } else { Cause::Session };
+        };
+        let handler = waiter.route.hooks.on_question.clone();
+        handler.map_or(Cause::Session, |handler| Cause::Request(handler, waiter.ended()))
     }
 }
 

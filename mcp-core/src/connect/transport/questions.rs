@@ -54,7 +54,7 @@ impl Answers {
 pub enum Cause {
     /// One with a handler of its own. The token is cancelled when the request ends.
     Request(QuestionHandler, CancellationToken),
-    /// It cannot be told.
+    /// It may be one with a handler of its own, but that cannot be told.
     Unknown,
     /// None that wants questions.
     Session,
