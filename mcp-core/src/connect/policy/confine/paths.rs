@@ -28,7 +28,7 @@ const SYSTEM: [&str; 12] = [
 const DEVICES: [&str; 6] =
     ["/dev/full", "/dev/null", "/dev/random", "/dev/shm", "/dev/urandom", "/dev/zero"];
 /// What an installation such as `~/.nvm/versions/node/v22` keeps beside its `bin`.
-const BESIDE_BIN: [&str; 4] = ["lib", "lib64", "libexec", "pyvenv.cfg"];
+const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "pyvenv.cfg", "ssl"];
 const CERTIFICATE_VARIABLES: [&str; 4] =
     ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"];
 
@@ -103,11 +103,16 @@ impl Rules {
     /// The program, the installations on its `PATH`, and its certificates.
     fn needed_by(&self, command: &Invocation) -> Vec<PathBuf> {
         let variable = |name: &str| command.variables.get(name);
-        let mut needed: Vec<_> = variable("PATH").into_iter().flat_map(env::split_paths).collect();
-        let mut programs = vec![command.program.clone()];
-        programs.extend((!self.can_redirect(&command.program)).then(|| resolve(&command.program)));
-        let folders = programs.iter().filter_map(|program| program.parent());
-        needed.extend(folders.filter(|folder| folder.ends_with("bin")).map(Path::to_owned));
+        let with_target = |path: PathBuf| {
+            let target = (!self.can_redirect(&path)).then(|| resolve(&path));
+            [path].into_iter().chain(target)
+        };
+        let searched = variable("PATH").into_iter().flat_map(env::split_paths);
+        let mut needed: Vec<_> =
+            searched.filter(|it| it.is_absolute()).flat_map(with_target).collect();
+        let folders =
+            with_target(command.program.clone()).filter_map(|it| Some(it.parent()?.into()));
+        needed.extend(folders.filter(|folder: &PathBuf| folder.ends_with("bin")));
         let prefixes = needed.iter().filter(|it| it.ends_with("bin")).filter_map(|it| it.parent());
         let beside: Vec<_> = prefixes.flat_map(|it| BESIDE_BIN.map(|name| it.join(name))).collect();
         needed.extend(beside);
