@@ -336,6 +336,18 @@ async fn a_detached_grandchild_ends_with_its_session() {
 }
 
 #[tokio::test]
+async fn a_command_that_ignores_the_end_of_its_input_is_asked_to_stop_before_it_is_killed() {
+    let stops = Host::for_each_means().into_iter().map(async |host| {
+        let script = format!("trap 'touch $REAL/docs/asked; exit' TERM; {SHELL_SERVER} sleep 600");
+        let mut command = host.command(None);
+        command.args = vec!["-c".into(), script.into()];
+        host.launch(command).await.unwrap().session.close().await;
+        assert!(host.home.join("docs/asked").exists());
+    });
+    futures_util::future::join_all(stops).await;
+}
+
+#[tokio::test]
 async fn a_commands_failure_comes_through_the_launcher() {
     for host in Host::for_each_means() {
         let failing = StdioTransport::new("sh").args(["-c", "echo $WHY >&2; exit 3"]);
