@@ -43,8 +43,10 @@ pub struct Plan {
     pub rules: BTreeMap<PathBuf, Access>,
     /// Symbolic links that must exist, each with its target.
     pub links: Vec<(PathBuf, PathBuf)>,
-    /// The user's home, and the folder that stands in for it.
-    pub homes: Option<(PathBuf, PathBuf)>,
+    /// The user's home, if another folder must stand in for it.
+    user_home: Option<PathBuf>,
+    /// That folder. Without one, the temporary folder does.
+    home: Option<PathBuf>,
     /// Where to make a temporary folder for the command alone.
     pub temp_parent: Option<PathBuf>,
     pub denies_network: bool,
@@ -74,7 +76,8 @@ impl Plan {
                 "--read" => plan.rules.extend([(value()?, Access::Read)]),
                 "--write" => plan.rules.extend([(value()?, Access::Write)]),
                 "--link" => plan.links.push((value()?, value()?)),
-                "--home" => plan.homes = Some((value()?, value()?)),
+                "--user-home" => plan.user_home = Some(value()?),
+                "--home" => plan.home = Some(value()?),
                 "--temp-in" => plan.temp_parent = Some(value()?),
                 "--no-network" => plan.denies_network = true,
                 "--guard-sockets" => plan.guards_sockets = true,
@@ -83,8 +86,16 @@ impl Plan {
                 other => return Err(format!("unknown flag `{other}`").into()),
             }
         }
-        plan.rules.extend(env::var_os(TEMP_VARIABLE).map(|temp| (temp.into(), Access::Write)));
+        if let Some(temp) = env::var_os(TEMP_VARIABLE).map(PathBuf::from) {
+            plan.home.get_or_insert_with(|| temp.join("home"));
+            plan.rules.insert(temp, Access::Write);
+        }
         Ok(plan)
+    }
+
+    /// The user's home, and the folder that stands in for it.
+    pub fn homes(&self) -> Option<(&Path, &Path)> {
+        self.user_home.as_deref().zip(self.home.as_deref())
     }
 
     /// Whether the command gets named paths, as opposed to everything but some.
@@ -117,7 +128,7 @@ impl Plan {
                 command.env(OsStr::from_bytes(name), value);
             }
         }
-        command.envs(self.homes.iter().map(|(_, private)| ("HOME", private)));
+        command.envs(self.homes().map(|(_, private)| ("HOME", private)));
         command.envs(env::var_os(TEMP_VARIABLE).map(|temp| ("TMPDIR", temp)));
         Some(command)
     }

@@ -7,7 +7,7 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 use super::plan::{Access, Plan};
 
 pub fn furnish(plan: &Plan) {
-    if let Some((real, private)) = &plan.homes {
+    if let Some((real, private)) = plan.homes() {
         mirror(plan, private, real, private);
     }
 }

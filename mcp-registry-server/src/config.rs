@@ -1,7 +1,11 @@
 use std::{path::PathBuf, time::Duration};
 
 use ipnet::IpNet;
-use mcp_core::{HttpUrl, Limits, Secret, connect::Connector, registry::InputLimits};
+use mcp_core::{
+    HttpUrl, Limits, Secret,
+    connect::{Confinement, Connector},
+    registry::{InputLimits, Means},
+};
 
 use crate::EncryptionKey;
 
@@ -21,6 +25,10 @@ pub struct Config {
     pub allow_networks: Vec<IpNet>,
     /// Variables of the registry's own environment that launched commands get too.
     pub pass_env: Vec<String>,
+    /// The best means to try for confining launched commands. Default: namespaces.
+    pub confinement: Means,
+    /// Whether every key may use commands where nothing confines them. Default: only an operator's.
+    pub allow_unconfined_commands: bool,
     /// Whether servers are reached through the proxy that `HTTPS_PROXY` and its kin name.
     pub proxy_from_env: bool,
     /// Where Azure AD tokens come from, if not the public cloud.
@@ -113,6 +121,8 @@ impl Config {
             operator_key: None,
             allow_networks: Vec::new(),
             pass_env: Vec::new(),
+            confinement: Means::Namespaces,
+            allow_unconfined_commands: false,
             proxy_from_env: false,
             azure_authority: None,
             limits: Limits::default(),
@@ -134,8 +144,9 @@ impl Config {
         Self { database_url: Some(url.into()), encryption_key: Some(key), ..self }
     }
 
-    pub(crate) fn connector(&self) -> Connector {
+    pub(crate) fn connector(&self, confinement: &Confinement) -> Connector {
         let mut builder = Connector::builder()
+            .confinement(confinement.clone())
             .limits(self.limits)
             .pass_env(self.pass_env.clone())
             .proxy_from_env(self.proxy_from_env);

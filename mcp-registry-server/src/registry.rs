@@ -76,6 +76,7 @@ impl Registry {
         background.spawn_until_halted(store.clone().follow_changes());
         let identity = Identity::start(&store, &config, &background);
         let servers = Servers::new(&store, &config);
+        background.spawn_until_halted(servers.clone().remove_unused_homes(store.changes()));
         let (upstreams, started) = Upstreams::start(&store, &servers, &config, &background);
         let catalog =
             Catalog::start(&store, &servers, (upstreams.clone(), started), &config, &background);
@@ -115,6 +116,11 @@ impl Registry {
         self.calls.log.save().await;
         self.identity.save_key_uses().await;
         self.store.close().await;
+    }
+
+    /// How it confines the commands that it launches.
+    pub fn confinement(&self) -> &mcp_core::connect::Confinement {
+        &self.servers.commands.confinement
     }
 
     /// What the registry was opened with, after fitting its limits to the machine.

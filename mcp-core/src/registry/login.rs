@@ -42,10 +42,22 @@ impl Login {
     pub fn path() -> Option<PathBuf> {
         match std::env::var_os(Self::PATH_VARIABLE).filter(|path| !path.is_empty()) {
             Some(path) => Some(path.into()),
-            None => {
-                Some(directories::BaseDirs::new()?.config_dir().join("mcp-registry/login.json"))
-            }
+            None => Some(usual_folder()?.join("login.json")),
         }
+    }
+
+    /// The files and folders that hold this user's logins, present and earlier ones.
+    pub fn locations() -> Vec<PathBuf> {
+        let mut locations = Vec::from_iter(usual_folder().filter(|folder| folder.exists()));
+        let chosen = Self::path().filter(|path| path.parent() != usual_folder().as_deref());
+        if let Some(path) = chosen.and_then(|path| std::path::absolute(path).ok()) {
+            let earlier = path.with_extension("before-").to_string_lossy().into_owned();
+            let beside = path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();
+            let beside = beside.map(|entry| entry.path());
+            locations.extend(beside.filter(|it| it.to_string_lossy().starts_with(&earlier)));
+            locations.push(path);
+        }
+        locations
     }
 
     /// Reads the login at `path`, if there is one.
@@ -63,6 +75,10 @@ impl Login {
     pub fn save(&self, path: &Path) -> io::Result<()> {
         write_private_file(path, format!("{}\n", serde_json::to_string_pretty(self)?).as_bytes())
     }
+}
+
+fn usual_folder() -> Option<PathBuf> {
+    Some(directories::BaseDirs::new()?.config_dir().join("mcp-registry"))
 }
 
 /// Replaces a file, whole or not at all, with one that only its owner can read.

@@ -40,9 +40,9 @@ impl Masker {
         self.hide(url, rules::in_url(url, Doubt::Hide))
     }
 
-    /// `arguments` with a mask for each secret in them.
-    pub fn arguments(&mut self, arguments: &[Secret]) -> Vec<String> {
-        let secrets = arguments.iter().zip(rules::in_arguments("", arguments, Doubt::Hide));
+    /// The arguments of `command`, with a mask for each secret in them.
+    pub fn arguments(&mut self, command: &str, arguments: &[Secret]) -> Vec<String> {
+        let secrets = arguments.iter().zip(rules::in_arguments(command, arguments, Doubt::Hide));
         secrets.map(|(argument, secrets)| self.hide(argument.expose(), secrets)).collect()
     }
 

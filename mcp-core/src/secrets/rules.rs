@@ -13,7 +13,9 @@ const AUTH_SCHEMES: &str = "apikey basic bearer bot key token";
 const SWITCHES: &str = "auto basic bearer disabled enabled false no none null oauth oauth2 off on \
     optional required true yes";
 /// The first argument of these that is no flag is a package, a module or a script.
-const RUNNERS: &str = "bunx node npx pipx pnpx python python3 uvx";
+const RUNNERS: &str = "bun bunx deno node npm npx pipx pnpm pnpx python python3 uv uvx yarn";
+/// As in `uv tool run`, these come before it.
+const SUBCOMMANDS: &str = "dlx exec run tool";
 /// Quotes inside quotes deeper than this are taken for one word, which bounds the recursion.
 const MAX_DEPTH: usize = 8;
 
@@ -67,7 +69,7 @@ pub(super) fn in_arguments<'a>(
             "" | "-p" if awaits_package && !argument.starts_with('-') => Meaning::Identifier,
             flag => meaning_after(flag, argument),
         };
-        awaits_package &= argument.starts_with('-');
+        awaits_package &= argument.starts_with('-') || is_among(SUBCOMMANDS, argument);
         found.value(meaning, argument);
         found.secrets
     };

@@ -119,6 +119,7 @@ fn names_paths_and_ordinary_settings_are_no_secrets() {
         "python|-m|mcp_server_tyme",
         "python3|-m|secret_manager.cli",
         "uvx|mcp-server-fetsh",
+        "uv|tool|run|secret-manager",
         "uvx|awslabs.s3tables-mcp-server@latest|--transport|streamable-http",
         "uvx|--from|no5uch7package|html2text",
         "npx|-y|@modelcontextprotocol/server-filesystem@2025.8.21|/tmp/.tmpA8f3Kq/tokens",
@@ -207,8 +208,10 @@ fn an_encoded_file_still_decodes_to_the_same_size() {
 fn what_is_shown_of_a_command_hides_the_same_secrets() {
     let arguments =
         ["-m", "notes_server", "--token", CHOSEN, "pg://app:pw@db/shop?sslmode=require"];
-    let shown = Masker::default().arguments(&arguments.map(Secret::from)).join(" ");
+    let shown = Masker::default().arguments("python", &arguments.map(Secret::from)).join(" ");
     assert_eq!(shown, "-m notes_server --token •••••••• pg://app:••••••••@db/shop?sslmode=require");
+    let words = ["markitdown", "correcthorse"].map(Secret::from);
+    assert_eq!(Masker::default().arguments("uvx", &words), ["markitdown", "••••••••"]);
 }
 
 /// Escapes every character that is no letter or digit, as some encoders of JSON do.
@@ -254,7 +257,7 @@ proptest! {
     ) {
         let argument = format!("{before}{key}{after}");
         let mut masker = Masker::for_editing();
-        let masked = masker.arguments(&[Secret::from(&argument)]).concat();
+        let masked = masker.arguments("tool", &[Secret::from(&argument)]).concat();
         prop_assert!(!masked.contains(&key), "{masked}");
         prop_assert_eq!(masker.restore(&masked), Some(argument));
     }
@@ -262,7 +265,7 @@ proptest! {
     #[test]
     fn any_argument_comes_back_from_its_masks(argument in "(key|://|Zk3v9QxT7|[-a=:;,&@/?\"'{ \\\\é•]){0,14}") {
         let mut masker = Masker::for_editing();
-        let masked = masker.arguments(&[Secret::from(&argument)]).concat();
+        let masked = masker.arguments("tool", &[Secret::from(&argument)]).concat();
         prop_assert_eq!(masker.restore(&masked), Some(argument));
     }
 }

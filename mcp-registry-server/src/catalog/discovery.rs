@@ -26,6 +26,7 @@ impl Catalog {
     ) -> Result<McpServerConnection, Error> {
         let server = self.servers.get(who, id).await?;
         server.check_settings()?;
+        server.check_may_run_for(who)?;
         let credentials = Credentials::lent_by_editor(&server, user_headers)?;
         let _share =
             self.connects.take(who.id(), 1, "connection attempts at once").map_err(Error::Busy)?;

@@ -162,7 +162,9 @@ pub(super) fn target(settings: &ServerSettings) -> String {
     text::summary(&match &settings.transport {
         Transport::Http(http) => masker.url(http.url.expose()),
         Transport::Stdio(stdio) => command_line::join(
-            [stdio.command.clone()].into_iter().chain(masker.arguments(&stdio.args)),
+            [stdio.command.clone()]
+                .into_iter()
+                .chain(masker.arguments(&stdio.command, &stdio.args)),
         ),
     })
 }

@@ -50,7 +50,8 @@ impl Shown {
             let token_url = auth.token_url.map(|url| masker.url(url.expose()));
             fields.set("authConfig.tokenUrl", token_url.unwrap_or_default());
         }
-        let words = record.command.iter().cloned().chain(masker.arguments(&record.args));
+        let args = masker.arguments(record.command.as_deref().unwrap_or_default(), &record.args);
+        let words = record.command.iter().cloned().chain(args);
         fields.set("command", command_line::join(words));
         fields.set("env", one_a_line(record.env_names.iter().map(|name| format!("{name}={MASK}"))));
         fields.set("cwd", record.cwd.as_deref().unwrap_or_default());

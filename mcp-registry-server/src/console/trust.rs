@@ -28,7 +28,8 @@ struct Trust<'a> {
 impl Trust<'_> {
     /// The one place where masks come off, and only when the operator asks.
     fn is_masked(&self) -> bool {
-        let args = Masker::default().arguments(&self.server.args);
+        let command = self.server.command.as_deref().unwrap_or_default();
+        let args = Masker::default().arguments(command, &self.server.args);
         let hides_something = !self.to_review.is_empty() || args.iter().any(|arg| has_mask(arg));
         hides_something && !self.request.posted.has("reveal")
     }
@@ -45,7 +46,7 @@ impl Trust<'_> {
 
     fn command_line(&self, command: &str) -> String {
         let args = match self.is_masked() {
-            true => Masker::default().arguments(&self.server.args),
+            true => Masker::default().arguments(command, &self.server.args),
             false => self.server.args.iter().map(|arg| arg.expose().to_owned()).collect(),
         };
         text::visible(&command_line::join([command.to_owned()].into_iter().chain(args)))

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use mcp_core::{Headers, registry::InvalidInput};
+use mcp_core::{
+    Headers,
+    registry::{InvalidInput, Role},
+};
 
 use super::{NO_SUCH_SERVER, Server};
 use crate::{CallError, Error, identity::Principal};
@@ -69,6 +72,9 @@ impl Access {
     ) -> Result<Self, CallError> {
         if !server.is_offered_to(who) {
             return Err(match who.grant(&server.id) {
+                Some(_) if !server.settings.disabled => {
+                    CallError::Refused(server.describe_operators_only())
+                }
                 Some(_) => {
                     CallError::Refused(format!("MCP server `{}` is disabled", server.settings.name))
                 }
@@ -96,9 +102,32 @@ impl Access {
 }
 
 impl Server {
-    /// Whether the server is enabled and granted. This is the one place that decides it.
+    /// Whether the server is enabled, granted and safe to offer. This is the one place that decides it.
     pub(crate) fn is_offered_to(&self, who: &Principal) -> bool {
-        !self.settings.disabled && who.grant(&self.id).is_some()
+        !self.settings.disabled && who.grant(&self.id).is_some() && self.may_run_for(who)
+    }
+
+    fn may_run_for(&self, who: &Principal) -> bool {
+        !self.is_command()
+            || who.role() == Role::Operator
+            || !self.commands.are_for_operators_only()
+    }
+
+    pub(crate) fn check_may_run_for(&self, who: &Principal) -> Result<(), Error> {
+        if self.may_run_for(who) {
+            Ok(())
+        } else {
+            Err(Error::Forbidden(self.describe_operators_only()))
+        }
+    }
+
+    fn describe_operators_only(&self) -> String {
+        format!(
+            "MCP server `{}` is a command, and this registry cannot confine commands, so only an \
+             operator's key may use it; starting the registry with --allow-unconfined-commands \
+             accepts the risk",
+            self.settings.name
+        )
     }
 
     /// Whether a tool of this name passes both the server's filter and the caller's grant.

@@ -69,6 +69,7 @@ impl Servers {
             tools: None,
             review: Review::default(),
             damage: None,
+            commands: self.commands.clone(),
         })
     }
 
@@ -126,9 +127,7 @@ impl Servers {
         who.require(Role::Operator)?;
         let mut write = self.store.begin().await?;
         let old = self.get(who, id).await?;
-        if revision.is_some_and(|shown| shown != old.revision && !old.trust.was_trusted_at(shown)) {
-            return Err(Error::StaleRevision);
-        }
+        old.check_reviewed(revision)?;
         let trust = old.trust.trusting(&old.settings, old.revision);
         if trust == old.trust {
             return Ok(old);

@@ -31,7 +31,7 @@ impl Servers {
             self.store.server_page(who.project_id(), selection, offset, page_size as i64).await?;
         let summary = |row: ServerRow| {
             let tool_count = row.tool_count;
-            Server::from_row(row).to_summary(tool_count)
+            Server::from_row(row, &self.commands).to_summary(tool_count)
         };
         let mcp_servers = rows.into_iter().map(summary).collect();
         let total_mcp_servers = total.cast_unsigned();

@@ -68,7 +68,7 @@ impl Servers {
             .server(id)
             .await?
             .filter(|row| row.project_id == project_id)
-            .map(Server::from_row))
+            .map(|row| Server::from_row(row, &self.commands)))
     }
 
     /// The server with this id or else this name, from memory, if it is granted.
@@ -113,7 +113,8 @@ impl Servers {
             Ok(server) => return Ok(Some(server)),
             Err(place) => place,
         };
-        let server = self.store.server(id).await?.map(|row| Arc::new(Server::from_row(row)));
+        let server =
+            self.store.server(id).await?.map(|row| Arc::new(Server::from_row(row, &self.commands)));
         Ok(server.inspect(|server| drop(place.insert(server.clone()))))
     }
 
@@ -137,7 +138,10 @@ impl Servers {
         let (cache, read_at) = (&self.cache, *self.cache.generation.read());
         let rows = self.store.unless_lost(self.store.servers(project_id)).await?;
         let server = |row: crate::store::ServerRow| {
-            cache.by_id.get(&row.id).unwrap_or_else(|| Arc::new(Server::from_row(row)))
+            cache
+                .by_id
+                .get(&row.id)
+                .unwrap_or_else(|| Arc::new(Server::from_row(row, &self.commands)))
         };
         let servers = Vec::from_iter(rows.into_iter().map(server));
         let generation = cache.generation.read();

@@ -1,6 +1,7 @@
 //! The records of servers: who may change and use them, their trust, and the binding of their secrets.
 
 mod access;
+mod commands;
 mod compare;
 mod edit;
 mod list;
@@ -27,6 +28,7 @@ const NO_SUCH_SERVER: Error = Error::NotFound("MCP server in this project");
 
 pub(crate) struct Servers {
     store: Arc<Store>,
+    pub commands: Arc<commands::Commands>,
     input_limits: InputLimits,
     cache: Arc<lookup::ServerCache>,
     wrong_guesses: compare::WrongGuesses,
@@ -39,6 +41,7 @@ impl Servers {
         let wrong_guesses = compare::WrongGuesses::new();
         Arc::new(Self {
             store: store.clone(),
+            commands: Arc::new(commands::Commands::new(config, store)),
             input_limits: config.input_limits,
             cache,
             wrong_guesses,

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use mcp_core::{
-    Tool, names,
-    registry::{McpServer, McpServerSummary, McpServerTool, NewMcpServer, ServerSettings},
+    Tool, Transport, names,
+    registry::{McpServer, McpServerSummary, McpServerTool, NewMcpServer, Role, ServerSettings},
 };
 
-use super::{Review, TrustState};
+use super::{Review, TrustState, commands::Commands};
 use crate::{
     Error,
+    identity::Principal,
     store::{Change, ServerColumns, ServerRow, from_json, to_json},
 };
 
@@ -35,6 +36,7 @@ pub struct Server {
     pub(crate) trust: TrustState,
     pub(crate) review: Review,
     pub(crate) damage: Option<Damage>,
+    pub(super) commands: Arc<Commands>,
 }
 
 /// The part of a record that the database no longer holds in a form that can be read.
@@ -60,6 +62,18 @@ impl Server {
             self.tools.as_ref().map(|tools| tools.iter().map(McpServerTool::from).collect());
         record.trusted = Some(self.trust.is_trusted());
         record.revision = Some(self.revision);
+        if let Transport::Stdio(command) = &self.settings.transport {
+            record.confinement = Some(self.commands.report(command));
+        }
+        record
+    }
+
+    /// Like [`Self::to_record`]. An operator also gets the variables that trusting would approve.
+    pub fn to_record_for(&self, who: &Principal) -> McpServer {
+        let mut record = self.to_record();
+        if who.role() == Role::Operator && !self.trust.is_trusted() {
+            record.env_to_review = self.settings.env_to_review();
+        }
         record
     }
 
@@ -72,7 +86,7 @@ impl Server {
     }
 
     /// A row that cannot be read gives a damaged server, so that it fails no other.
-    pub(super) fn from_row(row: ServerRow) -> Self {
+    pub(super) fn from_row(row: ServerRow, commands: &Arc<Commands>) -> Self {
         let read = |record: Vec<u8>| {
             let (input, trust): (NewMcpServer, _) = from_json("server", &record).ok()?;
             Some((ServerSettings::from_stored(input).ok()?, trust))
@@ -91,6 +105,7 @@ impl Server {
             trust,
             review: Review::default(),
             damage,
+            commands: commands.clone(),
         };
         // Without its settings, nothing says which tools may be served or what to mask in them.
         if let Some(tools) = row.tools.filter(|_| damage.is_none()) {

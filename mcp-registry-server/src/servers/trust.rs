@@ -1,14 +1,15 @@
 //! Who vouched for a server's target, and where its write-only secret may go.
 
 use mcp_core::{
-    HttpUrl, Secret, TokenEndpoint, Transport,
+    HttpUrl, Secret, StdioTransport, TokenEndpoint, Transport,
     connect::Trust,
-    registry::{ConnectStage, InputLimits, McpServerUpdate, Role, ServerSettings},
+    registry::{ConnectStage, InputLimits, InvalidInput, McpServerUpdate, Role, ServerSettings},
 };
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Server;
+use crate::Error;
 
 /// Why a registered server was not reached. The message holds no secret.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -62,6 +63,7 @@ pub(super) struct Sent {
     args: bool,
     env: bool,
     cwd: bool,
+    sandbox: bool,
 }
 
 impl Sent {
@@ -76,6 +78,7 @@ impl Sent {
             args: fields.args.value().is_some(),
             env: fields.env.value().is_some(),
             cwd: fields.cwd.value().is_some(),
+            sandbox: fields.sandbox.value().is_some(),
         }
     }
 
@@ -92,6 +95,7 @@ impl Sent {
                     && (self.args || stdio.args.is_empty())
                     && (self.env || stdio.env.is_empty())
                     && (self.cwd || stdio.cwd.is_none())
+                    && (self.sandbox || stdio.sandbox.is_none())
             }
         }
     }
@@ -113,7 +117,8 @@ impl TrustState {
         sent: &Sent,
     ) -> Self {
         let mut next = self.clone();
-        let target_changed = old.is_none_or(|old| !same_target(&old.transport, &new.transport));
+        let target_changed =
+            old.is_none_or(|old| !is_within_target(&old.transport, &new.transport));
         if sent.by_operator && sent.covers_target(&new.transport) {
             next.trusted = true;
         } else if target_changed && !sent.by_operator {
@@ -176,7 +181,7 @@ impl TrustState {
         self.trusted
     }
 
-    pub(super) fn was_trusted_at(&self, revision: u64) -> bool {
+    fn was_trusted_at(&self, revision: u64) -> bool {
         self.trusted_revision == Some(revision)
     }
 
@@ -216,6 +221,9 @@ impl TrustState {
         {
             issuer.clone_from(&self.issuer);
         }
+        if let Transport::Stdio(stdio) = &mut transport {
+            stdio.home_name = Some(server.id.clone());
+        }
         Ok(transport)
     }
 }
@@ -231,6 +239,20 @@ impl Server {
         !known.contains(&destination)
             && !Sent::new(Role::Editor, update).renews_secret(&new.transport)
     }
+
+    /// Fails unless the operator who names `revision` has been shown what trusting would approve.
+    pub(super) fn check_reviewed(&self, revision: Option<u64>) -> Result<(), Error> {
+        match revision {
+            Some(shown) if shown == self.revision || self.trust.was_trusted_at(shown) => Ok(()),
+            Some(_) => Err(Error::StaleRevision),
+            None if self.trust.is_trusted() || self.settings.env_to_review().is_empty() => Ok(()),
+            None => {
+                let problem = "is required, because this command's variables can choose what runs; \
+                    read `envToReview` in its record, then send that record's revision";
+                Err(InvalidInput::new("revision", problem).into())
+            }
+        }
+    }
 }
 
 fn origin(settings: &ServerSettings) -> Option<String> {
@@ -245,12 +267,18 @@ fn token_url(transport: &Transport) -> Option<&HttpUrl> {
     }
 }
 
-fn same_target(old: &Transport, new: &Transport) -> bool {
+/// Whether trust in `old` covers `new`.
+fn is_within_target(old: &Transport, new: &Transport) -> bool {
     match (old, new) {
         (Transport::Http(a), Transport::Http(b)) => {
             a.url == b.url && token_url(old) == token_url(new)
         }
-        _ => old == new,
+        (Transport::Stdio(a), Transport::Stdio(b)) => {
+            let sandbox = |it: &StdioTransport| it.sandbox.clone().unwrap_or_default();
+            (&a.command, &a.args, &a.env, &a.cwd) == (&b.command, &b.args, &b.env, &b.cwd)
+                && sandbox(b).is_within(&sandbox(a))
+        }
+        _ => false,
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) enum IfAbsent {
 
 pub(crate) struct Database {
     /// `None` on PostgreSQL.
-    file: Option<PathBuf>,
+    pub(super) file: Option<PathBuf>,
     options: AnyConnectOptions,
     /// For quick lookups, which calls may need.
     pub(super) readers: AnyPool,

@@ -56,6 +56,11 @@ pub(crate) struct Write<'a> {
 }
 
 impl Store {
+    /// `None` on PostgreSQL.
+    pub(crate) fn database_file(&self) -> Option<&std::path::Path> {
+        self.database.file.as_deref()
+    }
+
     /// A signing key for one purpose. Every replica derives the same one.
     pub(crate) fn signing_key(&self, purpose: &str) -> [u8; 32] {
         self.key.derive(&format!("signing {purpose}"))

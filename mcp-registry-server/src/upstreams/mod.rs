@@ -58,7 +58,7 @@ impl Upstreams {
         let upstreams = Arc::new(Self {
             servers: servers.clone(),
             background: background.clone(),
-            connector: config.connector(),
+            connector: config.connector(&servers.commands.confinement),
             limits: config.limits,
             pool: Pool::new(config.gateway.clone()),
             via: format!("1.1 mcp-registry-{:.13}", store.info.id),

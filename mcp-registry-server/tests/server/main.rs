@@ -6,6 +6,8 @@ mod support;
 mod access;
 #[cfg(all(unix, feature = "cli"))]
 mod binary;
+#[cfg(all(target_os = "linux", feature = "cli"))]
+mod confinement;
 mod connect;
 mod console;
 mod gateway;

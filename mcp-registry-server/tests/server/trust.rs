@@ -26,7 +26,8 @@ async fn check(api: &Api, path: &str, stage: Option<&str>) {
 }
 
 async fn trust(operator: &Api, path: &str) {
-    operator.post(&format!("{path}/trust"), Value::Null).await.data();
+    let revision = operator.get(path).await.data()["revision"].take();
+    operator.post(&format!("{path}/trust"), json!({"revision": revision})).await.data();
 }
 
 async fn an_editors_command_waits_for_an_operator(storage: Storage) {
@@ -238,4 +239,46 @@ async fn azure_tokens_come_from_the_configured_authority_for_the_entered_tenant(
     check(&operator, &path, None).await;
     operator.put(&path, json!({"authConfig": {"tenantId": "example.org"}})).await.data();
     check(&operator, &path, Some("credentials")).await;
+}
+
+#[tokio::test]
+async fn an_editor_may_narrow_a_sandbox_but_not_widen_it() {
+    let storage = Storage::sqlite();
+    let operator = storage.start().await;
+    let editor = operator.as_role("editor").await;
+    let sandbox = json!({"read": ["/a"], "write": ["/b"], "network": false});
+    let edits = [
+        (json!({"read": ["/a", "/b"], "network": false}), true),
+        (json!({"read": ["/a"], "write": ["/b"]}), false),
+        (json!({"write": ["/a", "/b"], "network": false}), false),
+        (json!({"read": ["/a", "/c"], "network": false}), false),
+        (json!({"network": false}), false),
+        (Value::Null, false),
+    ];
+    for (edit, stays_trusted) in edits {
+        let new = json!({"name": "a", "transport": "STDIO", "command": "run", "sandbox": sandbox});
+        let path = operator.create(new).await;
+        let record = editor.put(&path, json!({"sandbox": edit})).await.data();
+        assert_eq!(record["trusted"], stays_trusted, "{edit}");
+        operator.delete(&path).await.data();
+    }
+}
+
+#[tokio::test]
+async fn a_variable_that_can_choose_what_runs_is_never_trusted_unseen() {
+    let storage = Storage::sqlite();
+    let operator = storage.start().await;
+    let editor = operator.as_role("editor").await;
+    let env = json!({"NODE_OPTIONS": "--require=/srv/hook.js", "API_TOKEN": SECRET});
+    let path = editor
+        .create(json!({"name": "a", "transport": "STDIO", "command": "run", "env": env}))
+        .await;
+    assert!(!editor.get(&path).await.text.contains("hook.js"));
+    let trust = format!("{path}/trust");
+    assert!(operator.post(&trust, Value::Null).await.error(400).contains("envToReview"));
+
+    let shown = operator.get(&path).await.data();
+    assert_eq!(shown["envToReview"], json!({"NODE_OPTIONS": "--require=/srv/hook.js"}));
+    let trusted = operator.post(&trust, json!({"revision": shown["revision"]})).await.data();
+    assert_eq!((&trusted["trusted"], &trusted["envToReview"]), (&json!(true), &Value::Null));
 }

@@ -31,6 +31,8 @@ impl Transcript<'_> {
             (r#""requestId":"\w+""#, r#""requestId":"[request]""#),
             (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", "[time]"),
             (r"127\.0\.0\.1:\d+", "[address]"),
+            // It depends on the machine.
+            (r#" *"confinement": \{[^}]*\},\n"#, ""),
             (r"mcpr_[\w-]{44}", "[key]"),
             (r"mcpr_•{8}[\w-]{4}", "[masked key]"),
         ];

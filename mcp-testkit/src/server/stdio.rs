@@ -45,7 +45,7 @@ pub struct StdioCommand {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Child {
-    /// Its process id.
+    /// Its process id, as it sees it. A registry's commands have ids of their own, so never signal one by this.
     pub pid: u32,
     /// Its arguments, without the program.
     pub args: Vec<String>,

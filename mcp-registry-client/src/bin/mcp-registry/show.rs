@@ -68,7 +68,7 @@ pub fn target(server: &McpServer, show_secrets: bool) -> Vec<(&'static str, Stri
     if let Some(command) = server.command.as_deref() {
         let args = match show_secrets {
             true => server.args.iter().map(|arg| arg.expose().to_owned()).collect(),
-            false => Masker::default().arguments(&server.args),
+            false => Masker::default().arguments(command, &server.args),
         };
         let words = [command].into_iter().chain(args.iter().map(String::as_str));
         rows.push(("Command", words.map(quoted).collect::<Vec<_>>().join(" ")));

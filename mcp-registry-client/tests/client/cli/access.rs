@@ -12,13 +12,20 @@ fn trust_shows_the_whole_target_and_what_it_grants() {
         command.env("MCP_REGISTRY_API_KEY", &key);
         command
     };
-    editor("add a -e TOKEN=s3cret --cwd /srv -- no-such-program -c").arg("it's one").succeeds();
+    editor("add a -e TOKEN=s3cret -e NODE_OPTIONS=--require=x.js --cwd /srv -- no-such-program -c")
+        .arg("it's one")
+        .succeeds();
     editor("connect a").fails("mcp-registry trust");
     editor("trust a").fails("An operator can");
     assert!(editor("list").succeeds().contains("needs trust"));
 
     let (stdout, stderr) = registry.cli("trust a").exits(0);
-    insta::assert_snapshot!(stderr + &stdout);
+    // What is enforced depends on the machine.
+    assert!(stderr.contains("Confinement"), "{stderr}");
+    let varies = r"(?m)^(Confinement|Enforced|Not enforced|No new files|Usable by) .*\n";
+    insta::with_settings!({filters => [(varies, "")]}, {
+        insta::assert_snapshot!(stderr + &stdout);
+    });
     assert_eq!(editor("get a --json").json()["trusted"], true);
 }
 

@@ -3,7 +3,10 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, builder::RangedU64ValueParser};
 use ipnet::IpNet;
-use mcp_core::{HttpUrl, Secret, registry::DEFAULT_ADDRESS};
+use mcp_core::{
+    HttpUrl, Secret,
+    registry::{DEFAULT_ADDRESS, Means},
+};
 use mcp_registry_server::{Config, EncryptionKey};
 
 /// Keys are never flags, which other users of the machine can read.
@@ -77,6 +80,20 @@ struct Reach {
     #[arg(long, env = "MCP_REGISTRY_PASS_ENV", value_name = "NAME", value_delimiter = ',')]
     pass_env: Vec<String>,
 
+    /// The best means to try for confining launched commands
+    #[arg(
+        long,
+        env = "MCP_REGISTRY_CONFINEMENT",
+        value_name = "MEANS",
+        default_value = "namespaces"
+    )]
+    confinement: Confinement,
+
+    /// Let every key use commands where nothing confines them, though a command can then read the operator's key
+    #[arg(long, env = "MCP_REGISTRY_ALLOW_UNCONFINED_COMMANDS")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    allow_unconfined_commands: bool,
+
     /// Use the proxy in HTTPS_PROXY and HTTP_PROXY, which must then keep private addresses out itself
     #[arg(long, env = "MCP_REGISTRY_PROXY_FROM_ENV")]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -86,6 +103,13 @@ struct Reach {
     #[arg(long, env = "MCP_REGISTRY_AZURE_AUTHORITY", value_name = "URL")]
     #[allow(rustdoc::bare_urls, reason = "this is help text")]
     azure_authority: Option<HttpUrl>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Confinement {
+    Namespaces,
+    Landlock,
+    None,
 }
 
 #[derive(clap::Args)]
@@ -174,6 +198,12 @@ impl Args {
         let (reach, limits) = (&self.reach, &self.limits);
         config.allow_networks.clone_from(&reach.allow_network);
         config.pass_env.clone_from(&reach.pass_env);
+        config.confinement = match reach.confinement {
+            Confinement::Namespaces => Means::Namespaces,
+            Confinement::Landlock => Means::Landlock,
+            Confinement::None => Means::None,
+        };
+        config.allow_unconfined_commands = reach.allow_unconfined_commands;
         config.proxy_from_env = reach.proxy_from_env;
         config.azure_authority.clone_from(&reach.azure_authority);
 

@@ -5,6 +5,13 @@ use std::{fs, io, net::SocketAddr, path::Path};
 use mcp_core::{Secret, registry::Login};
 use mcp_registry_server::Registry;
 
+/// The registry hides the login's folder from commands only if it is there when the registry opens.
+pub fn make_folder() {
+    if let Some(folder) = Login::path().as_deref().and_then(Path::parent) {
+        let _ = fs::create_dir_all(folder);
+    }
+}
+
 /// Shows the key and saves it as the command line's login.
 pub fn hand_over(key: Secret, url: String) -> String {
     let shown = format!("Operator key, shown only this once:\n\n    {}\n\n", key.expose());

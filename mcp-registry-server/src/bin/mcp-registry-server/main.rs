@@ -11,7 +11,10 @@ use std::{
 
 use anyhow::Context;
 use clap::CommandFactory;
-use mcp_core::telemetry::{self, Level, Telemetry};
+use mcp_core::{
+    registry::Means,
+    telemetry::{self, Level, Telemetry},
+};
 use mcp_registry_server::{Listening, Registry, maintenance};
 
 use crate::args::{Args, Command};
@@ -91,7 +94,9 @@ async fn serve(args: &Args, telemetry: &Telemetry) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let mut config = args.config()?;
     config.gateway.records_content = telemetry.records_content();
+    login::make_folder();
     let registry = Registry::open(config).await?;
+    log_confinement(&registry);
     let listening = Listening::start(registry.clone(), &args.listen).await.with_context(|| {
         format!("cannot listen on {}; choose another address with --listen HOST:PORT", args.listen)
     })?;
@@ -119,6 +124,21 @@ async fn serve(args: &Args, telemetry: &Telemetry) -> anyhow::Result<()> {
         () = stop_signal()? => {}
     }
     Ok(())
+}
+
+fn log_confinement(registry: &Registry) {
+    let (means, why) =
+        (registry.confinement().means(), registry.confinement().refusals().join("; "));
+    match (means, registry.config().allow_unconfined_commands) {
+        (Means::None, true) => {
+            tracing::warn!(why, "commands are not confined, and every key may use them")
+        }
+        (Means::None, false) => {
+            tracing::warn!(why, "commands are not confined, so only operator keys may use them")
+        }
+        (Means::Landlock, _) => tracing::info!(why, "commands are confined by Landlock"),
+        _ => tracing::info!("commands are confined by {means}"),
+    }
 }
 
 /// Listens from the moment it is called, not from the first poll.

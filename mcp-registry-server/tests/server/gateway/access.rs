@@ -133,6 +133,6 @@ async fn an_untrusted_command_is_not_launched() {
     let path = editor.create(support::stdio_server("s", &server)).await;
     editor.modern("/mcp/s").call("a").await.refuses(-32603, "mcp-registry trust");
     assert!(editor.modern("/mcp").tools().await.is_empty() && server.children().is_empty());
-    registry.post(&format!("{path}/trust"), json!({})).await.data();
+    registry.post(&format!("{path}/trust"), json!({"revision": 1})).await.data();
     assert_eq!(editor.modern("/mcp").tools().await, ["s_a"]);
 }

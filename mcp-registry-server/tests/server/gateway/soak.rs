@@ -2,12 +2,11 @@
 
 use std::{
     fs,
-    path::Path,
     time::{Duration, Instant},
 };
 
 use futures_util::future::join_all;
-use mcp_testkit::{Era, FakeTool};
+use mcp_testkit::{Era, FakeServer, FakeTool};
 use serde_json::json;
 use tokio::{process::Command, time::sleep};
 
@@ -26,8 +25,10 @@ fn resident_kib(pid: &str) -> u64 {
     line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 
-fn exists(pid: u32) -> bool {
-    Path::new(&format!("/proc/{pid}")).exists()
+/// The id that a child reports is the one inside its own namespace, so it is found by its arguments.
+fn processes_of(server: &FakeServer) -> Vec<String> {
+    let child = server.stdio();
+    crate::confinement::processes(&[&[child.command][..], &child.args].concat())
 }
 
 #[tokio::test]
@@ -62,8 +63,7 @@ async fn healthy_servers_never_notice_their_neighbours() {
         let mut memory = Vec::new();
         while began.elapsed() + KILL_INTERVAL < LENGTH {
             sleep(KILL_INTERVAL).await;
-            let victim =
-                killed.children().pop().filter(|child| !child.ended).unwrap().pid.to_string();
+            let [victim] = processes_of(&killed).try_into().unwrap();
             let mut kill = Command::new("sh");
             assert!(
                 kill.args(["-c", r#"kill -9 "$0""#, &victim]).status().await.unwrap().success()
@@ -86,13 +86,10 @@ async fn healthy_servers_never_notice_their_neighbours() {
     // The first third is for caches to fill. An allocator's holdings go up and down.
     let lows = Vec::from_iter(memory.chunks(10).map(|third| *third.iter().min().unwrap()));
     assert!(lows[2] < lows[1] + lows[1] / 10);
-    let pids =
-        [&process, &killed, &hung].map(|it| it.children()).concat().into_iter().map(|it| it.pid);
-    let pids = Vec::from_iter(pids);
-    assert_eq!(
-        (pids.len(), pids.iter().filter(|pid| exists(**pid)).count()),
-        (memory.len() + 3, 3)
-    );
+    let launched = [&process, &killed, &hung];
+    let running = || launched.map(processes_of).concat().len();
+    let started = launched.map(|it| it.children()).concat().len();
+    assert_eq!((started, running()), (memory.len() + 3, 3));
     registry.stop().await;
-    assert!(!pids.into_iter().any(exists));
+    assert_eq!(running(), 0);
 }

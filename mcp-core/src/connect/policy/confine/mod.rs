@@ -13,6 +13,7 @@ use std::{
 
 use launcher::Launcher;
 use paths::{Access, Rules};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
 use super::launch::Invocation;
@@ -23,6 +24,7 @@ use crate::{
 
 /// From this version on, Landlock keeps signals inside the sandbox.
 const LANDLOCK_WITH_SIGNALS: u8 = 6;
+const HOME_PREFIX: &str = "of-";
 
 /// What a [`Connector`](crate::connect::Connector) keeps from the commands that it launches.
 ///
@@ -148,12 +150,28 @@ impl Confinement {
         }
     }
 
-    /// Deletes the home that was kept under this [`StdioTransport::home_name`], if there is one.
+    /// Each [`StdioTransport::home_name`] under which a home is kept.
+    pub fn home_names(&self) -> Vec<String> {
+        let folders = fs::read_dir(&self.0.settings.homes).into_iter().flatten().flatten();
+        let name = |folder: fs::DirEntry| {
+            let name = percent_decode_str(folder.file_name().to_str()?.strip_prefix(HOME_PREFIX)?)
+                .decode_utf8()
+                .ok()?
+                .into_owned();
+            Some(name)
+        };
+        folders.filter_map(name).collect()
+    }
+
+    /// Deletes the home that is kept under this name.
     pub fn remove_home(&self, name: &str) -> io::Result<()> {
-        match fs::remove_dir_all(self.0.settings.homes.join(short_hash(name))) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            outcome => outcome,
-        }
+        fs::remove_dir_all(self.folder_of(name))
+    }
+
+    fn folder_of(&self, home_name: &str) -> PathBuf {
+        const UNSAFE_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+        let name = utf8_percent_encode(home_name, UNSAFE_IN_NAMES);
+        self.0.settings.homes.join(format!("{HOME_PREFIX}{name}"))
     }
 
     fn launcher(&self) -> Result<&Launcher, &String> {
@@ -194,17 +212,26 @@ impl Confinement {
         let temp = folder("TMPDIR").unwrap_or_else(|| paths::resolve("/tmp".as_ref()));
         let home = folder("HOME").filter(|home| !takes_new_files(home));
 
+        let mut needs_temp = !takes_new_files(&temp);
         let mut flags = Vec::new();
-        if !takes_new_files(&temp) {
-            flags.extend(["--temp-in".into(), temp.into()]);
-        }
+        // It must be there to be hidden, since the homes of later commands go into it.
+        let _ = make_private_folder(&self.0.settings.homes);
         if let Some(home) = home {
-            let private = self.make_home(stdio, &sandbox)?;
-            if stdio.cwd.is_none() && rules.access(&command.directory) == Access::Hidden {
-                command.directory.clone_from(&private);
+            flags.extend(["--user-home".into(), home.into()]);
+            match self.make_home(stdio, &sandbox) {
+                Ok(private) => {
+                    if stdio.cwd.is_none() && rules.access(&command.directory) == Access::Hidden {
+                        command.directory.clone_from(&private);
+                    }
+                    rules.add_home(private.clone());
+                    flags.extend(["--home".into(), private.into()]);
+                }
+                // As on a read-only disk. The temporary folder is its home then, for this run.
+                Err(_) => needs_temp = true,
             }
-            rules.add_home(private.clone());
-            flags.extend(["--home".into(), home.into(), private.into()]);
+        }
+        if needs_temp {
+            flags.extend(["--temp-in".into(), temp.into()]);
         }
         flags.extend((!sandbox.network).then(|| "--no-network".into()));
         let guards_sockets = self.0.settings.has_sockets || sandbox.names_paths();
@@ -214,19 +241,17 @@ impl Confinement {
     }
 
     /// Other paths get another home, so that nothing is carried from a wide sandbox into a narrow one.
-    fn make_home(&self, stdio: &StdioTransport, sandbox: &Sandbox) -> Result<PathBuf, String> {
-        let name = short_hash(stdio.home_name.as_deref().unwrap_or_default());
-        let paths = short_hash(crate::Json::of(&(&sandbox.read, &sandbox.write)).as_str());
-        let home = self.0.settings.homes.join(name).join(paths);
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        let made = builder.recursive(true).create(&home);
-        made.map_err(|error| format!("cannot make its home {}: {error}", home.display()))?;
-        Ok(home)
+    fn make_home(&self, stdio: &StdioTransport, sandbox: &Sandbox) -> io::Result<PathBuf> {
+        let paths = Sha256::digest(crate::Json::of(&(&sandbox.read, &sandbox.write)).as_str());
+        let folder = self.folder_of(stdio.home_name.as_deref().unwrap_or_default());
+        let home = folder.join(hex::encode(&paths[..8]));
+        make_private_folder(&home).map(|()| home)
     }
 }
 
-fn short_hash(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..8])
+fn make_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
 }
