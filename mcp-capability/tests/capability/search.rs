@@ -1,7 +1,7 @@
 //! Tool search: the provider's own, and ours.
 
 use mcp_capability::{
-    Agent, AgentBuilder, Api, Error, HttpProvider, Mcp, ToolSearch, durable::FileJournal,
+    Agent, AgentBuilder, Api, Embedder, Error, HttpProvider, Mcp, ToolSearch, durable::FileJournal,
 };
 use mcp_testkit::{FakeServer, FakeTool, ModelRequest, ScriptedModel, Turn, json};
 
@@ -87,6 +87,16 @@ async fn own_tools_are_found_too_and_named_ones_need_no_search() {
     assert_contains(answer.output, &[": now", "missing field `query`", "No tool matches"]);
     assert_contains(warnings.concat(), &["\"ad\""]);
     assert_eq!(model.requests()[1].tool_names(), ["add", "search_tools_", "now"]);
+}
+
+#[tokio::test]
+async fn embeddings_mean_our_search_which_works_by_words_if_their_endpoint_fails() {
+    let (server, model, has_no_embeddings) = (crowded(3), searching_then_adding(), answering());
+    let embedder = Embedder::new(&has_no_embeddings.base_url(), "m", None).unwrap();
+    let agent = with_server(Api::Anthropic, &model, &server)
+        .tool_search_with(ToolSearch::new().embeddings(embedder));
+    assert!(agent.build().unwrap().run("go", ()).await.unwrap().output.ends_with(": add\n12"));
+    assert_eq!(has_no_embeddings.connections(), 1);
 }
 
 /// A reply in which the provider's own search finds `add`, and the model calls it.
