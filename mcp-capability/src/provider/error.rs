@@ -35,7 +35,7 @@ pub enum ProviderError {
     /// A setting cannot be used.
     #[error(transparent)]
     Config(#[from] ConfigError),
-    /// Any other failure of your own [`Provider`].
+    /// Any other failure of your own [`Provider`](super::Provider).
     #[error(transparent)]
     Other(BoxError),
 }
