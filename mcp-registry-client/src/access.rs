@@ -2,8 +2,8 @@ use mcp_core::registry::{ApiKeyList, ProjectList};
 use reqwest::Method;
 
 use crate::{
-    ApiKey, ApiKeyRef, ApiKeyUpdate, Client, CreatedProject, NewApiKey, NewProject, Project,
-    ProjectRef, ProjectUpdate, Result, request::Request,
+    ApiKey, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, Client, CreatedProject, NewApiKey, NewProject,
+    Project, ProjectRef, ProjectUpdate, Result, request::Request,
 };
 
 /// The projects of a registry.
@@ -69,9 +69,15 @@ impl ApiKeys {
         self.request(Method::GET, Some(id))?.send().await
     }
 
-    /// Deactivates a key, or activates it again.
+    /// Changes the fields that `update` sets.
     pub async fn update(&self, id: i64, update: ApiKeyUpdate) -> Result<ApiKey> {
         self.request(Method::PUT, Some(id))?.json(&update).send().await
+    }
+
+    /// Gives a key a new value. Only this reply holds it, as [`ApiKey::new_value`].
+    pub async fn rotate(&self, id: i64, rotation: ApiKeyRotation) -> Result<ApiKey> {
+        let path = ["projects", &self.project_id, "api-keys", &id.to_string(), "rotate"];
+        self.client.request(Method::POST, &path)?.json(&rotation).send().await
     }
 
     /// Revokes a key for good.

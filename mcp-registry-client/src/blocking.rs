@@ -13,8 +13,9 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 
 use crate::{
-    ApiKey, ApiKeyRef, ApiKeyUpdate, CallCountQuery, CallCounts, CallLog, CallQuery, ClientBuilder,
-    CreatedProject, Error, Headers, HistoryQuery, ListQuery, McpServer, McpServerComparison,
+    ApiKey, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, AuditLog, AuditQuery, CallCountQuery,
+    CallCounts, CallLog, CallQuery, ClientBuilder, CreatedProject, Error, Group, GroupInput,
+    GroupRef, Headers, HistoryQuery, ListQuery, McpServer, McpServerComparison,
     McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerUpdate, NewApiKey,
     NewMcpServer, NewProject, Organization, Project, ProjectRef, ProjectUpdate, Result, Secret,
     ServerEntry, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
@@ -39,6 +40,7 @@ macro_rules! twins {
 twins! {
     Client {
         organization() -> Organization;
+        audit(query: AuditQuery) -> AuditLog;
         calls(query: CallQuery) -> CallLog;
         call_counts(query: CallCountQuery) -> CallCounts;
     }
@@ -73,7 +75,16 @@ twins! {
         create(key: NewApiKey) -> ApiKey;
         get(id: i64) -> ApiKey;
         update(id: i64, update: ApiKeyUpdate) -> ApiKey;
+        rotate(id: i64, rotation: ApiKeyRotation) -> ApiKey;
         delete(id: i64) -> ApiKeyRef;
+    }
+    Groups {
+        list() -> Vec<Group>;
+        create(group: GroupInput) -> Group;
+        get(name_or_id: &str) -> Group;
+        find(name_or_id: &str) -> Option<Group>;
+        update(name_or_id: &str, update: GroupInput) -> Group;
+        delete(name_or_id: &str) -> GroupRef;
     }
 }
 
@@ -98,6 +109,11 @@ impl Client {
     /// See [`crate::Client::mcp_servers`].
     pub fn mcp_servers(&self) -> McpServers {
         McpServers(self.0.mcp_servers(), self.1.clone())
+    }
+
+    /// See [`crate::Client::groups`].
+    pub fn groups(&self) -> Groups {
+        Groups(self.0.groups(), self.1.clone())
     }
 
     /// See [`crate::Client::projects`].

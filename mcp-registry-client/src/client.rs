@@ -4,7 +4,10 @@ use mcp_core::{BearerToken, Headers, HttpTransport, HttpUrl, Secret, ServerEntry
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 
-use crate::{ApiKeys, ClientBuilder, Error, McpServers, Organization, Projects, Result};
+use crate::{
+    ApiKeys, AuditLog, AuditQuery, ClientBuilder, Error, Groups, McpServers, Organization,
+    Projects, Result,
+};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -48,6 +51,16 @@ impl Client {
     /// The servers of the key's project.
     pub fn mcp_servers(&self) -> McpServers {
         McpServers(self.clone())
+    }
+
+    /// The groups of the key's project.
+    pub fn groups(&self) -> Groups {
+        Groups(self.clone())
+    }
+
+    /// One page of the audit log. An editor sees the events about servers, and an operator all.
+    pub async fn audit(&self, query: AuditQuery) -> Result<AuditLog> {
+        self.request(Method::GET, &["audit"])?.query(&query).send().await
     }
 
     /// The projects. These need an operator key.

@@ -36,6 +36,7 @@ pub mod blocking;
 mod builder;
 mod client;
 mod error;
+mod groups;
 mod request;
 mod servers;
 mod tools;
@@ -44,18 +45,20 @@ pub use access::{ApiKeys, Projects};
 pub use builder::ClientBuilder;
 pub use client::Client;
 pub use error::{Error, Result};
+pub use groups::Groups;
 #[doc(no_inline)]
 pub use mcp_core::{
     ClientCredentials, Headers, Json, Secret, ServerEntry, TokenEndpoint, ToolResult,
     registry::{
-        ApiKey, ApiKeyRef, ApiKeyUpdate, AuthConfigInput, AuthType, CallBucket, CallCountQuery,
-        CallCounts, CallLog, CallOutcome, CallQuery, ConfinementReport, ConnectStage,
-        CreatedProject, ErrorCode, Failure, FieldChange, HistoryQuery, ListQuery, LoggedCall,
+        ApiKey, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, AuditEvent, AuditLog, AuditQuery,
+        AuthConfigInput, AuthType, CallBucket, CallCountQuery, CallCounts, CallLog, CallOutcome,
+        CallQuery, ConfinementReport, ConnectStage, CreatedProject, Door, ErrorCode, Failure,
+        FieldChange, Group, GroupInput, GroupRef, HistoryQuery, ListQuery, LoggedCall,
         MaskedAuthConfig, McpServer, McpServerComparison, McpServerConnection, McpServerList,
         McpServerRef, McpServerSummary, McpServerTool, McpServerUpdate, Means, NewApiKey,
         NewMcpServer, NewProject, Organization, Patch, Project, ProjectRef, ProjectUpdate,
-        Protection, Role, Sandbox, ServerGrant, ToolApproval, ToolCall, ToolCallReport, ToolChange,
-        ToolChangeKind, ToolEvent, ToolHistory, ToolReview, TransportKind,
+        Protection, Rate, Role, Sandbox, ServerGrant, ToolApproval, ToolCall, ToolCallReport,
+        ToolChange, ToolChangeKind, ToolEvent, ToolHistory, ToolReview, TransportKind,
     },
 };
 pub use servers::McpServers;

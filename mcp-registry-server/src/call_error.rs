@@ -14,6 +14,8 @@ pub(crate) enum CallError {
     HeaderMismatch(String),
     /// A limit was reached, and nothing was sent.
     Overloaded(String),
+    /// A rate is used up for this many seconds, and nothing was sent.
+    RateLimited { message: String, seconds: u64 },
     /// The caller's access ended while the request was under way.
     Revoked,
     /// The server's own error.
@@ -36,8 +38,9 @@ impl CallError {
         match self {
             Self::Refused(text) | Self::HeaderMismatch(text) | Self::Overloaded(text) => text,
             Self::NoMethod(text) => text,
+            Self::RateLimited { message, .. } => message,
             Self::Revoked => {
-                "this key no longer works, so its request was cancelled; a call may have run in part"
+                "this key no longer works or may no longer do this, so its request was cancelled; a call may have run in part"
             }
             Self::Server(error) => &error.message,
             Self::Failed { detail, .. } if role >= Role::Editor => detail,
@@ -45,10 +48,18 @@ impl CallError {
         }
     }
 
+    /// A rate's refusal as a tool's result. Clients show those to the model, which can then wait.
+    pub fn into_tool_result(self) -> Result<mcp_core::Json, Self> {
+        let Self::RateLimited { message, seconds } = self else { return Err(self) };
+        let content = [serde_json::json!({"type": "text", "text": message})];
+        let meta = serde_json::json!({"retryAfterSeconds": seconds});
+        Ok(serde_json::json!({"content": content, "isError": true, "_meta": meta}).into())
+    }
+
     pub fn outcome(&self) -> CallOutcome {
         match self {
             Self::Refused(_) | Self::NoMethod(_) | Self::HeaderMismatch(_) => CallOutcome::Refused,
-            Self::Overloaded(_) => CallOutcome::Overloaded,
+            Self::Overloaded(_) | Self::RateLimited { .. } => CallOutcome::Overloaded,
             Self::Revoked => CallOutcome::Cancelled,
             Self::Server(_) => CallOutcome::ServerError,
             Self::Failed { is_timeout: true, .. } => CallOutcome::Timeout,
@@ -61,6 +72,7 @@ impl From<Error> for CallError {
     fn from(error: Error) -> Self {
         error.log_cause();
         match error {
+            Error::RateLimited { message, seconds } => Self::RateLimited { message, seconds },
             Error::Busy(message) => Self::Overloaded(message),
             Error::Unavailable(_) | Error::Internal(_) => Self::failed(error.to_string()),
             _ => Self::Refused(error.to_string()),

@@ -51,6 +51,14 @@ pub enum Error {
     /// Too much is going on at once.
     #[error("{0}")]
     Busy(String),
+    /// A key, group or server has used up its rate of tool calls.
+    #[error("{message}")]
+    RateLimited {
+        /// Whose rate it is, and when to try again.
+        message: String,
+        /// How long until a call will be admitted.
+        seconds: u64,
+    },
     /// The database is lost, full or too slow.
     #[error("the registry cannot use its database just now; its log has the cause")]
     Unavailable(#[source] Cause),
@@ -72,7 +80,9 @@ impl Error {
             Self::StaleRevision => (StatusCode::CONFLICT, ErrorCode::StaleRevision),
             Self::Conflict(_) | Self::Damaged(_) => (StatusCode::CONFLICT, ErrorCode::Conflict),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, ErrorCode::TooLarge),
-            Self::Busy(_) => (StatusCode::TOO_MANY_REQUESTS, ErrorCode::TooManyRequests),
+            Self::Busy(_) | Self::RateLimited { .. } => {
+                (StatusCode::TOO_MANY_REQUESTS, ErrorCode::TooManyRequests)
+            }
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, ErrorCode::Unavailable),
             Self::Internal(_) => (StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal),
         }
@@ -120,11 +130,12 @@ impl IntoResponse for Error {
         failure.request_id = request_id::current();
         let mut response = (status, Json(failure)).into_response();
         let (name, value) = match self {
-            Self::Unauthorized(_) => (header::WWW_AUTHENTICATE, "Bearer"),
-            Self::Busy(_) | Self::Unavailable(_) => (header::RETRY_AFTER, "1"),
+            Self::Unauthorized(_) => (header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            Self::Busy(_) | Self::Unavailable(_) => (header::RETRY_AFTER, 1.into()),
+            Self::RateLimited { seconds, .. } => (header::RETRY_AFTER, seconds.into()),
             _ => return response,
         };
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().insert(name, value);
         response
     }
 }

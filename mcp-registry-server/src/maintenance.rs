@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     Config, EncryptionKey, OpenError, Registry,
-    store::{Database, IfAbsent, KeyFile, Store},
+    store::{Actor, Database, Event, IfAbsent, KeyFile, Store, Target},
 };
 
 /// Writes a consistent copy of a SQLite database to a new file, even while a server is using it.
@@ -35,8 +35,12 @@ pub async fn rotate_encryption_key(
     let mut write = store.begin().await?;
     file.as_ref().map(|file| file.begin_rotation(&new)).transpose()?;
     write.reseal_servers(&new).await?;
+    write.reseal_events(&new).await?;
     write.set_key_fingerprint(&new).await?;
-    write.commit(crate::Change::Everything).await?;
+    let (project_id, target) =
+        (&store.info.default_project_id, Target::new(&store.info.id, "registry"));
+    let event = Event::new(project_id, Actor::host(), "registry.rotate_encryption_key", target);
+    write.commit(crate::Change::Everything, event).await?;
     store.close().await;
     file.map(|file| file.finish_rotation()).transpose()
 }

@@ -6,10 +6,11 @@ use delegate::delegate;
 use mcp_core::{
     Headers, Secret,
     registry::{
-        ApiKey, CallCountQuery, CallCounts, CallLog, CallQuery, CreatedProject, HistoryQuery,
-        ListQuery, McpServerComparison, McpServerConnection, McpServerList, McpServerUpdate,
-        NewApiKey, NewMcpServer, NewProject, Organization, Project, ProjectUpdate, ToolApproval,
-        ToolCall, ToolCallReport, ToolHistory, ToolReview,
+        ApiKey, ApiKeyRotation, ApiKeyUpdate, AuditLog, AuditQuery, CallCountQuery, CallCounts,
+        CallLog, CallQuery, CreatedProject, Group, GroupInput, HistoryQuery, ListQuery,
+        McpServerComparison, McpServerConnection, McpServerList, McpServerUpdate, NewApiKey,
+        NewMcpServer, NewProject, Organization, Project, ProjectUpdate, ToolApproval, ToolCall,
+        ToolCallReport, ToolHistory, ToolReview,
     },
 };
 use tokio::sync::broadcast;
@@ -80,14 +81,9 @@ impl Registry {
         let (upstreams, started) = Upstreams::start(&store, &servers, &config, &background);
         let catalog =
             Catalog::start(&store, &servers, (upstreams.clone(), started), &config, &background);
-        let calls = Calls::start(
-            &store,
-            (&identity, &servers),
-            (&catalog, &upstreams),
-            &metrics,
-            &config,
-            &background,
-        );
+        let calls =
+            Calls::start(&store, &servers, (&catalog, &upstreams), &metrics, &config, &background);
+        calls.rates.sync().await.unwrap_or_else(|error| error.log_cause());
         Ok(Self(Arc::new(Parts {
             _halt_on_drop: background.halted.clone().drop_guard(),
             config,
@@ -112,6 +108,7 @@ impl Registry {
     /// Ends the background work, waits for launched commands to exit, and closes the database.
     pub async fn shut_down(&self) {
         self.begin_shut_down();
+        self.calls.rates.sync().await.unwrap_or_else(|error| error.log_cause());
         self.background.halt().await;
         self.calls.log.save().await;
         self.identity.save_key_uses().await;
@@ -176,10 +173,24 @@ impl Registry {
             pub async fn key(&self, who: &Principal, project_id: &str, id: i64) -> Result<ApiKey, Error>;
             /// Issues a key. This is the only time that its value is shown. For operators.
             pub async fn create_key(&self, who: &Principal, project_id: &str, new: NewApiKey) -> Result<ApiKey, Error>;
-            /// Deactivates a key, which cancels its calls, or activates it again. For operators.
-            pub async fn set_key_valid(&self, who: &Principal, project_id: &str, id: i64, valid: bool) -> Result<ApiKey, Error>;
+            /// Changes a key. Calls that it may no longer make are cancelled. For operators.
+            pub async fn update_key(&self, who: &Principal, project_id: &str, id: i64, update: ApiKeyUpdate) -> Result<ApiKey, Error>;
+            /// Gives a key a new value. This is the only time that it is shown. For operators.
+            pub async fn rotate_key(&self, who: &Principal, project_id: &str, id: i64, rotation: ApiKeyRotation) -> Result<ApiKey, Error>;
             /// Revokes a key for good, and cancels its calls. For operators.
             pub async fn delete_key(&self, who: &Principal, project_id: &str, id: i64) -> Result<(), Error>;
+            /// The project's groups, ordered by name. For editors.
+            pub async fn list_groups(&self, who: &Principal) -> Result<Vec<Group>, Error>;
+            /// One group. For editors.
+            pub async fn group(&self, who: &Principal, id_or_name: &str) -> Result<Group, Error>;
+            /// Creates a group. For operators.
+            pub async fn create_group(&self, who: &Principal, input: GroupInput) -> Result<Group, Error>;
+            /// Changes a group, and so what its members may do. For operators.
+            pub async fn update_group(&self, who: &Principal, id_or_name: &str, input: GroupInput) -> Result<Group, Error>;
+            /// Deletes a group and returns its id. Its members lose what it gave them. For operators.
+            pub async fn delete_group(&self, who: &Principal, id_or_name: &str) -> Result<String, Error>;
+            /// One page of the audit log. Editors see the events about servers, and operators all.
+            pub async fn audit_log(&self, who: &Principal, query: AuditQuery) -> Result<AuditLog, Error>;
             /// Makes an operator key if there is none, neither configured nor stored. Show it: it is not kept.
             pub async fn first_operator_key(&self) -> Result<Option<Secret>, Error>;
             /// Revokes the operator key that the server made, and makes another. No route leads here.

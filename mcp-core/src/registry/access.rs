@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Patch, exposed::exposed};
+use super::{Patch, Rate, exposed::exposed};
 use crate::Secret;
 
 /// What a key may do. Each role includes those before it.
@@ -176,21 +176,33 @@ pub struct ApiKey {
     /// When it was last used, to about a minute.
     #[cfg_attr(feature = "openapi", schema(required))]
     pub last_used: Option<String>,
-    /// The hosted service's replacement key during a rotation. Always `null` here.
+    /// During a grace period, the new key: whole in the reply that rotates it, and a mask afterwards.
     #[serde(serialize_with = "exposed")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, required))]
     pub shadow_value: Option<Secret>,
-    /// When the hosted service ends a rotation. Always `null` here.
+    /// During a grace period, when the old key stops working.
     #[cfg_attr(feature = "openapi", schema(required))]
     pub rotates_at: Option<String>,
-    /// What it may do.
+    /// What it may do, by itself or through a group.
     #[serde(default)]
     pub role: Role,
-    /// If set, a caller reaches these servers alone.
+    /// If set, a caller reaches these servers and those of its groups, and no others.
     pub servers: Option<Vec<ServerGrant>>,
+    /// The names of its groups.
+    #[serde(default)]
+    pub groups: Vec<String>,
+    /// The tool calls that it may make.
+    pub rate: Option<Rate>,
 }
 
-/// A server that a limited key may use.
+impl ApiKey {
+    /// In the reply that issues or rotates a key, the value to hand out.
+    pub fn new_value(&self) -> &Secret {
+        self.shadow_value.as_ref().unwrap_or(&self.value)
+    }
+}
+
+/// A server that a limited key or a group may use.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
@@ -217,6 +229,14 @@ impl ServerGrant {
     }
 }
 
+/// The server's name, and then the tools in brackets.
+impl std::fmt::Display for ServerGrant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name.as_deref().unwrap_or("a deleted server"))?;
+        self.tools.iter().try_for_each(|tools| write!(f, " ({})", tools.join(", ")))
+    }
+}
+
 /// A project's keys, newest first.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -239,18 +259,31 @@ pub struct NewApiKey {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 36500))]
     pub expires_in_days: Option<u32>,
-    /// What it may do. Default: `editor`.
+    /// What it may do. Default: `editor`, or `caller` for a key with `groups`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
     /// Limits a `caller` to these servers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub servers: Option<Vec<ServerGrant>>,
+    /// The names or ids of its groups. It then has only what they and `servers` grant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<String>>,
+    /// The tool calls that it may make.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
 }
 
 impl NewApiKey {
     /// An editor's key that never expires.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), expires_in_days: None, role: None, servers: None }
+        Self {
+            name: name.into(),
+            expires_in_days: None,
+            role: None,
+            servers: None,
+            groups: None,
+            rate: None,
+        }
     }
 
     /// Says what the key may do.
@@ -268,14 +301,107 @@ impl NewApiKey {
         self.servers.get_or_insert_default().push(grant);
         self
     }
+
+    /// Puts the key in the group with this name or id.
+    pub fn group(mut self, group: impl Into<String>) -> Self {
+        self.groups.get_or_insert_default().push(group.into());
+        self
+    }
+
+    /// Limits the key's tool calls.
+    pub fn rate(self, rate: Rate) -> Self {
+        Self { rate: Some(rate), ..self }
+    }
 }
 
-/// Deactivates a key, or activates it again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// Changes to a key. A field that is left out stays, and a list replaces the whole list.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct ApiKeyUpdate {
     /// Whether the key works.
-    pub valid: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub valid: Option<bool>,
+    /// Who or what holds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Its own role. Only a `caller` can have `servers` or `groups`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// Its own grants. `null` gives a key that is in no group every server.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<ServerGrant>>))]
+    pub servers: Patch<Vec<ServerGrant>>,
+    /// The names or ids of its groups. A key that leaves them all keeps only its own grants.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<String>>))]
+    pub groups: Patch<Vec<String>>,
+    /// The tool calls that it may make, or `null` for no limit of its own.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Rate>))]
+    pub rate: Patch<Rate>,
+}
+
+impl ApiKeyUpdate {
+    /// An update that changes nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Deactivates the key, or activates it again.
+    pub fn valid(self, valid: bool) -> Self {
+        Self { valid: Some(valid), ..self }
+    }
+
+    /// Adds a grant. The grants of one request replace all stored ones.
+    pub fn grant(mut self, grant: ServerGrant) -> Self {
+        self.servers.get_or_default().push(grant);
+        self
+    }
+
+    /// Has the key belong to exactly these groups.
+    pub fn groups(self, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { groups: Patch::Value(groups.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Limits the key's tool calls.
+    pub fn rate(self, rate: Rate) -> Self {
+        Self { rate: Patch::Value(rate), ..self }
+    }
+}
+
+/// How to give a key a new value. By default the old value stops working at once.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ApiKeyRotation {
+    /// How long the old value works beside the new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period_in_hours: Option<u32>,
+    /// The same in seconds. If both are sent, they add up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period_in_seconds: Option<u32>,
+    /// A new lifetime from now, or `null` for no expiry. Required for a key that has expired.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<u32>, minimum = 1, maximum = 36500))]
+    pub expires_in_days: Patch<u32>,
+}
+
+impl ApiKeyRotation {
+    /// A rotation with no grace period.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lets the old value work for this long.
+    pub fn grace(self, period: std::time::Duration) -> Self {
+        let seconds = period.as_secs().try_into().unwrap_or(u32::MAX);
+        // The hosted service knows only hours.
+        let rest = Some(seconds % 3600).filter(|rest| *rest > 0);
+        Self { grace_period_in_hours: Some(seconds / 3600), grace_period_in_seconds: rest, ..self }
+    }
 }
 
 /// A key, by its id.

@@ -2,7 +2,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
-    AuthConfigInput, AuthType, Patch, Sandbox, TransportKind, exposed::exposed, invalid::Object,
+    AuthConfigInput, AuthType, Patch, Rate, Sandbox, TransportKind, exposed::exposed,
+    invalid::Object,
 };
 use crate::{ClientCredentials, Secret, ServerEntry, ToolFilter, Transport};
 
@@ -80,6 +81,10 @@ pub struct McpServerUpdate {
     #[serde(default, skip_serializing_if = "Patch::is_absent")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<String>>))]
     pub user_headers: Patch<Vec<String>>,
+    /// The tool calls that all of its callers together may make.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Rate>))]
+    pub rate: Patch<Rate>,
 }
 
 fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Patch<T>, D::Error> {
@@ -347,6 +352,12 @@ macro_rules! setters {
                     self = self.allowed_tools(allowed);
                 }
                 if filter.denied.is_empty() { self } else { self.denied_tools(&filter.denied) }
+            }
+
+            /// Limits the tool calls of all of its callers together.
+            pub fn rate(mut self, rate: Rate) -> Self {
+                self.fields_mut().rate = Patch::Value(rate);
+                self
             }
 
             /// Lets gateway callers supply these headers.

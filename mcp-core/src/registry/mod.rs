@@ -19,16 +19,20 @@
 //! ```
 
 mod access;
+mod audit;
 mod auth_input;
 mod batch;
 mod calls;
 mod envelope;
 pub(crate) mod exposed;
+mod groups;
+mod hidden;
 mod input;
 mod invalid;
 #[cfg(feature = "login")]
 mod login;
 mod patch;
+mod rate;
 mod review;
 mod sandbox;
 mod server;
@@ -36,9 +40,10 @@ mod settings;
 mod tool;
 
 pub use access::{
-    ApiKey, ApiKeyList, ApiKeyRef, ApiKeyUpdate, CreatedProject, NewApiKey, NewProject,
-    Organization, Project, ProjectList, ProjectRef, ProjectUpdate, Role, ServerGrant,
+    ApiKey, ApiKeyList, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, CreatedProject, NewApiKey,
+    NewProject, Organization, Project, ProjectList, ProjectRef, ProjectUpdate, Role, ServerGrant,
 };
+pub use audit::{AuditEvent, AuditLog, AuditQuery, Door};
 pub use auth_input::AuthConfigInput;
 pub use batch::{McpServerRefs, NewMcpServers};
 pub use calls::{
@@ -46,11 +51,13 @@ pub use calls::{
     ToolCallReport,
 };
 pub use envelope::{ErrorCode, Failure, Success, read_reply};
+pub use groups::{Group, GroupInput, GroupList, GroupRef};
 pub use input::{McpServerUpdate, NewMcpServer};
 pub use invalid::{InputLimits, InvalidInput, read_input};
 #[cfg(feature = "login")]
 pub use login::{Login, LoginError, write_private_file};
 pub use patch::Patch;
+pub use rate::{InvalidRate, Rate};
 pub use review::{
     FieldChange, HistoryQuery, ToolApproval, ToolChange, ToolChangeKind, ToolEvent, ToolHistory,
     ToolReview,

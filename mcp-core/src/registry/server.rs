@@ -160,6 +160,8 @@ pub struct McpServer {
     /// Headers that a gateway caller may supply.
     #[serde(default)]
     pub user_headers: Vec<String>,
+    /// The tool calls that all of its callers together may make.
+    pub rate: Option<super::Rate>,
     /// Whether an operator wrote or trusted the target. A public URL works without that.
     pub trusted: Option<bool>,
     /// Rises with every change to the configuration or its trust.

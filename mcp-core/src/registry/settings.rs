@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{
     AuthConfigInput, AuthType, InputLimits, InvalidInput, MaskedAuthConfig, McpServer,
-    McpServerSummary, McpServerUpdate, NewMcpServer, Patch, Sandbox, TransportKind,
+    McpServerSummary, McpServerUpdate, NewMcpServer, Patch, Rate, Sandbox, TransportKind,
     invalid::check_no_nul,
 };
 use crate::{
@@ -32,6 +32,8 @@ pub struct ServerSettings {
     pub tools: ToolFilter,
     /// Headers that a gateway caller may supply.
     pub user_headers: Vec<String>,
+    /// The tool calls that all of its callers together may make.
+    pub rate: Option<Rate>,
     /// With `transport`'s credentials come keys that only the other OAuth type uses. They are kept.
     auth_config: Option<AuthConfigInput>,
 }
@@ -81,6 +83,7 @@ impl ServerSettings {
                 denied: input.denied_tools.into_value().into_iter().flatten().collect(),
             },
             user_headers,
+            rate: input.rate.into_value(),
             auth_config,
         })
     }
@@ -126,6 +129,7 @@ impl ServerSettings {
             allowed_tools: update.allowed_tools.or(stored.allowed_tools),
             denied_tools: update.denied_tools.or(stored.denied_tools),
             user_headers: update.user_headers.or(stored.user_headers),
+            rate: update.rate.or(stored.rate),
         };
         Self::new(merged.into(), limits)
     }
@@ -140,6 +144,7 @@ impl ServerSettings {
             .tool_filter(&self.tools)
             .user_headers(&self.user_headers);
         fields.description = self.description.clone().into();
+        fields.rate = self.rate.map_or(Patch::Absent, Patch::Value);
         fields.auth_config = self.auth_config.clone().into();
         fields.into()
     }
@@ -168,6 +173,7 @@ impl ServerSettings {
             ("allowedTools", a.allowed_tools != b.allowed_tools),
             ("deniedTools", a.denied_tools != b.denied_tools),
             ("userHeaders", a.user_headers != b.user_headers),
+            ("rate", a.rate != b.rate),
         ];
         fields.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name.into()).collect()
     }
@@ -198,6 +204,7 @@ impl ServerSettings {
             allowed_tools: self.tools.allowed.clone().map(Vec::from_iter),
             denied_tools: self.tools.denied.iter().cloned().collect(),
             user_headers: self.user_headers.clone(),
+            rate: self.rate,
             trusted: None,
             revision: None,
         }

@@ -25,14 +25,23 @@ impl Masker {
 
     /// `None` if `text` has a mask that is not one of ours.
     pub fn restore(&self, text: &str) -> Option<String> {
-        let (mut restored, mut rest) = (String::new(), text);
+        self.replace(text, |_, secret| secret.to_owned())
+    }
+
+    /// Like [`Self::restore`], but puts in what `with` makes of each mask's number and secret.
+    pub(crate) fn replace(
+        &self,
+        text: &str,
+        mut with: impl FnMut(usize, &str) -> String,
+    ) -> Option<String> {
+        let (mut replaced, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("••") {
             let (number, after) = after.split_once("••")?;
-            restored
-                .extend([before, self.hidden.get(number.parse::<usize>().ok()?.checked_sub(1)?)?]);
+            let number = number.parse::<usize>().ok()?;
+            replaced.extend([before, &with(number, self.hidden.get(number.checked_sub(1)?)?)]);
             rest = after;
         }
-        Some(restored + rest)
+        Some(replaced + rest)
     }
 
     /// `url` with a mask for each secret in it.

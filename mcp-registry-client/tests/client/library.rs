@@ -140,7 +140,7 @@ fn an_operator_manages_a_project_its_keys_and_its_trust() {
     operator.trust(&server, current).unwrap();
     assert!(editor.connect(&server).unwrap().connected);
 
-    keys.update(key.id, ApiKeyUpdate { valid: false }).unwrap();
+    keys.update(key.id, ApiKeyUpdate::new().valid(false)).unwrap();
     assert_eq!(editor.get(&server).unwrap_err().status(), Some(401));
     assert_eq!(keys.delete(key.id).unwrap().id, key.id);
     projects.delete(id).unwrap();

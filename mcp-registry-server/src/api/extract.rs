@@ -11,7 +11,9 @@ use http::{HeaderMap, header, request::Parts};
 use http_body_util::BodyExt;
 use mcp_core::{
     Headers,
-    registry::{API_KEY_HEADER, InvalidInput, PROJECT_HEADER, USER_HEADER_PREFIX, read_input},
+    registry::{
+        API_KEY_HEADER, Door, InvalidInput, PROJECT_HEADER, USER_HEADER_PREFIX, read_input,
+    },
 };
 use serde::de::DeserializeOwned;
 
@@ -41,7 +43,7 @@ pub(crate) async fn authenticate(
     ))?;
     let project = headers.get(PROJECT_HEADER).filter(|id| !id.is_empty());
     let project = project.map(|id| id.to_str().map_err(|_| Error::NotFound("project")));
-    registry.authenticate(key, project.transpose()?).await
+    Ok(registry.authenticate(key, project.transpose()?).await?.through(Door::Api))
 }
 
 /// The caller's `X-Upstream-*` headers, under the names that a server would get.
@@ -165,7 +167,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
         query.map(Self).map_err(|error| {
             let name = error.path().iter().next().map(ToString::to_string);
             let problem = match name.as_deref() {
-                Some("failed") => "must be `true` or `false`",
+                _ if error.inner().to_string().starts_with("unknown field") => {
+                    "is no parameter of this route"
+                }
+                Some("failed" | "allProjects") => "must be `true` or `false`",
                 Some("outcome") => "is no outcome of a call",
                 Some(_) => "must be a whole number, not negative",
                 None => {

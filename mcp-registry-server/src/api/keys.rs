@@ -1,10 +1,14 @@
 use axum::extract::State;
-use mcp_core::registry::{ApiKey, ApiKeyList, ApiKeyRef, ApiKeyUpdate, NewApiKey, Success};
+use http::{HeaderName, HeaderValue};
+use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};
+use mcp_core::registry::{
+    ApiKey, ApiKeyList, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, NewApiKey, Success,
+};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
-    extract::{Body, Path},
+    extract::{Body, OptionalBody, Path},
     projects::ProjectId,
 };
 use crate::{Principal, Registry};
@@ -23,6 +27,7 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     OpenApiRouter::new()
         .routes(routes!(list_keys, create_key))
         .routes(routes!(get_key, update_key, delete_key))
+        .routes(routes!(rotate_key))
 }
 
 /// List a project's keys
@@ -77,7 +82,9 @@ async fn get_key(
     registry.key(&who, &project_id, api_key_id).await.map(Data)
 }
 
-/// Deactivate a key, or activate it again
+/// Change a key
+///
+/// A field that is left out stays. Calls that the key may no longer make are cancelled.
 #[utoipa::path(
     put,
     path = "/v2/projects/{projectId}/api-keys/{apiKeyId}",
@@ -92,7 +99,38 @@ async fn update_key(
     Path(KeyId { project_id, api_key_id }): Path<KeyId>,
     Body(update): Body<ApiKeyUpdate>,
 ) -> Reply<ApiKey> {
-    registry.set_key_valid(&who, &project_id, api_key_id, update.valid).await.map(Data)
+    registry.update_key(&who, &project_id, api_key_id, update).await.map(Data)
+}
+
+/// Give a key a new value
+///
+/// This reply is the only one that holds it: in `shadowValue` if there is a grace period, and
+/// otherwise in `value`.
+#[utoipa::path(
+    post,
+    path = "/v2/projects/{projectId}/api-keys/{apiKeyId}/rotate",
+    tag = "keys",
+    params(KeyId),
+    request_body = Option<ApiKeyRotation>,
+    responses((status = OK, description = "Done.", body = Success<ApiKey>)),
+)]
+async fn rotate_key(
+    State(registry): State<Registry>,
+    who: Principal,
+    Path(KeyId { project_id, api_key_id }): Path<KeyId>,
+    OptionalBody(rotation): OptionalBody<ApiKeyRotation>,
+) -> Reply<ApiKey> {
+    registry.rotate_key(&who, &project_id, api_key_id, rotation).await.map(Data)
+}
+
+/// Tells whoever sends a rotated key when it stops working.
+pub(super) fn sunset_headers(end: i64) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
+    let end = Timestamp::from_millisecond(end).unwrap_or_default();
+    let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&end).unwrap_or_default();
+    let warning = format!("this key has been rotated, and stops working at {end:.0}");
+    let headers = [("sunset", date), ("x-api-key-warning", warning)].into_iter();
+    headers
+        .filter_map(|(name, value)| Some((HeaderName::from_static(name), value.try_into().ok()?)))
 }
 
 /// Revoke a key

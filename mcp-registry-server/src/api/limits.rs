@@ -26,9 +26,11 @@ pub(super) async fn within_limits(
     let permit = registry.calls.permit(Some(&who));
     let delivery = Delivery::new(&who, &permit, request.extensions());
     reserve_body(&registry, &permit, &request)?;
+    let sunset = who.sunset();
     request.extensions_mut().insert(who);
     let is_safe = request.method().is_safe();
-    let response = next.run(request).await;
+    let mut response = next.run(request).await;
+    response.headers_mut().extend(sunset.into_iter().flat_map(super::keys::sunset_headers));
     let reserved = permit.try_reserve_reply(response.body().size_hint().lower() as usize);
     // A change has been made by now, so its reply goes out whatever it costs.
     reserved.or_else(|refusal| if is_safe { Err(refusal) } else { Ok(()) })?;

@@ -1,8 +1,10 @@
 //! The REST API. Each route is declared together with its OpenAPI description.
 
+mod audit;
 mod batch;
 mod calls;
 pub(crate) mod extract;
+mod groups;
 mod keys;
 pub(crate) mod limits;
 mod operations;
@@ -50,6 +52,8 @@ impl<T: serde::Serialize> IntoResponse for Data<T> {
 fn described_routes(registry: Option<&Registry>) -> OpenApiRouter<Registry> {
     let mut queries = (servers::routes().merge(batch::routes()).merge(tools::routes()))
         .merge(calls::routes())
+        .merge(audit::routes())
+        .merge(groups::routes())
         .merge(projects::routes())
         .merge(keys::routes());
     if let Some(registry) = registry {

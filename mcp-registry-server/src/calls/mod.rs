@@ -8,6 +8,7 @@ mod log;
 mod log_reports;
 mod notices;
 mod permit;
+mod rates;
 mod requests;
 mod send;
 mod subscriptions;
@@ -29,7 +30,7 @@ use crate::{
     CallError, Config, Error, GatewayConfig,
     background::Background,
     catalog::Catalog,
-    identity::{Identity, Principal},
+    identity::Principal,
     metrics::Metrics,
     servers::{Caller, Server, Servers},
     store::Store,
@@ -38,13 +39,13 @@ use crate::{
 
 pub(crate) struct Calls {
     store: Arc<Store>,
-    identity: Arc<Identity>,
     servers: Arc<Servers>,
     catalog: Arc<Catalog>,
     upstreams: Arc<Upstreams>,
     background: Background,
     config: GatewayConfig,
     quotas: Arc<permit::Quotas>,
+    pub rates: Arc<rates::Rates>,
     pub log: Arc<CallLog>,
     pub sessions: Arc<ClientSessions>,
 }
@@ -68,7 +69,7 @@ pub(crate) struct Context {
 impl Calls {
     pub fn start(
         store: &Arc<Store>,
-        (identity, servers): (&Arc<Identity>, &Arc<Servers>),
+        servers: &Arc<Servers>,
         (catalog, upstreams): (&Arc<Catalog>, &Arc<Upstreams>),
         metrics: &Arc<Metrics>,
         config: &Config,
@@ -76,13 +77,13 @@ impl Calls {
     ) -> Arc<Self> {
         Arc::new(Self {
             store: store.clone(),
-            identity: identity.clone(),
             servers: servers.clone(),
             catalog: catalog.clone(),
             upstreams: upstreams.clone(),
             background: background.clone(),
             config: config.gateway.clone(),
             quotas: permit::Quotas::new(&config.gateway),
+            rates: rates::Rates::start(store, background),
             log: CallLog::start(store, servers, metrics, &config.gateway, background),
             sessions: ClientSessions::start(store, background),
         })
@@ -113,9 +114,18 @@ impl Context {
         &self,
         work: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, CallError> {
+        self.while_allowed(|_| true, work).await
+    }
+
+    /// Likewise, and also when the caller's rights change so that `is_allowed` fails.
+    async fn while_allowed<T>(
+        &self,
+        is_allowed: impl Fn(&Principal) -> bool,
+        work: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
         tokio::select! {
             biased;
-            () = self.who().revoked() => Err(CallError::Revoked),
+            () = self.who().loses(is_allowed) => Err(CallError::Revoked),
             outcome = work => outcome,
         }
     }

@@ -95,6 +95,9 @@ impl Listener {
         let Caller { who, user_headers } = &self.caller;
         let server = self.calls.servers.granted(who, id).await?;
         let access = Access::new(who, &server, user_headers.clone())?;
+        if !access.is_whole() {
+            self.interests = Interests { tools: self.interests.tools, ..Default::default() };
+        }
         let upstream = self.calls.upstreams.lease(&access, Purpose::Listening).await?;
         let subscribed = upstream.session.subscribe(self.interests.clone()).await;
         let subscription =
@@ -114,9 +117,8 @@ impl Listener {
                 return Some(notice);
             }
             if self.have_rights_changed {
-                self.caller.who =
-                    self.calls.identity.reauthenticate(&self.caller.who).await.ok()?;
-                (self.have_rights_changed, self.attached) = (false, None);
+                self.renew_rights().await?;
+                continue;
             }
             let is_detached = self.server_id.is_some() && self.attached.is_none();
             tokio::select! {
@@ -130,10 +132,8 @@ impl Listener {
                     Err(CallError::Refused(_)) => return None,
                     Err(_) => {}
                 },
-                change = self.changes.next() => {
-                    self.have_tools_changed |= self.is_concerned(&change);
-                    self.have_rights_changed |= matches!(change, Change::Key { id } if id == self.caller.who.id());
-                }
+                change = self.changes.next() => self.have_tools_changed |= self.is_concerned(&change),
+                () = self.caller.who.outdated() => self.have_rights_changed = true,
                 caller_id = self.personal_changes.recv() => {
                     let is_own = caller_id.map_or(true, |id| id == self.caller.who.id());
                     self.have_tools_changed |= is_own && !self.caller.user_headers.is_empty();
@@ -144,6 +144,23 @@ impl Listener {
                 }
             }
         }
+    }
+
+    /// A client whose grants have changed is told at once, even if that ends its stream.
+    async fn renew_rights(&mut self) -> Option<()> {
+        let who = self.caller.who.renewed().await?;
+        let old = std::mem::replace(&mut self.caller.who, who);
+        let who = &self.caller.who;
+        self.have_rights_changed = false;
+        let is_same = match &self.server_id {
+            Some(id) => old.grant(id) == who.grant(id),
+            None => old.has_same_grants(who),
+        };
+        if !is_same {
+            (self.attached, self.retry_at) = (None, Instant::now());
+            self.queued.extend(self.interests.tools.then(|| notice(TOOLS_CHANGED, None)));
+        }
+        Some(())
     }
 
     /// A server that ends each subscription at once is asked less and less often.
@@ -165,8 +182,10 @@ impl Listener {
             // As when an import adds many servers in one write.
             Change::Project { id } => id == who.project_id() && self.server_id.is_none(),
             Change::Everything => true,
-            Change::Key { id } => *id == who.id(),
-            Change::Revoked { .. } | Change::ProjectDeleted { .. } => false,
+            Change::Key { .. }
+            | Change::Groups { .. }
+            | Change::Revoked { .. }
+            | Change::ProjectDeleted { .. } => false,
         }
     }
 

@@ -8,6 +8,7 @@ use super::{Calls, ClientRequest, Context, Scope, send::send};
 use crate::{
     CallError,
     catalog::ServedTools,
+    identity::Principal,
     servers::{Access, Server},
     upstreams::Purpose,
 };
@@ -90,7 +91,9 @@ impl Calls {
             let upstream = self.upstreams.lease(&access, Purpose::Request).await?;
             send(context, &access, &upstream, request, None).await
         };
-        context.unless_revoked(sending).await.map_err(|error| match error {
+        let is_whole =
+            |who: &Principal| who.grant(&access.server.id).is_some_and(|it| it.admits_all());
+        context.while_allowed(is_whole, sending).await.map_err(|error| match error {
             CallError::Server(error) if renumbers && error.code == RESOURCE_NOT_FOUND => {
                 CallError::Server(RpcError { code: RpcError::INVALID_PARAMS, ..error })
             }

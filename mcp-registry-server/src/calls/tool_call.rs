@@ -55,6 +55,9 @@ impl Calls {
         {
             return Err(Error::Busy(refusal.clone()));
         }
+        if let Err(CallError::RateLimited { message, seconds }) = called {
+            return Err(Error::RateLimited { message, seconds });
+        }
         let (error_code, error_data) = match &called {
             Err(CallError::Server(error)) => (Some(error.code), error.data.clone()),
             _ => (None, None),
@@ -88,7 +91,7 @@ impl Calls {
             outcome: CallOutcome::Cancelled,
             upstream: None,
         };
-        let result = context.unless_revoked(pin!(call.run(context, request))).await;
+        let result = call.run(context, request).await;
         call.outcome = result.as_ref().map_or_else(CallError::outcome, outcome_of);
         if call.outcome == CallOutcome::ToolError {
             trace::fail(&tracing::Span::current(), trace::TOOL_ERROR);
@@ -103,10 +106,16 @@ impl Call<'_> {
         context: &Context,
         mut request: ClientRequest,
     ) -> Result<Json, CallError> {
-        let (server, merged_name) = self.resolve(context, &mut request).await?;
-        let access = self.authorize(context, &server, merged_name).await?;
-        context.permit.admit()?;
-        self.send(context, &access, request).await
+        let (server, merged_name) =
+            context.unless_revoked(pin!(self.resolve(context, &mut request))).await?;
+        let tool = self.tool.clone();
+        let rest = pin!(async {
+            let access = self.authorize(context, &server, merged_name).await?;
+            context.permit.admit()?;
+            self.calls.rates.admit(self.who, &server).await?;
+            self.send(context, &access, request).await
+        });
+        context.while_allowed(|who| server.allows(who, &tool), rest).await
     }
 
     /// The server, and the name that was asked for if it was a merged one.

@@ -139,7 +139,7 @@ impl Catalog {
             write.update_server(current.columns()?).await?;
         }
         if has_new_tools || connected.is_some() {
-            write.commit(current.change()).await?;
+            write.commit_discovery(current.change()).await?;
         }
         Ok(())
     }

@@ -68,7 +68,7 @@ impl Cache for Index {
                 drop(self.projects.write().remove(id))
             }
             Change::Everything => self.projects.write().clear(),
-            Change::Key { .. } | Change::Revoked { .. } => {}
+            Change::Key { .. } | Change::Revoked { .. } | Change::Groups { .. } => {}
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     Error,
     identity::Principal,
     servers::{Review, Server},
-    store::{ToolEventKind, Write, bounded},
+    store::{Event, ToolEventKind, Write, bounded},
 };
 
 /// Of the changed fields in one event of the history.
@@ -146,13 +146,7 @@ impl Catalog {
         server.write_tools(&mut write, server.stored_tools(), &server.review).await?;
         let event = for_history(changes.iter().cloned());
         write.add_tool_event(id, ToolEventKind::ApprovedBy(who.name()), &event).await?;
-        write.commit(server.change()).await?;
-        crate::request_id::info!(
-            server = id,
-            tools = changes.len(),
-            by_key = who.id(),
-            "tools approved"
-        );
+        write.commit(server.change(), review_event(who, "server.approve", &server, &event)).await?;
         Ok(server.to_review())
     }
 
@@ -180,15 +174,21 @@ impl Catalog {
         let held = definitions::differences(&[], &withdrawn);
         let event = for_history(held.iter().map(Difference::describe));
         write.add_tool_event(id, ToolEventKind::WithdrawnBy(who.name()), &event).await?;
-        write.commit(server.change()).await?;
-        crate::request_id::info!(
-            server = id,
-            tools = event.len(),
-            by_key = who.id(),
-            "approval withdrawn"
-        );
+        write
+            .commit(server.change(), review_event(who, "server.withdraw_approval", &server, &event))
+            .await?;
         Ok(server.to_review())
     }
+}
+
+fn review_event(
+    who: &Principal,
+    action: &'static str,
+    server: &Server,
+    changes: &[ToolChange],
+) -> Event {
+    let tools = Vec::from_iter(changes.iter().map(|change| &change.tool));
+    who.event(action, server.target()).changes(&(), &serde_json::json!({"tools": tools}))
 }
 
 /// Keeps fields for as long as they fit, and after that only which tools changed.

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use jiff::Timestamp;
-use mcp_core::registry::{ApiKey, InvalidInput, NewApiKey, Role, ServerGrant};
+use mcp_core::registry::{ApiKey, ApiKeyUpdate, InvalidInput, NewApiKey, Role, ServerGrant};
 
 use super::{
     form::Form,
@@ -96,7 +96,10 @@ async fn issue(request: &ConsoleRequest) -> Result<ApiKey, Error> {
 
 pub(super) async fn set_valid(request: SignedIn, Path(Id { id }): Path<Id<i64>>) -> Reply {
     let valid = request.posted.text("valid") == "true";
-    request.registry.set_key_valid(&request.who, request.who.project_id(), id, valid).await?;
+    request
+        .registry
+        .update_key(&request.who, request.who.project_id(), id, ApiKeyUpdate::new().valid(valid))
+        .await?;
     Ok(request.redirect("/keys?done=saved"))
 }
 

@@ -40,7 +40,7 @@ impl ErrorReply {
             CallError::Refused(_) => (RpcError::INVALID_PARAMS, None),
             CallError::NoMethod(_) => (RpcError::METHOD_NOT_FOUND, None),
             CallError::HeaderMismatch(_) => (RpcError::HEADER_MISMATCH, None),
-            CallError::Overloaded(_) => (OVERLOADED, None),
+            CallError::Overloaded(_) | CallError::RateLimited { .. } => (OVERLOADED, None),
             CallError::Server(error) => (error.code, error.data.clone()),
             CallError::Failed { .. } | CallError::Revoked => (RpcError::INTERNAL, None),
         };

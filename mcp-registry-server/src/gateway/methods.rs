@@ -127,7 +127,9 @@ async fn serve(
     request: ClientRequest,
 ) -> Result<Json, CallError> {
     match &*request.method {
-        "tools/call" => calls.call_tool(context, request).await,
+        "tools/call" => {
+            calls.call_tool(context, request).await.or_else(CallError::into_tool_result)
+        }
         "tools/list" => list_tools(calls, context, request).boxed().await,
         method if LEGACY_ONLY.contains(&method) && !request.is_modern => {
             set_up(calls, context, session, request).boxed().await.map(|()| Json::empty_object())

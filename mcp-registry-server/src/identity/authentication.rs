@@ -1,21 +1,25 @@
-//! Finds the subject behind a key, from memory once it has been seen, and ends it when it is revoked.
+//! Finds the subject behind a key, from memory once it has been seen, and reads it again after a change.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use mcp_core::{Secret, registry::Role, text::error_chain};
+use mcp_core::{
+    Secret,
+    registry::{Door, Role},
+    text::error_chain,
+};
 use sha2::{Digest, Sha256};
-use tokio_util::sync::CancellationToken;
 
-use super::{Identity, Principal, Subject};
+use super::{Identity, Principal, Subject, rights::Rights};
 use crate::{
     Error, OpenError,
-    store::{Cache, Change, Changes, now},
+    store::{Cache, Change, now},
 };
 
 const MIN_OPERATOR_KEY_CHARS: usize = 32;
+const ROTATED: Error = Error::Unauthorized("this API key has been rotated; use its new value");
 const LAST_USED_STEP_MS: i64 = 60_000;
 
 #[derive(Default)]
@@ -23,22 +27,15 @@ pub(super) struct Known {
     /// Rises with each change, which makes a read that began before it unfit to keep.
     generation: u64,
     by_credential: HashMap<[u8; 32], Arc<Subject>>,
-    /// By subject id. They outlast edits of the subject, as its running calls do.
-    revocations: HashMap<i64, Revocation>,
     /// Projects that operators have acted in.
     projects: HashSet<Arc<str>>,
 }
 
-struct Revocation {
-    project_id: String,
-    token: CancellationToken,
-}
-
 impl Known {
-    fn revoke(&mut self, is_revoked: impl Fn(i64, &str) -> bool) {
-        self.by_credential.retain(|_, subject| !is_revoked(subject.id, &subject.project_id));
-        let revoked = self.revocations.extract_if(|id, it| is_revoked(*id, &it.project_id));
-        revoked.for_each(|(_, revocation)| revocation.token.cancel());
+    /// Whatever these subjects have under way then asks for its rights again.
+    fn outdate(&mut self, is_concerned: impl Fn(&Subject) -> bool) {
+        let concerned = self.by_credential.extract_if(|_, subject| is_concerned(subject));
+        concerned.for_each(|(_, subject)| subject.outdated.cancel());
     }
 }
 
@@ -47,15 +44,15 @@ impl Cache for Identity {
         let known = &mut *self.known.write();
         match change {
             Change::Server { .. } | Change::Project { .. } => return,
-            Change::Key { id } => known.by_credential.retain(|_, subject| subject.id != *id),
-            Change::Revoked { id } => known.revoke(|subject_id, _| subject_id == *id),
+            Change::Key { id } | Change::Revoked { id } => known.outdate(|it| it.id == *id),
+            Change::Groups { project_id } => known.outdate(|it| *it.project_id == **project_id),
             Change::ProjectDeleted { id } => {
                 known.projects.remove(id.as_str());
-                known.revoke(|_, project_id| project_id == id);
+                known.outdate(|it| *it.project_id == **id);
             }
             Change::Everything => {
                 known.projects.clear();
-                known.by_credential.clear();
+                known.outdate(|_| true);
             }
         }
         known.generation += 1;
@@ -86,9 +83,10 @@ impl Identity {
         self.authenticate_hash(hash(key.trim()), project_id).await
     }
 
-    /// The same subject with the rights that it has now, for a request that lasts.
-    pub async fn reauthenticate(&self, who: &Principal) -> Result<Principal, Error> {
-        self.authenticate_hash(who.subject.credential, Some(who.project_id())).await
+    /// The same subject with the rights that it has now. This does not count as a use.
+    pub(super) async fn reauthenticate(&self, who: &Principal) -> Result<Principal, Error> {
+        let subject = self.subject(who.subject.credential).await?;
+        Ok(self.principal(subject, Some(who.project_id())).await?.through(who.door))
     }
 
     pub(super) async fn authenticate_hash(
@@ -97,6 +95,15 @@ impl Identity {
         project_id: Option<&str>,
     ) -> Result<Principal, Error> {
         self.store.check_ready().await?;
+        let (subject, now) = (self.subject(credential).await?, now());
+        if now.saturating_sub(subject.last_used.load(Relaxed)) >= LAST_USED_STEP_MS {
+            subject.last_used.store(now, Relaxed);
+            self.uses.lock().insert(subject.id, now);
+        }
+        self.principal(subject, project_id).await
+    }
+
+    async fn subject(&self, credential: [u8; 32]) -> Result<Arc<Subject>, Error> {
         let configured = self.configured.as_ref().filter(|it| it.credential == credential).cloned();
         let subject = match configured
             .or_else(|| self.known.read().by_credential.get(&credential).cloned())
@@ -104,15 +111,19 @@ impl Identity {
             Some(subject) => subject,
             None => self.store.unless_lost(self.read_subject(credential)).await?,
         };
-        let now = now();
-        if subject.expires_at.is_some_and(|end| end <= now) {
-            return Err(Error::Unauthorized("this API key has expired"));
+        match subject.expires_at {
+            Some(end) if end <= now() && subject.is_replaced => Err(ROTATED),
+            Some(end) if end <= now() => Err(Error::Unauthorized("this API key has expired")),
+            _ => Ok(subject),
         }
-        if now.saturating_sub(subject.last_used.load(Relaxed)) >= LAST_USED_STEP_MS {
-            subject.last_used.store(now, Relaxed);
-            self.uses.lock().insert(subject.id, now);
-        }
-        let project_id = match (subject.role, project_id) {
+    }
+
+    async fn principal(
+        &self,
+        subject: Arc<Subject>,
+        project_id: Option<&str>,
+    ) -> Result<Principal, Error> {
+        let project_id = match (subject.rights.role, project_id) {
             (Role::Operator, id) => {
                 self.existing_project(id.unwrap_or(&self.store.info.default_project_id)).await?
             }
@@ -123,29 +134,37 @@ impl Identity {
             }
             _ => subject.project_id.clone(),
         };
-        Ok(Principal { subject, project_id })
+        Ok(Principal { subject, project_id, door: Door::Library })
     }
 
     async fn read_subject(&self, credential: [u8; 32]) -> Result<Arc<Subject>, Error> {
         loop {
             let generation = self.known.read().generation;
-            let key = self.store.key_by_hash(&credential).await?;
-            let key = key.ok_or(Error::Unauthorized("this API key is not known"))?;
-            if !key.valid {
-                return Err(Error::Unauthorized("this API key has been deactivated"));
-            }
+            let subject = self.load_subject(credential).await?;
             let mut known = self.known.write();
             // Otherwise it may have been revoked since the read, and nothing would end its calls.
             if known.generation == generation {
-                let revocation = known.revocations.entry(key.id).or_insert_with(|| Revocation {
-                    project_id: key.project_id.clone(),
-                    token: CancellationToken::new(),
-                });
-                let subject = Arc::new(Subject::of_key(key, credential, revocation.token.clone()));
-                known.by_credential.insert(credential, subject.clone());
-                return Ok(subject);
+                let subject = Subject { identity: self.this.clone(), ..subject };
+                return Ok(known.by_credential.entry(credential).or_insert(subject.into()).clone());
             }
         }
+    }
+
+    /// What the database says that a credential stands for.
+    async fn load_subject(&self, credential: [u8; 32]) -> Result<Subject, Error> {
+        let key = self.store.key_by_hash(&credential).await?;
+        let key = key.ok_or(Error::Unauthorized("this API key is not known"))?;
+        if !key.valid {
+            return Err(Error::Unauthorized("this API key has been deactivated"));
+        }
+        let is_replaced = key.hash != credential;
+        let end = match is_replaced {
+            true => Some(key.old_value.as_ref().ok_or(ROTATED)?.until),
+            false => key.expires_at,
+        };
+        let rights = Rights::of_key(&key).with_groups(&self.store.groups_of_key(key.id).await?);
+        let subject = Subject::new(key.id, credential, &key.project_id, &key.name, rights, end);
+        Ok(Subject { is_replaced, last_used: key.last_used.unwrap_or(0).into(), ..subject })
     }
 
     async fn existing_project(&self, id: &str) -> Result<Arc<str>, Error> {
@@ -162,22 +181,6 @@ impl Identity {
             known.projects.insert(id.clone());
         }
         Ok(id)
-    }
-
-    /// When anything may have changed, only the database can say who was revoked.
-    pub(super) async fn catch_missed_revocations(self: Arc<Self>, mut changes: Changes<Change>) {
-        loop {
-            if changes.next().await != Change::Everything {
-                continue;
-            }
-            let seen = HashSet::<i64>::from_iter(self.known.read().revocations.keys().copied());
-            match self.store.unless_lost(self.store.valid_key_ids()).await {
-                Ok(valid) => {
-                    self.known.write().revoke(|id, _| seen.contains(&id) && !valid.contains(&id))
-                }
-                Err(error) => error.log_cause(),
-            }
-        }
     }
 
     pub async fn save_key_uses(&self) {

@@ -1,21 +1,18 @@
-use std::collections::HashSet;
+//! Issuing, editing and revoking keys.
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use mcp_core::{
-    Secret,
-    registry::{ApiKey, InvalidInput, NewApiKey, Role, ServerGrant},
+use mcp_core::registry::{ApiKey, ApiKeyUpdate, Group, InvalidInput, NewApiKey, Patch, Role};
+use serde_json::{Value, json};
+
+use super::{
+    Identity, Principal,
+    grants::{ServerNames, in_words},
+    groups,
+    key_values::{KeyValue, expiry},
 };
-
-use super::{Identity, Principal, authentication::hash};
 use crate::{
-    Error, request_id,
-    store::{Change, StoredKey, Write, now, random_bytes, rfc3339},
+    Error,
+    store::{Change, Event, StoredKey, Target, Write, now, rfc3339},
 };
-
-/// Lets secret scanners recognise our keys.
-const PREFIX: &str = "mcpr_";
-const MAX_DAYS: u32 = 36_500;
-const DAY_MS: i64 = 86_400_000;
 
 #[derive(PartialEq)]
 pub(super) enum Issuer {
@@ -26,11 +23,14 @@ pub(super) enum Issuer {
 impl Identity {
     pub async fn list_keys(&self, who: &Principal, project_id: &str) -> Result<Vec<ApiKey>, Error> {
         self.project(who, project_id).await?;
-        let mut keys = Vec::new();
-        for stored in self.store.keys(project_id).await? {
-            keys.push(self.show_key(stored).await?);
-        }
-        Ok(keys)
+        let names = self.server_names(project_id).await?;
+        let all_groups = self.store.groups(project_id).await?;
+        let memberships = self.store.memberships(project_id).await?;
+        let show = |key: StoredKey| {
+            let ids = memberships.get(&key.id).into_iter().flatten();
+            shown(key, ids.filter_map(|id| groups::find(&all_groups, id)), &names)
+        };
+        Ok(self.store.keys(project_id).await?.into_iter().map(show).collect())
     }
 
     pub async fn key(&self, who: &Principal, project_id: &str, id: i64) -> Result<ApiKey, Error> {
@@ -42,48 +42,46 @@ impl Identity {
         &self,
         who: &Principal,
         project_id: &str,
-        mut new: NewApiKey,
+        new: NewApiKey,
     ) -> Result<ApiKey, Error> {
-        self.project(who, project_id).await?;
-        self.input_limits.check_name(&new.name)?;
-        if new.expires_in_days.is_some_and(|days| !(1..=MAX_DAYS).contains(&days)) {
-            let problem = format!("must be from 1 to {MAX_DAYS}; leave it out for no expiry");
-            return Err(InvalidInput::new("expiresInDays", problem).into());
-        }
-        if let Some(grants) = &mut new.servers {
-            if new.role != Some(Role::Caller) {
-                return Err(
-                    InvalidInput::new("servers", "can limit only a key of role `caller`").into()
-                );
-            }
-            self.resolve_grants(project_id, grants).await?;
-        }
+        who.require(Role::Operator)?;
         let mut write = self.store.begin().await?;
-        // It may have been deleted while we waited for the lock.
         self.store.project(project_id).await?;
         let key = self.issue_key(&mut write, project_id, new, Issuer::Operator).await?;
-        write.commit(Change::Key { id: key.id }).await?;
-        request_id::info!(key = key.id, role = %key.role, by_key = who.id(), "key issued");
+        write.commit(Change::Key { id: key.id }, issued(who, project_id, &key)).await?;
         Ok(key)
     }
 
-    pub async fn set_key_valid(
+    pub async fn update_key(
         &self,
         who: &Principal,
         project_id: &str,
         id: i64,
-        valid: bool,
+        update: ApiKeyUpdate,
     ) -> Result<ApiKey, Error> {
         self.project(who, project_id).await?;
-        let mut write = self.store.begin().await?;
-        let stored = self.store.key(project_id, id).await?;
-        self.check_an_operator_remains(|key| key.id == id && !valid).await?;
-        if valid != stored.valid {
-            write.set_key_valid(id, valid).await?;
-            write.commit(if valid { Change::Key { id } } else { Change::Revoked { id } }).await?;
-            request_id::info!(key = id, valid, by_key = who.id(), "key updated");
+        if update == ApiKeyUpdate::new() {
+            let problem =
+                "send at least one of `valid`, `name`, `role`, `servers`, `groups` and `rate`";
+            return Err(InvalidInput::general(problem).into());
         }
-        self.show_key(StoredKey { valid, ..stored }).await
+        let mut write = self.store.begin().await?;
+        let mut key = self.store.key(project_id, id).await?;
+        let before = self.show_key(key.clone()).await?;
+        let after = self.edit_key(&mut write, &mut key, update).await?;
+        let still_operates = key.valid && key.role == Role::Operator;
+        self.check_an_operator_remains(|other| other.id == id && !still_operates).await?;
+        let (action, change) = match (before.valid, after.valid) {
+            (true, false) => ("key.deactivate", Change::Revoked { id }),
+            (false, true) => ("key.activate", Change::Key { id }),
+            _ => ("key.update", Change::Key { id }),
+        };
+        if before.valid != after.valid {
+            write.delete_sign_ins(id).await?;
+        }
+        let event = who.event(action, target(&after)).in_project(project_id);
+        write.commit(change, event.changes(&audited(&before), &audited(&after))).await?;
+        Ok(after)
     }
 
     pub async fn delete_key(
@@ -94,43 +92,14 @@ impl Identity {
     ) -> Result<(), Error> {
         self.project(who, project_id).await?;
         let mut write = self.store.begin().await?;
-        self.store.key(project_id, id).await?;
+        let key = self.show_key(self.store.key(project_id, id).await?).await?;
         self.check_an_operator_remains(|key| key.id == id).await?;
         write.delete_key(id).await?;
-        write.commit(Change::Revoked { id }).await?;
-        request_id::info!(key = id, by_key = who.id(), "key deleted");
-        Ok(())
+        let event = who.event("key.revoke", target(&key)).in_project(project_id);
+        write.commit(Change::Revoked { id }, event.changes(&audited(&key), &())).await
     }
 
-    pub async fn first_operator_key(&self) -> Result<Option<Secret>, Error> {
-        let store = &self.store;
-        if self.configured.is_some() || !store.operator_keys().await?.is_empty() {
-            return Ok(None);
-        }
-        let write = store.begin().await?;
-        // Another replica may have made it while we waited for the lock.
-        if !store.operator_keys().await?.is_empty() {
-            return Ok(None);
-        }
-        self.make_operator_key(write).await.map(Some)
-    }
-
-    pub async fn replace_operator_key(&self) -> Result<Secret, Error> {
-        let mut write = self.store.begin().await?;
-        for old in self.store.operator_keys().await?.iter().filter(|key| key.made_by_server) {
-            write.delete_key(old.id).await?;
-        }
-        self.make_operator_key(write).await
-    }
-
-    async fn make_operator_key(&self, mut write: Write<'_>) -> Result<Secret, Error> {
-        let project_id = &self.store.info.default_project_id;
-        let new = NewApiKey::new("operator").role(Role::Operator);
-        let key = self.issue_key(&mut write, project_id, new, Issuer::Server).await?;
-        write.commit(Change::Everything).await?;
-        Ok(key.value)
-    }
-
+    /// The result holds the key's whole value.
     pub(super) async fn issue_key(
         &self,
         write: &mut Write<'_>,
@@ -138,28 +107,94 @@ impl Identity {
         new: NewApiKey,
         issuer: Issuer,
     ) -> Result<ApiKey, Error> {
-        let value = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>()));
+        let KeyValue { value, hash, mask } = KeyValue::generate();
+        let default_role = if new.groups.is_some() { Role::Caller } else { Role::default() };
         let created_at = now();
-        let stored = StoredKey {
+        let mut stored = StoredKey {
             id: write.next_key_id().await?,
             project_id: project_id.into(),
-            mask: format!("{PREFIX}••••••••{}", &value[value.len() - 4..]),
-            name: new.name,
-            role: new.role.unwrap_or_default(),
-            grants: new.servers,
+            hash,
+            mask,
+            name: String::new(),
+            role: new.role.unwrap_or(default_role),
+            // An empty list of groups must not give a key that has everything.
+            grants: new.groups.is_some().then(Vec::new),
             valid: true,
             made_by_server: issuer == Issuer::Server,
             created_at,
-            expires_at: new.expires_in_days.map(|days| created_at + i64::from(days) * DAY_MS),
+            expires_at: expiry(created_at, new.expires_in_days)?,
             last_used: None,
+            rate: new.rate,
+            old_value: None,
         };
-        write.insert_key(&stored, &hash(&value)).await?;
-        let mut key = self.show_key(stored).await?;
-        key.value = value.into();
+        let mut settings = ApiKeyUpdate::new().groups(new.groups.unwrap_or_default());
+        settings.name = Some(new.name);
+        settings.servers = new.servers.map_or(Patch::Absent, Patch::Value);
+        let mut key = self.edit_key(write, &mut stored, settings).await?;
+        key.value = value;
         Ok(key)
     }
 
-    /// Refuses to remove the last way in.
+    /// Merges `update` into `key`, checks the result and adds it to `write`.
+    async fn edit_key(
+        &self,
+        write: &mut Write<'_>,
+        key: &mut StoredKey,
+        update: ApiKeyUpdate,
+    ) -> Result<ApiKey, Error> {
+        let names = self.server_names(&key.project_id).await?;
+        if let Some(name) = update.name {
+            self.input_limits.check_name(&name)?;
+            key.name = name;
+        }
+        key.valid = update.valid.unwrap_or(key.valid);
+        key.role = update.role.unwrap_or(key.role);
+        key.rate = update.rate.apply(key.rate);
+        match update.servers {
+            Patch::Absent => {}
+            Patch::Null => key.grants = None,
+            Patch::Value(grants) => key.grants = Some(names.resolve(grants)?),
+        }
+        let groups = match update.groups {
+            Patch::Absent => self.store.groups_of_key(key.id).await?,
+            given => self.groups_named(&key.project_id, given.into_value()).await?,
+        };
+        if key.role != Role::Caller && !groups.is_empty() {
+            let problem = "can hold only a key of role `caller`, which then gets their roles";
+            return Err(InvalidInput::new("groups", problem).into());
+        }
+        if key.role != Role::Caller && key.grants.is_some() {
+            return Err(
+                InvalidInput::new("servers", "can limit only a key of role `caller`").into()
+            );
+        }
+        // From now on the key has only what is granted, also after it has left its last group.
+        if !groups.is_empty() {
+            key.grants.get_or_insert_default();
+        }
+        write.put_key(key).await?;
+        write.set_key_groups(key.id, &groups).await?;
+        Ok(shown(key.clone(), &groups, &names))
+    }
+
+    /// The groups with these ids or names, ordered by name.
+    async fn groups_named(
+        &self,
+        project_id: &str,
+        given: Option<Vec<String>>,
+    ) -> Result<Vec<Group>, Error> {
+        let mut all = self.store.groups(project_id).await?;
+        let mut ids = std::collections::HashSet::new();
+        for (position, given) in (1..).zip(given.iter().flatten()) {
+            let problem = || format!("entry {position} names no group of this project");
+            let group = groups::find(&all, given);
+            ids.insert(group.ok_or_else(|| InvalidInput::new("groups", problem()))?.id.clone());
+        }
+        all.retain(|group| ids.contains(&group.id));
+        Ok(all)
+    }
+
+    /// Refuses to remove the last way in. A role that comes from a group does not count as one.
     pub(super) async fn check_an_operator_remains(
         &self,
         is_removed: impl Fn(&StoredKey) -> bool,
@@ -174,43 +209,59 @@ impl Identity {
         Ok(())
     }
 
-    /// Grants hold ids, so that none passes to a later server of the same name.
-    async fn resolve_grants(
-        &self,
-        project_id: &str,
-        grants: &mut [ServerGrant],
-    ) -> Result<(), Error> {
-        let mut seen = HashSet::new();
-        for (position, grant) in (1..).zip(grants) {
-            let invalid =
-                |problem| InvalidInput::new("servers", format!("entry {position} {problem}"));
-            let id = match self.store.server_name(project_id, &grant.server).await? {
-                Some(_) => Some(grant.server.clone()),
-                None => self.store.server_id(project_id, &grant.server).await?,
-            };
-            let id = id.ok_or_else(|| invalid("names no server of this project"))?;
-            if !seen.insert(id.clone()) {
-                return Err(invalid("names the same server as an earlier one").into());
-            }
-            (grant.server, grant.name) = (id, None);
-        }
-        Ok(())
+    pub(super) async fn show_key(&self, key: StoredKey) -> Result<ApiKey, Error> {
+        let groups = self.store.groups_of_key(key.id).await?;
+        let names = self.server_names(&key.project_id).await?;
+        Ok(shown(key, &groups, &names))
     }
+}
 
-    async fn show_key(&self, mut stored: StoredKey) -> Result<ApiKey, Error> {
-        for grant in stored.grants.iter_mut().flatten() {
-            grant.name = self.store.server_name(&stored.project_id, &grant.server).await?;
-        }
-        let mut key = ApiKey::default();
-        key.id = stored.id;
-        key.name = Some(stored.name);
-        key.valid = stored.valid;
-        key.value = stored.mask.into();
-        key.created_at = rfc3339(stored.created_at);
-        key.expires_at = stored.expires_at.map(rfc3339);
-        key.last_used = stored.last_used.map(rfc3339);
-        key.role = stored.role;
-        key.servers = stored.grants;
-        Ok(key)
+fn shown<'a>(
+    mut stored: StoredKey,
+    groups: impl IntoIterator<Item = &'a Group>,
+    names: &ServerNames,
+) -> ApiKey {
+    names.fill_in(stored.grants.as_deref_mut().unwrap_or_default());
+    let mut key = ApiKey::default();
+    key.id = stored.id;
+    key.name = Some(stored.name);
+    key.valid = stored.valid;
+    key.value = stored.mask.into();
+    if let Some(old) = stored.old_value {
+        key.shadow_value = Some(std::mem::replace(&mut key.value, old.mask.into()));
+        key.rotates_at = Some(rfc3339(old.until));
     }
+    key.created_at = rfc3339(stored.created_at);
+    key.expires_at = stored.expires_at.map(rfc3339);
+    key.last_used = stored.last_used.map(rfc3339);
+    key.role = stored.role;
+    key.servers = stored.grants;
+    key.rate = stored.rate;
+    for group in groups {
+        key.role = key.role.max(group.role);
+        key.groups.push(group.name.clone());
+    }
+    key
+}
+
+pub(super) fn target(key: &ApiKey) -> Target {
+    Target::new(key.id, key.name.clone().unwrap_or_default())
+}
+
+pub(super) fn issued(who: &Principal, project_id: &str, key: &ApiKey) -> Event {
+    who.event("key.create", target(key)).in_project(project_id).changes(&(), &audited(key))
+}
+
+/// The fields that the audit log compares. The key's value is not among them.
+pub(super) fn audited(key: &ApiKey) -> Value {
+    json!({
+        "name": key.name,
+        "valid": key.valid,
+        "role": key.role,
+        "servers": key.servers.as_deref().map(in_words),
+        "groups": key.groups,
+        "rate": key.rate,
+        "expiresAt": key.expires_at,
+        "rotatesAt": key.rotates_at,
+    })
 }

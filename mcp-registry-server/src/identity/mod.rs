@@ -1,13 +1,22 @@
-//! Who is asking, and what they may do: projects, keys and sign-ins.
+//! Who is asking, and what they may do: projects, keys, groups and sign-ins.
 
+mod audit;
 mod authentication;
+mod grants;
+mod groups;
+mod key_values;
 mod keys;
 mod projects;
+mod rights;
 mod sign_ins;
 mod subject;
 mod submissions;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use mcp_core::registry::InputLimits;
 use parking_lot::{Mutex, RwLock};
@@ -16,6 +25,7 @@ pub use self::subject::Principal;
 use self::{authentication::Known, subject::Subject};
 pub(crate) use self::{
     authentication::check_operator_key,
+    rights::RateLimit,
     sign_ins::SIGN_IN_SECONDS,
     submissions::{REPLY_MINUTES, Submission},
 };
@@ -24,6 +34,7 @@ use crate::{Config, background::Background, store::Store};
 const SAVE_USES_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Identity {
+    this: Weak<Self>,
     store: Arc<Store>,
     input_limits: InputLimits,
     /// The operator key from the configuration, which the database never sees.
@@ -31,6 +42,7 @@ pub(crate) struct Identity {
     known: RwLock<Known>,
     /// When keys were used, by id, until it is saved.
     uses: Mutex<BTreeMap<i64, i64>>,
+    sign_in_rate: audit::SignInRate,
 }
 
 impl Identity {
@@ -39,7 +51,9 @@ impl Identity {
             let credential = authentication::hash(key.expose().trim());
             Subject::configured_operator(credential, &store.info.default_project_id).into()
         };
-        let identity = Arc::new(Self {
+        let identity = Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            sign_in_rate: audit::sign_in_rate(),
             store: store.clone(),
             input_limits: config.input_limits,
             configured: config.operator_key.as_ref().map(operator),
@@ -48,7 +62,6 @@ impl Identity {
         });
         store.keep_current(&identity);
         background.every(SAVE_USES_INTERVAL, &identity, async |it| it.save_key_uses().await);
-        background.spawn_until_halted(identity.clone().catch_missed_revocations(store.changes()));
         identity
     }
 }

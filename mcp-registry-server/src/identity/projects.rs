@@ -2,10 +2,13 @@ use mcp_core::registry::{
     CreatedProject, InvalidInput, NewApiKey, NewProject, Organization, Project, ProjectUpdate, Role,
 };
 
-use super::{Identity, Principal, keys::Issuer};
+use super::{
+    Identity, Principal,
+    keys::{Issuer, issued},
+};
 use crate::{
-    Error, request_id,
-    store::{Change, StoredProject, rfc3339},
+    Error,
+    store::{Change, Event, StoredProject, Target, rfc3339},
 };
 
 impl Identity {
@@ -42,8 +45,9 @@ impl Identity {
         write.insert_project(&project).await?;
         let first_key = NewApiKey::new("first key");
         let key = self.issue_key(&mut write, &project.id, first_key, Issuer::Operator).await?;
-        write.commit(Change::Project { id: project.id.clone() }).await?;
-        request_id::info!(project = project.id, by_key = who.id(), "project created");
+        let created = event(who, "project.create", &project).changes(&(), &audited(&project));
+        let events = vec![created, issued(who, &project.id, &key)];
+        write.commit_all(vec![Change::Project { id: project.id.clone() }], events).await?;
         Ok(CreatedProject { project: self.show_project(project), api_key: Some(key) })
     }
 
@@ -59,11 +63,13 @@ impl Identity {
         }
         let mut write = self.store.begin().await?;
         let mut project = self.store.project(id).await?;
+        let before = audited(&project);
         project.name = update.name.unwrap_or(project.name);
         project.description = update.description.apply(project.description);
         self.check_project(&project)?;
         write.update_project(&project).await?;
-        write.commit(Change::Project { id: project.id.clone() }).await?;
+        let event = event(who, "project.update", &project).changes(&before, &audited(&project));
+        write.commit(Change::Project { id: project.id.clone() }, event).await?;
         Ok(self.show_project(project))
     }
 
@@ -73,12 +79,11 @@ impl Identity {
             return Err(Error::Conflict("the default project cannot be deleted"));
         }
         let mut write = self.store.begin().await?;
-        self.store.project(id).await?;
+        let project = self.store.project(id).await?;
         self.check_an_operator_remains(|key| key.project_id == id).await?;
         write.delete_project(id).await?;
-        write.commit(Change::ProjectDeleted { id: id.into() }).await?;
-        request_id::info!(project = id, by_key = who.id(), "project deleted");
-        Ok(())
+        let event = event(who, "project.delete", &project).changes(&audited(&project), &());
+        write.commit(Change::ProjectDeleted { id: id.into() }, event).await
     }
 
     fn check_project(&self, project: &StoredProject) -> Result<(), InvalidInput> {
@@ -98,4 +103,12 @@ impl Identity {
         project.created_at = rfc3339(stored.created_at);
         project
     }
+}
+
+fn event(who: &Principal, action: &'static str, project: &StoredProject) -> Event {
+    who.event(action, Target::new(&project.id, &project.name)).in_project(&project.id)
+}
+
+fn audited(project: &StoredProject) -> serde_json::Value {
+    serde_json::json!({"name": project.name, "description": project.description})
 }

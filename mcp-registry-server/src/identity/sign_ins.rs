@@ -1,13 +1,13 @@
 //! Tickets that stand for a key in a browser, so that the browser never keeps the key.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use mcp_core::Secret;
+use mcp_core::{Secret, registry::Door};
 use sha2::{Digest, Sha256};
 
 use super::{Identity, Principal, authentication::hash};
 use crate::{
     Error,
-    store::{now, random_bytes},
+    store::{Target, now, random_bytes},
 };
 
 pub(crate) const SIGN_IN_SECONDS: i64 = 12 * 60 * 60;
@@ -16,10 +16,18 @@ const ENDED: Error = Error::Unauthorized("this sign-in has ended");
 impl Identity {
     /// Exchanges a key for a ticket. `origin` is where the browser found the registry.
     pub(crate) async fn sign_in(&self, key: &str, origin: &str) -> Result<Secret, Error> {
-        let key_id = self.authenticate(key, None).await?.id();
+        let who = self.authenticate(key, None).await?.through(Door::Console);
+        let key_id = who.id();
+        self.admit_sign_in(key_id)?;
+        if who.sunset().is_some() {
+            return Err(Error::Unauthorized("this API key has been rotated; use its new value"));
+        }
+        let event = who.event("key.sign_in", Target::new(key_id, &**who.name()));
         let ticket = format!("{key_id}.{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>()));
         let proof = proof(&ticket, hash(key.trim()));
-        self.store.insert_sign_in(&proof, key_id, origin, now() + SIGN_IN_SECONDS * 1000).await?;
+        self.store
+            .insert_sign_in(&proof, key_id, origin, now() + SIGN_IN_SECONDS * 1000, event)
+            .await?;
         tracing::info!(key = key_id, "signed in to the console");
         Ok(ticket.into())
     }
@@ -32,7 +40,7 @@ impl Identity {
     ) -> Result<(Principal, String), Error> {
         let key_hash = self.key_hash_of(ticket).await?;
         let origin = self.store.sign_in_origin(&proof(ticket, key_hash)).await?.ok_or(ENDED)?;
-        Ok((self.authenticate_hash(key_hash, project_id).await?, origin))
+        Ok((self.authenticate_hash(key_hash, project_id).await?.through(Door::Console), origin))
     }
 
     /// Ends a ticket on every replica.

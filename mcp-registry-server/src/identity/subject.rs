@@ -1,20 +1,29 @@
 //! Someone with a role and grants, whatever they signed in with.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    sync::{Arc, atomic::AtomicI64},
+    collections::BTreeSet,
+    sync::{Arc, Weak, atomic::AtomicI64},
     time::Duration,
 };
 
-use mcp_core::{ToolFilter, registry::Role};
+use mcp_core::{
+    ToolFilter,
+    registry::{Door, Role},
+};
 use tokio_util::sync::CancellationToken;
 
+use super::{
+    Identity,
+    rights::{RateLimit, Rights},
+};
 use crate::{
     Error,
-    store::{StoredKey, now},
+    store::{Actor, Event, Target, now},
 };
 
 static ALL_TOOLS: ToolFilter = ToolFilter { allowed: None, denied: BTreeSet::new() };
+/// Between attempts to read someone's rights while the database is out of reach.
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// Who is asking, and the project in which they act. Good for one request. Clones are cheap.
 #[derive(Debug, Clone)]
@@ -22,8 +31,10 @@ pub struct Principal {
     pub(super) subject: Arc<Subject>,
     /// The subject's own, unless it is an operator.
     pub(super) project_id: Arc<str>,
+    pub(super) door: Door,
 }
 
+/// What one credential stands for, as of one moment.
 pub(super) struct Subject {
     /// All kinds of subject are numbered together, so a number is never ambiguous.
     pub id: i64,
@@ -31,53 +42,51 @@ pub(super) struct Subject {
     pub credential: [u8; 32],
     pub project_id: Arc<str>,
     pub name: Arc<str>,
-    pub role: Role,
-    /// By server id. `None` grants every server.
-    pub grants: Option<HashMap<String, ToolFilter>>,
+    pub rights: Rights,
     pub expires_at: Option<i64>,
+    /// Whether the credential has been replaced, and works only until `expires_at`.
+    pub is_replaced: bool,
     pub last_used: AtomicI64,
-    pub revoked: CancellationToken,
+    /// Cancelled once the database may say otherwise.
+    pub outdated: CancellationToken,
+    /// Where to ask then.
+    pub identity: Weak<Identity>,
 }
 
 impl Subject {
-    pub fn of_key(key: StoredKey, credential: [u8; 32], revoked: CancellationToken) -> Self {
-        let grants = key.grants.map(|grants| {
-            let filters = grants.into_iter();
-            filters.map(|g| (g.server, g.tools.map(ToolFilter::only).unwrap_or_default())).collect()
-        });
+    pub fn new(
+        id: i64,
+        credential: [u8; 32],
+        project_id: &str,
+        name: &str,
+        rights: Rights,
+        expires_at: Option<i64>,
+    ) -> Self {
         Self {
-            id: key.id,
+            id,
             credential,
-            project_id: key.project_id.into(),
-            name: key.name.into(),
-            role: key.role,
-            grants,
-            expires_at: key.expires_at,
-            last_used: key.last_used.unwrap_or(0).into(),
-            revoked,
+            project_id: project_id.into(),
+            name: name.into(),
+            rights,
+            expires_at,
+            is_replaced: false,
+            last_used: AtomicI64::new(0),
+            outdated: CancellationToken::new(),
+            identity: Weak::new(),
         }
     }
 
     pub fn configured_operator(credential: [u8; 32], project_id: &str) -> Self {
-        Self {
-            id: 0,
-            credential,
-            project_id: project_id.into(),
-            name: "configured operator key".into(),
-            role: Role::Operator,
-            grants: None,
-            expires_at: None,
-            // It has no row in which a use could be saved.
-            last_used: i64::MAX.into(),
-            revoked: CancellationToken::new(),
-        }
+        let name = "configured operator key";
+        let subject = Self::new(0, credential, project_id, name, Rights::all(), None);
+        // It has no row in which a use could be saved.
+        Self { last_used: i64::MAX.into(), ..subject }
     }
 }
 
 impl std::fmt::Debug for Subject {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { id, name, role, .. } = self;
-        write!(f, "{role} {id} {name:?}")
+        write!(f, "{} {} {:?}", self.rights.role, self.id, self.name)
     }
 }
 
@@ -94,7 +103,7 @@ impl Principal {
 
     /// What they may do.
     pub fn role(&self) -> Role {
-        self.subject.role
+        self.subject.rights.role
     }
 
     /// The project in which they act.
@@ -108,12 +117,27 @@ impl Principal {
 
     /// The tools of a server that they are limited to, or `None` if they may not use that server.
     pub fn grant(&self, server_id: &str) -> Option<&ToolFilter> {
-        self.subject.grants.as_ref().map_or(Some(&ALL_TOOLS), |grants| grants.get(server_id))
+        let grants = self.subject.rights.grants.as_ref();
+        grants.map_or(Some(&ALL_TOOLS), |grants| grants.get(server_id))
     }
 
     /// Whether an operator chose their servers one by one.
     pub(crate) fn has_chosen_servers(&self) -> bool {
-        self.subject.grants.is_some()
+        self.subject.rights.grants.is_some()
+    }
+
+    pub(crate) fn has_same_grants(&self, other: &Self) -> bool {
+        self.subject.rights.grants == other.subject.rights.grants
+    }
+
+    /// Their own rate, and those of their groups.
+    pub(crate) fn rate_limits(&self) -> &[RateLimit] {
+        &self.subject.rights.limits
+    }
+
+    /// When the key that they sent stops working, if a rotation has replaced it.
+    pub(crate) fn sunset(&self) -> Option<i64> {
+        self.subject.expires_at.filter(|_| self.subject.is_replaced)
     }
 
     pub(crate) fn require(&self, role: Role) -> Result<(), Error> {
@@ -124,11 +148,51 @@ impl Principal {
         Err(Error::Forbidden(format!("this needs a key of role `{role}`; this one's is `{held}`")))
     }
 
+    /// Names the door for the audit log.
+    pub(crate) fn through(self, door: Door) -> Self {
+        Self { door, ..self }
+    }
+
+    /// The audit event for something that they do.
+    pub(crate) fn event(&self, action: &'static str, target: Target) -> Event {
+        let actor = Actor { id: Some(self.id()), name: self.name().clone(), door: self.door };
+        Event::new(&self.project_id, actor, action, target)
+    }
+
+    /// Ends when their rights may have changed on any replica, or their credential expires.
+    pub(crate) async fn outdated(&self) {
+        let outdated = self.subject.outdated.cancelled();
+        let Some(end) = self.subject.expires_at else { return outdated.await };
+        let left = Duration::from_millis(end.saturating_sub(now()).max(0).cast_unsigned());
+        let _ = Box::pin(tokio::time::timeout(left, outdated)).await;
+    }
+
+    /// The same subject with the rights that it has now, or `None` if its access has ended.
+    pub(crate) async fn renewed(&self) -> Option<Self> {
+        loop {
+            match self.subject.identity.upgrade()?.reauthenticate(self).await {
+                Err(Error::Unavailable(_)) => tokio::time::sleep(RETRY_PAUSE).await,
+                outcome => return outcome.ok(),
+            }
+        }
+    }
+
     /// Ends when their access does: by revoking on any replica, or by expiry.
     pub(crate) async fn revoked(&self) {
-        let revoked = self.subject.revoked.cancelled();
-        let Some(end) = self.subject.expires_at else { return revoked.await };
-        let left = Duration::from_millis(end.saturating_sub(now()).max(0).cast_unsigned());
-        let _ = Box::pin(tokio::time::timeout(left, revoked)).await;
+        self.loses(|_| true).await;
+    }
+
+    /// Ends when their access does, or when their rights have changed so that `is_allowed` fails.
+    pub(crate) async fn loses(&self, is_allowed: impl Fn(&Self) -> bool) {
+        self.outdated().await;
+        // Boxed, since nearly every request ends before it gets here.
+        Box::pin(async {
+            let mut current = self.renewed().await;
+            while let Some(who) = current.filter(&is_allowed) {
+                who.outdated().await;
+                current = who.renewed().await;
+            }
+        })
+        .await;
     }
 }

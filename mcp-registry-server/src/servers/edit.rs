@@ -12,7 +12,6 @@ use super::{
 use crate::{
     Error,
     identity::Principal,
-    request_id,
     store::{Change, Write, new_id},
 };
 
@@ -22,8 +21,7 @@ impl Servers {
         let mut server = self.new_server(who, new)?;
         let mut write = self.store.begin().await?;
         insert(&mut write, who, &mut server).await?;
-        write.commit(server.change()).await?;
-        request_id::info!(server = server.id, by_key = who.id(), "server created");
+        write.commit(server.change(), server.created_by(who)).await?;
         Ok(server)
     }
 
@@ -48,10 +46,8 @@ impl Servers {
         for server in &mut servers {
             insert(&mut write, who, server).await?;
         }
-        write.commit(Change::Project { id: who.project_id().into() }).await?;
-        for server in &servers {
-            request_id::info!(server = server.id, by_key = who.id(), "server created");
-        }
+        let events = servers.iter().map(|server| server.created_by(who)).collect();
+        write.commit_all(vec![Change::Project { id: who.project_id().into() }], events).await?;
         Ok(servers)
     }
 
@@ -102,8 +98,9 @@ impl Servers {
             server.review.approved = Review::by_name(tools);
             server.write_tools(&mut write, tools, &server.review).await?;
         }
-        write.commit(server.change_from(&old)).await?;
-        request_id::info!(server = id, revision, by_key = who.id(), "server updated");
+        write
+            .commit(server.change_from(&old), server.changed_by(who, "server.update", &old))
+            .await?;
         Ok(server)
     }
 
@@ -113,9 +110,7 @@ impl Servers {
         let old = self.get(who, id).await?;
         leave_name(&mut write, &old).await?;
         write.delete_server(who.project_id(), id).await?;
-        write.commit(old.change()).await?;
-        request_id::info!(server = id, by_key = who.id(), "server deleted");
-        Ok(())
+        write.commit(old.change(), old.deleted_by(who)).await
     }
 
     pub async fn trust(
@@ -132,15 +127,9 @@ impl Servers {
         if trust == old.trust {
             return Ok(old);
         }
-        let server = Server { revision: old.revision + 1, trust, ..old };
+        let server = Server { revision: old.revision + 1, trust, ..old.clone() };
         write.update_server(server.columns()?).await?;
-        write.commit(server.change()).await?;
-        request_id::info!(
-            server = id,
-            revision = server.revision,
-            by_key = who.id(),
-            "server trusted"
-        );
+        write.commit(server.change(), server.changed_by(who, "server.trust", &old)).await?;
         Ok(server)
     }
 
@@ -159,7 +148,7 @@ impl Servers {
         };
         current.trust = current.trust.having_reached(public, issuer);
         write.update_server(current.columns()?).await?;
-        write.commit(current.change()).await
+        write.commit_discovery(current.change()).await
     }
 
     /// A write and the present record, unless that was edited or deleted since `server` was read.

@@ -1,6 +1,7 @@
 //! The records of servers: who may change and use them, their trust, and the binding of their secrets.
 
 mod access;
+mod audit;
 mod commands;
 mod compare;
 mod edit;

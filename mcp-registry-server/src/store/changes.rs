@@ -22,7 +22,7 @@ pub enum Change {
         /// Its name, and its former name if it was renamed.
         names: Vec<String>,
     },
-    /// A key was created, activated or edited.
+    /// A key was created, activated, edited or rotated.
     Key {
         /// Its id.
         id: i64,
@@ -31,6 +31,11 @@ pub enum Change {
     Revoked {
         /// Its id.
         id: i64,
+    },
+    /// A group was created, changed or deleted.
+    Groups {
+        /// Its project.
+        project_id: String,
     },
     /// A project was created or updated, or many servers were added to it.
     Project {

@@ -1,14 +1,16 @@
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use mcp_core::registry::{Role, ServerGrant};
+use mcp_core::registry::{Rate, Role, ServerGrant};
 use sqlx::{Row, any::AnyRow};
 
 use super::{Store, Write, damaged, from_json, now, to_json};
 use crate::Error;
 
+#[derive(Clone)]
 pub(crate) struct StoredKey {
     pub id: i64,
     pub project_id: String,
+    pub hash: [u8; 32],
     /// What replies show in the key's place.
     pub mask: String,
     pub name: String,
@@ -20,6 +22,17 @@ pub(crate) struct StoredKey {
     pub created_at: i64,
     pub expires_at: Option<i64>,
     pub last_used: Option<i64>,
+    pub rate: Option<Rate>,
+    /// Set during the grace period of a rotation.
+    pub old_value: Option<OldValue>,
+}
+
+/// The value that a rotation has replaced.
+#[derive(Clone)]
+pub(crate) struct OldValue {
+    pub hash: [u8; 32],
+    pub mask: String,
+    pub until: i64,
 }
 
 impl StoredKey {
@@ -29,7 +42,18 @@ impl StoredKey {
 
     fn from_row(row: &AnyRow) -> Result<Self, Error> {
         let grants: Option<String> = row.try_get("grants")?;
+        let rate: Option<String> = row.try_get("rate")?;
+        let hash = |column| row.try_get::<&[u8], _>(column)?.try_into().map_err(|_| damaged("key"));
+        let old_value = match row.try_get::<Option<i64>, _>("old_until")? {
+            Some(until) if until > now() => {
+                Some(OldValue { hash: hash("old_hash")?, mask: row.try_get("old_mask")?, until })
+            }
+            _ => None,
+        };
         Ok(Self {
+            hash: hash("hash")?,
+            rate: rate.map(|rate| rate.parse().map_err(|_| damaged("key"))).transpose()?,
+            old_value,
             id: row.try_get("id")?,
             project_id: row.try_get("project_id")?,
             mask: row.try_get("mask")?,
@@ -46,13 +70,10 @@ impl StoredKey {
 }
 
 impl Store {
-    pub(crate) async fn valid_key_ids(&self) -> Result<HashSet<i64>, Error> {
-        let query = sqlx::query_scalar("SELECT id FROM api_keys WHERE valid = 1");
-        Ok(HashSet::from_iter(query.fetch_all(&self.database.readers).await?))
-    }
-
+    /// The key that has this value, or had it before its last rotation.
     pub(crate) async fn key_by_hash(&self, hash: &[u8]) -> Result<Option<StoredKey>, Error> {
-        let query = sqlx::query("SELECT * FROM api_keys WHERE hash = $1").bind(hash);
+        let query =
+            sqlx::query("SELECT * FROM api_keys WHERE hash = $1 OR old_hash = $1").bind(hash);
         let row = query.fetch_optional(&self.database.readers).await?;
         row.as_ref().map(StoredKey::from_row).transpose()
     }
@@ -87,32 +108,35 @@ impl Store {
 }
 
 impl Write<'_> {
-    pub(crate) async fn insert_key(&mut self, key: &StoredKey, hash: &[u8]) -> Result<(), Error> {
+    /// Inserts it, or replaces the one with its id.
+    pub(crate) async fn put_key(&mut self, key: &StoredKey) -> Result<(), Error> {
+        let old = key.old_value.as_ref();
         sqlx::query(
-            "INSERT INTO api_keys (id, project_id, hash, mask, name, role, grants, valid, \
-             made_by_server, created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+            "INSERT INTO api_keys (id, project_id, made_by_server, created_at, hash, mask, name, \
+             role, grants, valid, expires_at, rate, old_hash, old_mask, old_until) \
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) \
+             ON CONFLICT (id) DO UPDATE SET hash = $5, mask = $6, name = $7, role = $8, \
+             grants = $9, valid = $10, expires_at = $11, rate = $12, old_hash = $13, \
+             old_mask = $14, old_until = $15",
         )
         .bind(key.id)
         .bind(&key.project_id)
-        .bind(hash)
+        .bind(i64::from(key.made_by_server))
+        .bind(key.created_at)
+        .bind(key.hash.to_vec())
         .bind(&key.mask)
         .bind(&key.name)
         .bind(key.role.to_string())
         .bind(key.grants.as_ref().map(to_json))
         .bind(i64::from(key.valid))
-        .bind(i64::from(key.made_by_server))
-        .bind(key.created_at)
         .bind(key.expires_at)
+        .bind(key.rate.map(|rate| rate.to_string()))
+        .bind(old.map(|old| old.hash.to_vec()))
+        .bind(old.map(|old| old.mask.clone()))
+        .bind(old.map(|old| old.until))
         .execute(&mut *self.transaction)
         .await?;
         Ok(())
-    }
-
-    /// Either way, the key's sign-ins end.
-    pub(crate) async fn set_key_valid(&mut self, id: i64, valid: bool) -> Result<(), Error> {
-        let query = sqlx::query("UPDATE api_keys SET valid = $2 WHERE id = $1");
-        query.bind(id).bind(i64::from(valid)).execute(&mut *self.transaction).await?;
-        self.delete_sign_ins(id).await
     }
 
     pub(crate) async fn delete_key(&mut self, id: i64) -> Result<(), Error> {

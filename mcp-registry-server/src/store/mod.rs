@@ -3,15 +3,19 @@
 //! Reads are methods of [`Store`] and writes of [`Write`]. A `Write` holds the registry's one write
 //! lock, so whatever is read while it lives, through either, is current until it commits.
 
+mod audit;
 mod calls;
 mod changes;
 mod cipher;
 mod client_sessions;
 mod database;
 mod feed;
+mod filter;
+mod groups;
 mod key_file;
 mod keys;
 mod projects;
+mod rates;
 mod registry;
 mod server_tools;
 mod servers;
@@ -24,14 +28,17 @@ use mcp_core::registry::InvalidInput;
 use sqlx::{Any, Transaction};
 
 pub(crate) use self::{
+    audit::{Actor, AuditSelection, Event, Target, differences, flat_fields},
     calls::{CallRow, CallSelection},
     changes::SessionChange,
     cipher::{Cipher, random_bytes},
     database::{Database, IfAbsent},
     feed::{Cache, Changes},
+    filter::Page,
     key_file::KeyFile,
-    keys::StoredKey,
+    keys::{OldValue, StoredKey},
     projects::StoredProject,
+    rates::Spending,
     server_tools::ToolsRow,
     servers::{Selection, ServerColumns, ServerRow},
     tool_events::ToolEventKind,
@@ -79,11 +86,46 @@ impl Store {
 }
 
 impl Write<'_> {
-    /// Makes the write durable, drops what it outdates and announces it to every replica.
-    pub(crate) async fn commit(mut self, change: Change) -> Result<(), Error> {
-        changes::append(&mut self.transaction, "changes", self.number, &change).await?;
+    /// Makes the write durable together with its audit event. It then drops what the write
+    /// outdates, and announces it to every replica.
+    pub(crate) async fn commit(self, change: Change, event: Event) -> Result<(), Error> {
+        self.commit_all(vec![change], vec![event]).await
+    }
+
+    /// Likewise for a write that changed several things. One with no event is undone.
+    pub(crate) async fn commit_all(
+        mut self,
+        changes: Vec<Change>,
+        events: Vec<Event>,
+    ) -> Result<(), Error> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        self.store.append_events(&mut self.transaction, &events).await?;
+        self.finish(changes).await?;
+        events.iter().for_each(Event::log);
+        Ok(())
+    }
+
+    /// For what the registry has found out about a server by itself, which nobody decided.
+    pub(crate) async fn commit_discovery(self, change: Change) -> Result<(), Error> {
+        match change {
+            Change::Server { .. } => self.finish(vec![change]).await,
+            _ => Err(Error::Internal("a change other than a discovery needs an event".into())),
+        }
+    }
+
+    async fn finish(mut self, changes: Vec<Change>) -> Result<(), Error> {
+        for (number, change) in (self.number..).zip(&changes) {
+            if number > self.number {
+                self.store.lock(&mut self.transaction).await?;
+            }
+            changes::append(&mut self.transaction, "changes", number, change).await?;
+        }
         self.transaction.commit().await?;
-        self.store.feed.committed(self.number, change);
+        for (number, change) in (self.number..).zip(changes) {
+            self.store.feed.committed(number, change);
+        }
         Ok(())
     }
 }
@@ -96,6 +138,13 @@ pub(crate) fn now() -> i64 {
 /// A stored time as the API shows it.
 pub(crate) fn rfc3339(milliseconds: i64) -> String {
     format!("{:.3}", jiff::Timestamp::from_millisecond(milliseconds).unwrap_or_default())
+}
+
+/// A time from a query string, as the tables hold times.
+pub(crate) fn time(name: &str, given: Option<&str>) -> Result<Option<i64>, Error> {
+    let invalid = |_| InvalidInput::new(name, "must be a time such as `2027-01-31T09:00:00Z`");
+    let time = given.map(str::parse::<jiff::Timestamp>).transpose().map_err(invalid)?;
+    Ok(time.map(|time| time.as_millisecond()))
 }
 
 /// A count from a query string, as the tables take it.

@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use sqlx::{AssertSqlSafe, Row, any::AnyRow};
 
 use super::{
@@ -72,19 +74,14 @@ impl Store {
             .await?)
     }
 
-    /// The name of the project's server with this id.
-    pub(crate) async fn server_name(
+    /// The name of each of the project's servers, by id.
+    pub(crate) async fn server_names(
         &self,
         project_id: &str,
-        id: &str,
-    ) -> Result<Option<String>, Error> {
-        if !is_id(id) {
-            return Ok(None);
-        }
-        let query =
-            sqlx::query_scalar("SELECT sort_key FROM servers WHERE id = $2 AND project_id = $1");
-        let key = query.bind(project_id).bind(id).fetch_optional(&self.database.readers).await?;
-        Ok(key.map(|key: Vec<u8>| name_of(&key)))
+    ) -> Result<HashMap<String, String>, Error> {
+        let query = sqlx::query_as("SELECT id, sort_key FROM servers WHERE project_id = $1");
+        let rows = query.bind(project_id).fetch_all(&self.database.readers).await?;
+        Ok(rows.into_iter().map(|(id, key): (String, Vec<u8>)| (id, name_of(&key))).collect())
     }
 
     /// Those whose merged names begin with one of `stems`.

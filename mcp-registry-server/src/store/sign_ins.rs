@@ -1,6 +1,6 @@
 //! No replica holds these rows in memory, so most need no [`Write`].
 
-use super::{Store, Write, now};
+use super::{Event, Store, Write, now};
 use crate::Error;
 
 const MAX_PER_KEY: i64 = 1000;
@@ -13,6 +13,7 @@ impl Store {
         key_id: i64,
         origin: &str,
         expires_at: i64,
+        event: Event,
     ) -> Result<(), Error> {
         let writer = &self.database.log_writer;
         let prune = sqlx::query(
@@ -23,8 +24,11 @@ impl Store {
         let insert = sqlx::query(
             "INSERT INTO sign_ins (proof, key_id, origin, expires_at) VALUES ($1, $2, $3, $4)",
         );
-        insert.bind(proof).bind(key_id).bind(origin).bind(expires_at).execute(writer).await?;
-        Ok(())
+        let mut transaction = writer.begin().await?;
+        let insert = insert.bind(proof).bind(key_id).bind(origin).bind(expires_at);
+        insert.execute(&mut *transaction).await?;
+        self.append_events(&mut transaction, &[event]).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// Where the browser signed in, unless that has expired.
@@ -48,7 +52,7 @@ impl Store {
 }
 
 impl Write<'_> {
-    pub(super) async fn delete_sign_ins(&mut self, key_id: i64) -> Result<(), Error> {
+    pub(crate) async fn delete_sign_ins(&mut self, key_id: i64) -> Result<(), Error> {
         let query = sqlx::query("DELETE FROM sign_ins WHERE key_id = $1").bind(key_id);
         query.execute(&mut *self.transaction).await?;
         Ok(())

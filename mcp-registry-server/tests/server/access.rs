@@ -31,8 +31,12 @@ async fn every_described_route_checks_the_key_and_its_role() {
         let path = path.replace("{apiKeyId}", "1");
         for method in operations.as_object().unwrap().keys() {
             let method: Method = method.to_uppercase().parse().unwrap();
-            let body =
-                if method == Method::PUT { json!({"valid": true}) } else { json!({"name": "x"}) };
+            let for_operators = for_operators || path.contains("/groups") && method != Method::GET;
+            let body = match path.rsplit('/').next().unwrap() {
+                "rotate" => json!({}),
+                "apply" => json!({"text": ""}),
+                _ => json!({"name": "x"}),
+            };
             let send = |api: &Api| Reply::to(api.request(method.clone(), &path).json(&body));
             Reply::to(registry.anonymous(method.clone(), &path)).await.error(401);
             send(&registry.with_key("unknown")).await.error(401);

@@ -241,7 +241,7 @@ async fn no_secret_reaches_a_file_or_the_log() {
     let files = files.chain([storage.directory().join("log")]);
     let bytes: Vec<_> = files.flat_map(|file| fs::read(file).unwrap()).collect();
     let text = String::from_utf8_lossy(&bytes) + &*running.welcome;
-    assert!(text.contains("findable") && text.contains("server created"));
+    assert!(text.contains("findable") && text.contains("server.create"));
     for secret in ["s3cret", OPERATOR_KEY, &editor.key] {
         assert!(!text.contains(secret), "found {secret}");
     }

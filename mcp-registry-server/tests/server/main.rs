@@ -4,6 +4,7 @@
 mod support;
 
 mod access;
+mod audit;
 #[cfg(all(unix, feature = "cli"))]
 mod binary;
 #[cfg(all(target_os = "linux", feature = "cli"))]

@@ -148,7 +148,7 @@ impl Key {
     }
 
     async fn set_valid(&self, keys: &ApiKeys, valid: bool) -> Result<ApiKey> {
-        Ok(keys.update(self.find(keys).await?.id, ApiKeyUpdate { valid }).await?)
+        Ok(keys.update(self.find(keys).await?.id, ApiKeyUpdate::new().valid(valid)).await?)
     }
 }
 

@@ -3,13 +3,16 @@
 mod access;
 mod call_log;
 mod client;
+mod groups;
 mod interop;
 mod merged;
 mod notices;
 mod protocol;
+mod rates;
 mod relaying;
 mod replicas;
 mod review;
+mod rotation;
 #[cfg(all(target_os = "linux", feature = "cli"))]
 mod soak;
 mod upstreams;

@@ -209,7 +209,7 @@ fn a_gateway_that_exports_nothing_passes_the_trace_on_and_logs_request_ids() {
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let line = |key: &str, value: &str| lines.iter().find(|line| line[key] == value).unwrap();
     assert_eq!(line("request_id", "from-a-proxy")["route"], "/mcp/{server}");
-    assert!(line("message", "server created")["request_id"].is_string());
+    assert!(line("message", "server.create")["request_id"].is_string());
 }
 
 #[test]
