@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::support::{Api, OPERATOR_KEY, SERVERS, Storage, eventually, http_server, stdio_server};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_mcp-registry-server");
+pub const BINARY: &str = env!("CARGO_BIN_EXE_mcp-registry-server");
 
 on_both_databases!(no_acknowledged_write_is_lost_to_kill_9, a_lost_operator_key_can_be_replaced);
 
@@ -22,7 +22,7 @@ pub fn command(storage: &Storage) -> Command {
     launcher(storage, BINARY)
 }
 
-fn launcher(storage: &Storage, program: &str) -> Command {
+pub fn launcher(storage: &Storage, program: &str) -> Command {
     let (config, directory) = (&storage.config, storage.directory());
     let log = fs::File::options().create(true).append(true).open(directory.join("log")).unwrap();
     let mut command = Command::new(program);

@@ -11,6 +11,7 @@ mod binary;
 mod confinement;
 mod connect;
 mod console;
+mod damage;
 mod gateway;
 mod interop;
 mod keeping_data;

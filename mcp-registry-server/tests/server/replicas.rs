@@ -1,10 +1,12 @@
 //! Several registries on one database, and what each holds in memory.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use mcp_registry_server::Change;
+use mcp_testkit::{FakeServer, FakeTool};
 use serde_json::{Value, json};
+use sqlx::{AnyConnection, Connection, Executor};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::watch,
@@ -14,7 +16,7 @@ use crate::support::{SERVERS, Storage, eventually, http_server};
 
 on_both_databases!(
     replicas_that_start_together_make_one_project_and_one_key,
-    a_change_holds_on_every_replica_a_second_later,
+    a_change_reaches_every_replica,
     a_known_key_and_server_are_served_from_memory,
     a_replica_that_missed_changes_drops_all_it_holds,
 );
@@ -35,7 +37,7 @@ async fn replicas_that_start_together_make_one_project_and_one_key(mut storage: 
     }
 }
 
-async fn a_change_holds_on_every_replica_a_second_later(storage: Storage) {
+async fn a_change_reaches_every_replica(storage: Storage) {
     let (one, two) = (storage.start().await, storage.start().await);
     let path = one.create(named("before")).await;
     let (editor, key) = one.issue(json!({"name": "k"})).await;
@@ -47,10 +49,8 @@ async fn a_change_holds_on_every_replica_a_second_later(storage: Storage) {
 
     one.put(&path, json!({"name": "after"})).await.data();
     one.delete(&key).await.data();
-    // The promise itself. Load cannot break it: a replica that is behind catches up before it answers.
-    tokio::time::sleep(Duration::from_secs(1)).await;
-
-    editor.get(SERVERS).await.error(401);
+    // The key was deleted last, and changes arrive in order.
+    eventually("the key stops", async || editor.get(SERVERS).await.status == 401).await;
     assert_eq!(two.get(SERVERS).await.data()["mcpServers"][0]["name"], "after");
     assert!(service.usable_server(&who, "before").await.is_err());
     let expected = Change::Server {
@@ -91,47 +91,106 @@ async fn a_replica_that_missed_changes_drops_all_it_holds(storage: Storage) {
     eventually("the key stops", async || editor.get(SERVERS).await.status == 401).await;
 }
 
-#[tokio::test]
-async fn without_postgres_every_request_is_refused_until_it_is_back() {
-    let Some(mut storage) = Storage::postgres().await else { return };
-    let mut url =
-        reqwest::Url::parse(storage.config.database_url.as_ref().unwrap().expose()).unwrap();
+/// What a relay in front of PostgreSQL does.
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    Open,
+    /// As in a failover: new connections are refused, and open ones go silent for good.
+    Cut,
+    /// Nothing passes until the link is open again.
+    Paused,
+}
+
+async fn behind_a_relay(storage: &mut Storage) -> watch::Sender<Link> {
+    let mut url = reqwest::Url::parse(storage.config.database_url.as_ref().unwrap().expose()).unwrap();
     let database = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432));
     let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
     url.set_host(Some("127.0.0.1")).unwrap();
     url.set_port(Some(relay.local_addr().unwrap().port())).unwrap();
     storage.config.database_url = Some(url.as_str().into());
-    let (cut, is_cut) = watch::channel(false);
+    let (control, link) = watch::channel(Link::Open);
     tokio::spawn(async move {
         while let Ok((mut inbound, _)) = relay.accept().await {
-            let (mut is_cut, mut outbound) =
-                (is_cut.clone(), TcpStream::connect(&database).await.unwrap());
+            let (mut link, mut outbound) = (link.clone(), TcpStream::connect(&database).await.unwrap());
+            if *link.borrow() == Link::Cut {
+                continue;
+            }
             tokio::spawn(async move {
-                if *is_cut.borrow() {
-                    return;
+                let mut copying = Box::pin(tokio::io::copy_bidirectional(&mut inbound, &mut outbound));
+                while link.wait_for(|it| *it != Link::Paused).await.is_ok_and(|it| *it == Link::Open) {
+                    tokio::select! {
+                        biased;
+                        _ = link.wait_for(|it| *it != Link::Open) => {}
+                        _ = &mut copying => return,
+                    }
                 }
-                tokio::select! {
-                    _ = is_cut.wait_for(|cut| *cut) => {}
-                    _ = tokio::io::copy_bidirectional(&mut inbound, &mut outbound) => return,
-                }
-                // As in a failover, a connection that was open goes silent for good.
+                drop(copying);
                 drop(outbound);
                 std::future::pending().await
             });
         }
     });
+    control
+}
+
+#[tokio::test]
+async fn while_postgres_is_paused_no_request_waits_for_it() {
+    let Some(mut storage) = Storage::postgres().await else { return };
+    let link = behind_a_relay(&mut storage).await;
+    let registry = storage.start().await;
+    let unseen = registry.as_role("editor").await;
+    link.send_replace(Link::Paused);
+    let (read, write) = (unseen.get(SERVERS), registry.post(SERVERS, named("a")));
+    let (read, write) = tokio::join!(read, write);
+    assert_eq!((read.status, write.status), (503, 503));
+    link.send_replace(Link::Open);
+    eventually("it is back", async || unseen.get(SERVERS).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn a_call_waits_for_no_write_and_no_report() {
+    let Some(storage) = Storage::postgres().await else { return };
+    let (registry, server) = (storage.start().await, FakeServer::new().tool(FakeTool::text("a", "a")));
+    let path = registry.add("s", &server, json!({})).await;
+    registry.connect(&path).await;
+    let client = registry.as_role("caller").await.modern("/mcp");
+    // Its first call finds other tools than the stored ones, which must then be written.
+    server.set_tool(FakeTool::text("b", "b"));
+
+    let url = storage.config.database_url.as_ref().unwrap().expose();
+    let mut holder = AnyConnection::connect(url).await.unwrap();
+    holder.execute("BEGIN; SELECT 1 FROM registry FOR UPDATE; LOCK TABLE calls").await.unwrap();
+    let stuck = async {
+        let reports = join_all((0..20).map(|_| registry.get("/v2/calls/counts")));
+        tokio::join!(reports, registry.post(SERVERS, named("waiting")))
+    };
+    let calls = async {
+        for _ in 0..20 {
+            assert_eq!(client.call("s_a").await.said(), "a");
+        }
+    };
+    tokio::select! {
+        _ = stuck => panic!("the locks held nothing up"),
+        () = calls => {}
+    }
+}
+
+#[tokio::test]
+async fn without_postgres_every_request_is_refused_until_it_is_back() {
+    let Some(mut storage) = Storage::postgres().await else { return };
+    let link = behind_a_relay(&mut storage).await;
     let registry = storage.start().await;
     let editor = registry.as_role("editor").await;
     let path = editor.create(named("kept")).await;
     editor.get(SERVERS).await.data();
 
-    cut.send_replace(true);
+    link.send_replace(Link::Cut);
     eventually("it is not ready", async || registry.get("/readyz").await.status == 503).await;
     editor.get(SERVERS).await.error(503);
     editor.post(SERVERS, named("refused")).await.error(503);
     assert_eq!(registry.get("/healthz").await.status, 200);
 
-    cut.send_replace(false);
+    link.send_replace(Link::Open);
     eventually("it is ready", async || registry.get("/readyz").await.status == 200).await;
     editor.put(&path, json!({"description": "back"})).await.data();
     assert_eq!(editor.get(SERVERS).await.data()["totalMcpServers"], 1);

@@ -2,9 +2,11 @@
 
 mod access;
 mod call_log;
-mod client;
 mod groups;
+pub mod client;
 mod interop;
+mod limits;
+mod masking;
 mod merged;
 mod notices;
 mod protocol;
@@ -13,6 +15,7 @@ mod relaying;
 mod replicas;
 mod review;
 mod rotation;
+mod revoking;
 #[cfg(all(target_os = "linux", feature = "cli"))]
 mod soak;
 mod upstreams;
@@ -39,7 +42,7 @@ fn serving(names: &[&str]) -> FakeServer {
 
 impl Api {
     /// Registers a fake by its URL. The result is its path in the API.
-    async fn add(&self, name: &str, server: &FakeServer, more: Value) -> String {
+    pub async fn add(&self, name: &str, server: &FakeServer, more: Value) -> String {
         self.create(http_server(name, &server.url(), more)).await
     }
 
