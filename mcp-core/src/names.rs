@@ -4,6 +4,10 @@ use sha2::{Digest, Sha256};
 
 const MAX_LENGTH: usize = 64;
 const HASH_LENGTH: usize = 8;
+/// The parameter of a gateway's URL that asks for tool names of at most this many characters.
+pub const LENGTH_PARAMETER: &str = "max-name-length";
+/// The least that [`shortened`] can be asked for.
+pub const MIN_SHORTENED_LENGTH: usize = 16;
 
 /// Whether `name` is 1 to 64 letters, digits, `_` or `-`, and begins with a letter or `_`.
 pub fn is_portable(name: &str) -> bool {
@@ -24,6 +28,15 @@ pub fn portable(name: &str) -> String {
     let cleaned = name.chars().map(|c| if is_allowed(c) { c } else { '_' });
     let stem: String = lead.into_iter().chain(cleaned).take(MAX_LENGTH - HASH_LENGTH - 1).collect();
     format!("{stem}_{}", short_hash(name))
+}
+
+/// `name` if it has at most `length` bytes, and otherwise its beginning and a hash of it.
+pub fn shortened(name: &str, length: usize) -> std::borrow::Cow<'_, str> {
+    if name.len() <= length {
+        return name.into();
+    }
+    let kept = name.floor_char_boundary(length.max(MIN_SHORTENED_LENGTH) - HASH_LENGTH - 1);
+    format!("{}_{}", &name[..kept], hex::encode(&Sha256::digest(name)[..HASH_LENGTH / 2])).into()
 }
 
 /// A server's name as a tool prefix: each run of other characters becomes one `_`.

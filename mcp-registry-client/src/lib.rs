@@ -57,8 +57,9 @@ pub use mcp_core::{
         MaskedAuthConfig, McpServer, McpServerComparison, McpServerConnection, McpServerList,
         McpServerRef, McpServerSummary, McpServerTool, McpServerUpdate, Means, NewApiKey,
         NewMcpServer, NewProject, Organization, Patch, Project, ProjectRef, ProjectUpdate,
-        Protection, Rate, Role, Sandbox, ServerGrant, ToolApproval, ToolCall, ToolCallReport,
-        ToolChange, ToolChangeKind, ToolEvent, ToolHistory, ToolReview, TransportKind,
+        Protection, Rate, Role, Sandbox, ServerGrant, ServerState, ServerStatus, Sharing,
+        ToolApproval, ToolCall, ToolCallReport, ToolChange, ToolChangeKind, ToolEvent, ToolHistory,
+        ToolReview, TransportKind,
     },
 };
 pub use servers::McpServers;

@@ -26,3 +26,13 @@ CREATE TABLE submissions (
 CREATE INDEX submissions_by_sign_in ON submissions (sign_in, created_at);
 
 ALTER TABLE tool_events ADD COLUMN withdrawn_by TEXT;
+
+-- A server's capabilities, prompts and resources. NULL until its next discovery.
+ALTER TABLE server_tools ADD COLUMN features TEXT;
+
+-- Answers and results on their way to the replica that waits for them.
+CREATE TABLE mail (
+    address TEXT PRIMARY KEY,
+    sealed BYTEA NOT NULL,
+    created_at BIGINT NOT NULL
+);

@@ -24,7 +24,22 @@ pub(crate) enum CallError {
     Failed { summary: String, detail: String, is_timeout: bool },
 }
 
+/// The specification leaves codes outside JSON-RPC's reserved range to applications.
+const OVERLOADED: i64 = 429;
+
 impl CallError {
+    pub fn to_rpc(&self, role: Role) -> RpcError {
+        let code = match self {
+            Self::Server(error) => return error.clone(),
+            Self::Refused(_) => RpcError::INVALID_PARAMS,
+            Self::NoMethod(_) => RpcError::METHOD_NOT_FOUND,
+            Self::HeaderMismatch(_) => RpcError::HEADER_MISMATCH,
+            Self::Overloaded(_) | Self::RateLimited { .. } => OVERLOADED,
+            Self::Failed { .. } | Self::Revoked => RpcError::INTERNAL,
+        };
+        RpcError::new(code, self.message(role))
+    }
+
     pub fn failed(message: String) -> Self {
         Self::Failed { summary: message.clone(), detail: message, is_timeout: false }
     }

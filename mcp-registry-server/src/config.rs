@@ -63,7 +63,7 @@ pub struct GatewayConfig {
     pub max_buffered_bytes: usize,
     /// Requests at once to one process or session. Default: 2,048.
     pub max_requests_per_upstream: usize,
-    /// Launched servers that run at once. Default: 128.
+    /// Launched servers that run at once. Default: as many as fit in the machine's memory.
     pub max_processes: usize,
     /// Those of one key. Default: 32.
     pub max_processes_per_key: usize,
@@ -71,9 +71,11 @@ pub struct GatewayConfig {
     pub max_sessions: usize,
     /// Those of one key. Default: 512.
     pub max_sessions_per_key: usize,
+    /// How long a command may take to start, whoever has stopped waiting. Default: 10 minutes.
+    pub start_timeout: Duration,
     /// When a process or session with no request or listener is ended. Default: 10 minutes.
     pub idle_timeout: Duration,
-    /// The time between listings of a server that is in use. Default: 60 s.
+    /// The time between checks of a URL server, and listings of a running command. Default: 60 s.
     pub refresh_interval: Duration,
     /// The age of a listing beyond which a call to a pinned server lists first. Default: 1 s.
     pub pin_check_interval: Duration,
@@ -97,7 +99,8 @@ impl Default for GatewayConfig {
             max_requests_per_key: 4096,
             max_buffered_bytes: 128 << 20,
             max_requests_per_upstream: 2048,
-            max_processes: 128,
+            max_processes: crate::machine::processes_that_fit(),
+            start_timeout: Duration::from_secs(600),
             max_processes_per_key: 32,
             max_sessions: 2048,
             max_sessions_per_key: 512,

@@ -48,6 +48,8 @@ pub(crate) struct Metrics {
     calls: Durations<CallLabels>,
     server_names: Mutex<HashSet<Arc<str>>>,
     pub unlogged_calls: Counter,
+    pub evictions: Counter,
+    servers_up: Family<[(&'static str, Shown<Arc<str>>); 2], Gauge>,
     pub active_requests: Gauge,
     pub buffered_bytes: Gauge,
     pub upstreams: Gauge,
@@ -103,7 +105,20 @@ impl Metrics {
             buffered_bytes.clone(),
         );
         all.register("gateway_upstreams", "Open sessions and launched servers", upstreams.clone());
+        let (evictions, servers_up) = (Counter::default(), Family::default());
+        all.register(
+            "gateway_evictions",
+            "Idle upstreams that were ended to make room",
+            evictions.clone(),
+        );
+        all.register(
+            "server_up",
+            "Whether a server worked when it was last tried",
+            servers_up.clone(),
+        );
         Self {
+            evictions,
+            servers_up,
             requests: durations(&mut all, "http_request", "Time until an HTTP reply begins"),
             mcp_requests: durations(&mut all, "gateway_request", "Time to answer an MCP request"),
             calls: durations(&mut all, "tool_call", "Time that a tool call takes"),
@@ -138,6 +153,20 @@ impl Metrics {
         let labels =
             CallLabels { server: Shown(self.server_label(server)), outcome: Shown(outcome) };
         self.calls.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    /// Takes a project's id, a server's name and whether it worked. Beyond the bound on labels,
+    /// `_OTHER` is up only if all the others are.
+    pub fn set_servers_up(&self, mut outcomes: Vec<(String, String, bool)>) {
+        self.servers_up.clear();
+        outcomes.sort_by_key(|(.., is_up)| !is_up);
+        for (project_id, name, is_up) in outcomes {
+            let labels = [
+                ("project", Shown(project_id.into())),
+                ("server", Shown(self.server_label(&name))),
+            ];
+            self.servers_up.get_or_create(&labels).set(is_up.into());
+        }
     }
 
     fn server_label(&self, name: &str) -> Arc<str> {

@@ -21,8 +21,8 @@ use crate::{
     background::Background,
     calls::Calls,
     catalog::Catalog,
-    file_limit,
     identity::{Identity, check_operator_key},
+    machine,
     metrics::Metrics,
     servers::Servers,
     store::{IfAbsent, Store},
@@ -71,14 +71,15 @@ impl Registry {
         if_absent: IfAbsent,
     ) -> Result<Self, OpenError> {
         check_operator_key(config.operator_key.as_ref())?;
-        let max_connections = file_limit::fit(&mut config.gateway);
+        let max_connections = machine::fit_to_open_files(&mut config.gateway);
         let store = Arc::new(Store::open(&config, if_absent).await?);
         let (background, metrics) = (Background::default(), Arc::new(Metrics::new()));
         background.spawn_until_halted(store.clone().follow_changes());
         let identity = Identity::start(&store, &config, &background);
         let servers = Servers::new(&store, &config);
         background.spawn_until_halted(servers.clone().remove_unused_homes(store.changes()));
-        let (upstreams, started) = Upstreams::start(&store, &servers, &config, &background);
+        let (upstreams, started) =
+            Upstreams::start(&store, &servers, &metrics, &config, &background);
         let catalog =
             Catalog::start(&store, &servers, (upstreams.clone(), started), &config, &background);
         let calls =
@@ -198,9 +199,6 @@ impl Registry {
         }
 
         to self.servers {
-            /// One page of the project's servers. For editors.
-            #[call(list)]
-            pub async fn list_servers(&self, who: &Principal, query: ListQuery) -> Result<Arc<McpServerList>, Error>;
             /// Stores a server without connecting to it. For editors.
             #[call(create)]
             pub async fn create_server(&self, who: &Principal, new: NewMcpServer) -> Result<Server, Error>;
@@ -233,6 +231,12 @@ impl Registry {
         }
 
         to self.catalog {
+            /// One page of the project's servers. For editors.
+            pub async fn list_servers(&self, who: &Principal, query: ListQuery) -> Result<Arc<McpServerList>, Error>;
+            /// A server as an editor may read it, with its status.
+            pub fn record(&self, who: &Principal, server: &Server) -> mcp_core::registry::McpServer;
+            /// How a server is now, as this replica sees it.
+            pub fn status(&self, server: &Server) -> mcp_core::registry::ServerStatus;
             /// Every server of a project, ordered by name, from memory. Apply [`Principal::grant`] to each.
             pub async fn project_servers(&self, who: &Principal) -> Result<Vec<Arc<Server>>, Error>;
             /// Connects, lists the tools and stores the outcome. A failed attempt is `Ok`. For editors.

@@ -5,9 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::support::{
-    AS_THE_TESTS, Node, Report, Run, Server, build, build_binary, root, target_dir,
-};
+use crate::support::{AS_THE_TESTS, Node, Report, Run, Server, build, build_binary, target_dir};
 
 const REVISIONS: [&str; 2] = ["2025-11-25", "2026-07-28"];
 const SUBJECTS: [&str; 3] = ["client", "fixture", "gateway"];
@@ -67,9 +65,6 @@ fn through_the_gateway(node: &Node, revision: &str, fixture_url: &str) -> Result
     let mut keyed =
         Server::start(keyed.env("MCP_REGISTRY_API_KEY", OPERATOR_KEY).args([url, fixture_url]))?;
     let mut suite = suite(node, "server", revision, "gateway");
-    if revision == "2025-11-25" {
-        suite.arg("--expected-failures").arg(root().join("interop/gateway-expected-failures.yaml"));
-    }
     suite.args(["--url", &keyed.next_line()?]).run()
 }
 

@@ -64,9 +64,24 @@ impl GatewayEntry {
         })
     }
 
+    /// A client puts the entry's name before each tool's, and some then refuse a long one.
+    fn url_for(&self, client: Client) -> url::Url {
+        let room = match client {
+            Client::ClaudeCode => Some(64 - "mcp____".len()),
+            Client::Cursor => Some(60 - ":".len()),
+            _ => None,
+        };
+        let mut url = self.url.expose_url().clone();
+        if let Some(room) = room {
+            let limit = room.saturating_sub(self.name.len()).max(names::MIN_SHORTENED_LENGTH);
+            url.query_pairs_mut().append_pair(names::LENGTH_PARAMETER, &limit.to_string());
+        }
+        url
+    }
+
     fn to_json(&self, client: Client) -> Value {
         // Most clients would take a `$` for the start of a variable.
-        let url = self.url.expose_url().as_str().replace('$', "%24");
+        let url = self.url_for(client).as_str().replace('$', "%24");
         let key = if client.has_variables() { KEY_VARIABLE } else { KEY_PLACEHOLDER };
         let project = self.project_id.iter().map(|id| ("X-Project-Id".to_owned(), id.clone()));
         let own = self.user_header_sources(client);

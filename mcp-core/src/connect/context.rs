@@ -22,6 +22,7 @@ pub(crate) struct Context {
     pub redactor: Redactor,
     pub tasks: TaskTracker,
     pub closed: CancellationToken,
+    pub output: Option<tokio::sync::watch::Sender<String>>,
     pub http: OnceCell<HttpClient>,
 }
 

@@ -2,7 +2,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
-    AuthConfigInput, AuthType, Patch, Rate, Sandbox, TransportKind, exposed::exposed,
+    AuthConfigInput, AuthType, Patch, Rate, Sandbox, Sharing, TransportKind, exposed::exposed,
     invalid::Object,
 };
 use crate::{ClientCredentials, Secret, ServerEntry, ToolFilter, Transport};
@@ -85,7 +85,21 @@ pub struct McpServerUpdate {
     #[serde(default, skip_serializing_if = "Patch::is_absent")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Rate>))]
     pub rate: Patch<Rate>,
+    /// Who shares a process or a session that can hold state. Default: `caller`.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Sharing>))]
+    pub sharing: Patch<Sharing>,
+    /// How long connecting or listing may take, in place of the registry's limit.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<u32>, minimum = 1, maximum = 86_400))]
+    pub connect_timeout_seconds: Patch<u32>,
+    /// How long a call may take, in place of the registry's limit.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<u32>, minimum = 1, maximum = 86_400))]
+    pub call_timeout_seconds: Patch<u32>,
 }
+
+pub(super) const MAX_TIMEOUT_SECONDS: u32 = 86_400;
 
 fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Patch<T>, D::Error> {
     Ok(Option::deserialize(from)?.map(|Object(config)| config).into())
@@ -152,6 +166,15 @@ impl From<&ServerEntry> for NewMcpServer {
         let mut new = Self(McpServerUpdate::reaching(&entry.transport).name(&entry.name));
         if let Some(description) = &entry.description {
             new = new.description(description);
+        }
+        let seconds = |limit: std::time::Duration| {
+            limit.as_secs_f64().ceil().clamp(1.0, f64::from(MAX_TIMEOUT_SECONDS)) as u32
+        };
+        if let Some(limit) = entry.connect_timeout {
+            new = new.connect_timeout_seconds(seconds(limit));
+        }
+        if let Some(limit) = entry.call_timeout {
+            new = new.call_timeout_seconds(seconds(limit));
         }
         new.tool_filter(&entry.tools)
     }
@@ -319,6 +342,24 @@ macro_rules! setters {
             /// Sets whether the gateway holds new and changed tools until they are approved.
             pub fn pinned(mut self, pinned: bool) -> Self {
                 self.fields_mut().pinned = Patch::Value(pinned);
+                self
+            }
+
+            /// Says who shares a process or a session that can hold state.
+            pub fn sharing(mut self, sharing: Sharing) -> Self {
+                self.fields_mut().sharing = Patch::Value(sharing);
+                self
+            }
+
+            /// Gives the server its own limit on connecting and listing.
+            pub fn connect_timeout_seconds(mut self, seconds: u32) -> Self {
+                self.fields_mut().connect_timeout_seconds = Patch::Value(seconds);
+                self
+            }
+
+            /// Gives the server its own limit on a call.
+            pub fn call_timeout_seconds(mut self, seconds: u32) -> Self {
+                self.fields_mut().call_timeout_seconds = Patch::Value(seconds);
                 self
             }
 

@@ -37,6 +37,7 @@ mod review;
 mod sandbox;
 mod server;
 mod settings;
+mod status;
 mod tool;
 
 pub use access::{
@@ -69,6 +70,7 @@ pub use server::{
     TrustRequest,
 };
 pub use settings::ServerSettings;
+pub use status::{ServerState, ServerStatus, Sharing};
 pub use tool::McpServerTool;
 
 /// The header in which Confident AI's SDKs send the key. `Authorization: Bearer` works too.

@@ -3,7 +3,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{ConfinementReport, McpServerTool, Sandbox, exposed::exposed};
+use super::{ConfinementReport, McpServerTool, Sandbox, ServerStatus, Sharing, exposed::exposed};
 use crate::{ClientCredentials, HttpUrl, Secret, TokenEndpoint};
 
 /// How the registry reaches a server.
@@ -53,6 +53,8 @@ pub enum ConnectStage {
     Credentials,
     /// Starting the command.
     Launch,
+    /// The command has not answered yet. It goes on starting, so try again.
+    Starting,
     /// Resolving the host name.
     NameLookup,
     /// Opening the connection.
@@ -162,6 +164,15 @@ pub struct McpServer {
     pub user_headers: Vec<String>,
     /// The tool calls that all of its callers together may make.
     pub rate: Option<super::Rate>,
+    /// Who shares a process or a session that can hold state.
+    #[serde(default)]
+    pub sharing: Sharing,
+    /// Its own limit on connecting and listing.
+    pub connect_timeout_seconds: Option<u32>,
+    /// Its own limit on a call.
+    pub call_timeout_seconds: Option<u32>,
+    /// How it is now.
+    pub status: Option<ServerStatus>,
     /// Whether an operator wrote or trusted the target. A public URL works without that.
     pub trusted: Option<bool>,
     /// Rises with every change to the configuration or its trust.
@@ -232,6 +243,8 @@ pub struct McpServerSummary {
     /// Whether the gateway leaves the server out.
     #[serde(default)]
     pub disabled: bool,
+    /// How it is now.
+    pub status: Option<ServerStatus>,
     /// Whether an operator wrote or trusted the target.
     pub trusted: Option<bool>,
 }

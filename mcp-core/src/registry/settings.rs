@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 
 use super::{
     AuthConfigInput, AuthType, InputLimits, InvalidInput, MaskedAuthConfig, McpServer,
-    McpServerSummary, McpServerUpdate, NewMcpServer, Patch, Rate, Sandbox, TransportKind,
-    invalid::check_no_nul,
+    McpServerSummary, McpServerUpdate, NewMcpServer, Patch, Rate, Sandbox, Sharing, TransportKind,
+    input::MAX_TIMEOUT_SECONDS, invalid::check_no_nul,
 };
 use crate::{
     AzureTenant, ClientCredentials, Headers, HttpTransport, HttpUrl, InvalidValue, Secret,
@@ -34,6 +34,12 @@ pub struct ServerSettings {
     pub user_headers: Vec<String>,
     /// The tool calls that all of its callers together may make.
     pub rate: Option<Rate>,
+    /// Who shares a process or a session that can hold state.
+    pub sharing: Sharing,
+    /// Its own limit on connecting and listing.
+    pub connect_timeout_seconds: Option<u32>,
+    /// Its own limit on a call.
+    pub call_timeout_seconds: Option<u32>,
     /// With `transport`'s credentials come keys that only the other OAuth type uses. They are kept.
     auth_config: Option<AuthConfigInput>,
 }
@@ -42,7 +48,8 @@ impl ServerSettings {
     /// Clears what does not apply to the transport and auth type, and checks the rest.
     pub fn new(input: NewMcpServer, limits: &InputLimits) -> Result<Self, InvalidInput> {
         check_input(input.fields(), limits)?;
-        Self::from_stored(input)
+        let settings = Self::from_stored(input)?;
+        check_upstream_settings(&settings).map(|()| settings)
     }
 
     /// Reads back what [`Self::to_input`] gave, in this release or an earlier one.
@@ -84,6 +91,9 @@ impl ServerSettings {
             },
             user_headers,
             rate: input.rate.into_value(),
+            sharing: input.sharing.into_value().unwrap_or_default(),
+            connect_timeout_seconds: input.connect_timeout_seconds.into_value(),
+            call_timeout_seconds: input.call_timeout_seconds.into_value(),
             auth_config,
         })
     }
@@ -130,6 +140,11 @@ impl ServerSettings {
             denied_tools: update.denied_tools.or(stored.denied_tools),
             user_headers: update.user_headers.or(stored.user_headers),
             rate: update.rate.or(stored.rate),
+            sharing: update.sharing.or(stored.sharing),
+            connect_timeout_seconds: update
+                .connect_timeout_seconds
+                .or(stored.connect_timeout_seconds),
+            call_timeout_seconds: update.call_timeout_seconds.or(stored.call_timeout_seconds),
         };
         Self::new(merged.into(), limits)
     }
@@ -143,6 +158,9 @@ impl ServerSettings {
             .disabled(self.disabled)
             .tool_filter(&self.tools)
             .user_headers(&self.user_headers);
+        fields.sharing = Patch::Value(self.sharing);
+        fields.connect_timeout_seconds = self.connect_timeout_seconds.into();
+        fields.call_timeout_seconds = self.call_timeout_seconds.into();
         fields.description = self.description.clone().into();
         fields.rate = self.rate.map_or(Patch::Absent, Patch::Value);
         fields.auth_config = self.auth_config.clone().into();
@@ -174,6 +192,9 @@ impl ServerSettings {
             ("deniedTools", a.denied_tools != b.denied_tools),
             ("userHeaders", a.user_headers != b.user_headers),
             ("rate", a.rate != b.rate),
+            ("sharing", a.sharing != b.sharing),
+            ("connectTimeoutSeconds", a.connect_timeout_seconds != b.connect_timeout_seconds),
+            ("callTimeoutSeconds", a.call_timeout_seconds != b.call_timeout_seconds),
         ];
         fields.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name.into()).collect()
     }
@@ -205,6 +226,10 @@ impl ServerSettings {
             denied_tools: self.tools.denied.iter().cloned().collect(),
             user_headers: self.user_headers.clone(),
             rate: self.rate,
+            sharing: self.sharing,
+            connect_timeout_seconds: self.connect_timeout_seconds,
+            call_timeout_seconds: self.call_timeout_seconds,
+            status: None,
             trusted: None,
             revision: None,
         }
@@ -220,6 +245,7 @@ impl ServerSettings {
             url: self.http().map(|http| http.url.expose().into()),
             connected: false,
             tool_count: None,
+            status: None,
             pinned: self.pinned,
             disabled: self.disabled,
             trusted: None,
@@ -377,4 +403,24 @@ fn masked(config: AuthConfigInput) -> MaskedAuthConfig {
         client_secret_preview: config.client_secret.into_value().map(preview),
         token_url: config.token_url.into_value(),
     }
+}
+
+fn check_upstream_settings(settings: &ServerSettings) -> Result<(), InvalidInput> {
+    if settings.sharing == Sharing::Everyone && !settings.user_headers.is_empty() {
+        let problem =
+            "cannot be `everyone` beside `userHeaders`: a session has one caller's credentials";
+        return Err(InvalidInput::new("sharing", problem));
+    }
+    for (field, seconds) in [
+        ("connectTimeoutSeconds", settings.connect_timeout_seconds),
+        ("callTimeoutSeconds", settings.call_timeout_seconds),
+    ] {
+        if seconds.is_some_and(|seconds| !(1..=MAX_TIMEOUT_SECONDS).contains(&seconds)) {
+            return Err(InvalidInput::new(
+                field,
+                format!("must be from 1 to {MAX_TIMEOUT_SECONDS}"),
+            ));
+        }
+    }
+    Ok(())
 }

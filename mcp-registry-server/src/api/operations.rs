@@ -50,6 +50,7 @@ async fn read_metrics(
     who.require(Role::Operator)?;
     registry.metrics.active_requests.set(registry.calls.active_requests() as i64);
     registry.metrics.buffered_bytes.set(registry.calls.buffered_bytes() as i64);
+    registry.metrics.set_servers_up(registry.upstreams.last_outcomes());
     registry.metrics.upstreams.set(registry.upstreams.count() as i64);
     Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], registry.metrics.text()))
 }

@@ -81,7 +81,7 @@ async fn get_server(
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
 ) -> Reply<McpServer> {
-    Ok(Data(registry.server(&who, &id).await?.to_record_for(&who)))
+    Ok(Data(registry.record(&who, &registry.server(&who, &id).await?)))
 }
 
 /// Update a server
@@ -101,7 +101,7 @@ async fn update_server(
     Path(ServerId { id }): Path<ServerId>,
     Body(update): Body<McpServerUpdate>,
 ) -> Reply<McpServer> {
-    Ok(Data(registry.update_server(&who, &id, update).await?.to_record_for(&who)))
+    Ok(Data(registry.record(&who, &registry.update_server(&who, &id, update).await?)))
 }
 
 /// Delete a server
@@ -177,5 +177,5 @@ async fn trust_server(
     Path(ServerId { id }): Path<ServerId>,
     OptionalBody(shown): OptionalBody<TrustRequest>,
 ) -> Reply<McpServer> {
-    Ok(Data(registry.trust_server(&who, &id, shown.revision).await?.to_record_for(&who)))
+    Ok(Data(registry.record(&who, &registry.trust_server(&who, &id, shown.revision).await?)))
 }

@@ -46,7 +46,7 @@ pub(crate) struct ClientSession {
     pub heard: watch::Sender<Option<BTreeSet<String>>>,
     /// Ends that stream.
     stream: Mutex<CancellationToken>,
-    ended: CancellationToken,
+    pub ended: CancellationToken,
     /// By request id. Dropping a sender cancels its request.
     requests: Mutex<HashMap<Json, oneshot::Sender<()>>>,
     /// Whether its row has been read. Locked while that is read or written.
@@ -239,6 +239,7 @@ impl ClientSessions {
         loop {
             let sessions = match changes.next().await {
                 SessionChange::Stored { id } => Vec::from_iter(self.cached.peek(&id)),
+                SessionChange::Mail { .. } => continue,
                 SessionChange::Everything => {
                     self.cached.iter().map(|(_, session)| session).collect()
                 }

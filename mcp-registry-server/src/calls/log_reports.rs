@@ -83,7 +83,7 @@ impl CallLog {
             let query = ListQuery::new().search(&part).page_size(MAX_FOUND_BY_ID);
             let (found, lower) = (self.servers.list(who, query).await?, part.to_lowercase());
             let named =
-                found.mcp_servers.iter().filter(|it| it.name.to_lowercase().contains(&lower));
+                found.list.mcp_servers.iter().filter(|it| it.name.to_lowercase().contains(&lower));
             selection.search = Some((part, named.map(|server| server.id.clone()).collect()));
         }
         Ok(selection)

@@ -3,15 +3,18 @@
 //! Every tool call takes the five steps in `tool_call`: resolve, authorize, admit, send, record.
 //! The other `requests` take the middle three.
 
+mod attachment;
 mod client_sessions;
 mod log;
 mod log_reports;
+mod mailbox;
 mod notices;
 mod permit;
 mod rates;
 mod requests;
 mod send;
 mod subscriptions;
+mod suspended;
 mod tool_call;
 
 use std::sync::Arc;
@@ -24,7 +27,7 @@ pub(crate) use self::{
     notices::Listener,
     permit::Permit,
     requests::Description,
-    send::ClientRequest,
+    send::{Asker, ClientRequest},
 };
 use crate::{
     CallError, Config, Error, GatewayConfig,
@@ -48,12 +51,13 @@ pub(crate) struct Calls {
     pub rates: Arc<rates::Rates>,
     pub log: Arc<CallLog>,
     pub sessions: Arc<ClientSessions>,
+    pub mailbox: Arc<mailbox::Mailbox>,
 }
 
 /// What a caller has addressed.
 #[derive(Clone)]
 pub(crate) enum Scope {
-    /// The tools of the whole project.
+    /// All servers of the project.
     Merged,
     Server(Arc<Server>),
 }
@@ -64,6 +68,8 @@ pub(crate) struct Context {
     pub caller: Caller,
     pub scope: Scope,
     pub permit: Arc<Permit>,
+    /// The longest name of a tool that the client takes.
+    pub max_name_length: Option<usize>,
 }
 
 impl Calls {
@@ -85,6 +91,7 @@ impl Calls {
             quotas: permit::Quotas::new(&config.gateway),
             rates: rates::Rates::start(store, background),
             log: CallLog::start(store, servers, metrics, &config.gateway, background),
+            mailbox: mailbox::Mailbox::start(store, background),
             sessions: ClientSessions::start(store, background),
         })
     }
@@ -100,7 +107,12 @@ impl Calls {
             Some(server) => Scope::Server(self.servers.granted(&who, server).await?),
             None => Scope::Merged,
         };
-        Ok(Context { permit: self.permit(Some(&who)), caller: Caller { who, user_headers }, scope })
+        Ok(Context {
+            permit: self.permit(Some(&who)),
+            caller: Caller { who, user_headers, client: Default::default() },
+            scope,
+            max_name_length: None,
+        })
     }
 }
 

@@ -1,46 +1,38 @@
-//! Change notices for one client: the server's own, and those that edits and approvals cause.
+//! Change notices for one client: the servers' own, and those that edits and approvals cause.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use mcp_core::{
-    Json, JsonObject,
-    connect::{Interests, Notification, Subscription},
-};
+use futures_util::future::select_all;
+use mcp_core::protocol::{Interests, Notification, method};
 use tokio::{
     sync::broadcast,
     time::{Instant, sleep_until},
 };
 
-use super::{Calls, Context, Scope};
+use super::{
+    Calls, Context, Scope,
+    attachment::{Attachment, list_notices, without_subscription_id},
+};
 use crate::{
     CallError,
-    servers::{Access, Caller},
+    catalog::UpstreamNotice,
     store::{Change, Changes},
-    upstreams::{Lease, LogLevel, Purpose},
+    upstreams::{LogLevel, Owner},
 };
 
-const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 /// Between notices of our own. A client lists after each, and a listing can cause the next.
 const NOTICE_PAUSE: Duration = Duration::from_secs(1);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// A stream of notices that outlasts restarts and edits of its server.
 pub(crate) struct Listener {
     calls: Arc<Calls>,
-    caller: Caller,
-    /// `None` on the merged route.
-    server_id: Option<String>,
+    context: Context,
     interests: Interests,
     log_level: LogLevel,
+    /// The one server that was addressed, or those of the merged route's subscribed resources.
+    attachments: Vec<Attachment>,
     changes: Changes<Change>,
-    personal_changes: broadcast::Receiver<i64>,
-    attached: Option<(Subscription, Lease)>,
-    /// When to try the server again, and the pauses after that.
-    retry_at: Instant,
-    pauses: ExponentialBackoff,
-    have_tools_changed: bool,
+    upstream_notices: broadcast::Receiver<Arc<UpstreamNotice>>,
+    have_lists_changed: bool,
     have_rights_changed: bool,
     quiet_until: Instant,
     queued: VecDeque<Notification>,
@@ -48,69 +40,76 @@ pub(crate) struct Listener {
 
 impl Calls {
     /// Listens for as much of `interests` as the caller may hear. [`Listener::attach`] starts it.
-    pub fn listen(
+    pub async fn listen(
         self: &Arc<Self>,
         context: &Context,
         mut interests: Interests,
         log_level: LogLevel,
     ) -> Result<Listener, CallError> {
-        let access = match &context.scope {
-            Scope::Server(server) => Some(context.access(server)?),
-            Scope::Merged => None,
-        };
         context.permit.admit()?;
-        if !access.as_ref().is_some_and(Access::is_whole) {
-            interests = Interests { tools: interests.tools, ..Default::default() };
-        }
+        let (changes, upstream_notices) = (self.store.changes(), self.catalog.upstream_notices());
+        let attachments = match &context.scope {
+            Scope::Merged => self.attachments_for_uris(context, &mut interests).await,
+            Scope::Server(server) => {
+                if !context.access(server)?.is_whole() {
+                    interests = Interests { tools: interests.tools, ..Default::default() };
+                }
+                vec![Attachment::new(&server.id, interests.clone())]
+            }
+        };
         Ok(Listener {
             calls: self.clone(),
-            caller: context.caller.clone(),
-            server_id: access.map(|access| access.server.id.clone()),
+            context: context.clone(),
             interests,
             log_level,
-            changes: self.store.changes(),
-            personal_changes: self.catalog.personal_changes(),
-            attached: None,
-            retry_at: Instant::now(),
-            pauses: pauses(),
-            have_tools_changed: false,
+            attachments,
+            changes,
+            upstream_notices,
+            have_lists_changed: false,
             have_rights_changed: false,
             quiet_until: Instant::now(),
             queued: VecDeque::new(),
         })
     }
+
+    /// A URI that leads to no server is left out of `interests`.
+    async fn attachments_for_uris(
+        &self,
+        context: &Context,
+        interests: &mut Interests,
+    ) -> Vec<Attachment> {
+        let mut attachments = indexmap::IndexMap::new();
+        for given in std::mem::take(&mut interests.resource_uris) {
+            let Ok((access, own)) = self.catalog.resolve_uri(&context.caller, &given).await else {
+                continue;
+            };
+            let id = &access.server.id;
+            let attachment = attachments
+                .entry(id.clone())
+                .or_insert_with(|| Attachment::new(id, Interests::default()));
+            attachment.interests.resource_uris.insert(own.clone());
+            attachment.uri_prefixes.push((given.clone(), own));
+            interests.resource_uris.insert(given);
+        }
+        attachments.into_values().collect()
+    }
 }
 
 impl Listener {
-    pub const SUBSCRIPTION_META: &str = "io.modelcontextprotocol/subscriptionId";
-
     pub fn interests(&self) -> &Interests {
         &self.interests
     }
 
-    /// Subscribes at the server. If that fails, [`Self::next`] keeps trying.
+    /// Subscribes at the servers. Where that fails, [`Self::next`] keeps trying.
     pub async fn attach(&mut self) -> Result<(), CallError> {
-        let Some(id) = &self.server_id else { return Ok(()) };
-        self.retry_at = Instant::now() + self.pauses.next().unwrap_or(LONGEST_PAUSE);
-        let Caller { who, user_headers } = &self.caller;
-        let server = self.calls.servers.granted(who, id).await?;
-        let access = Access::new(who, &server, user_headers.clone())?;
-        if !access.is_whole() {
-            self.interests = Interests { tools: self.interests.tools, ..Default::default() };
-        }
-        let upstream = self.calls.upstreams.lease(&access, Purpose::Listening).await?;
-        let subscribed = upstream.session.subscribe(self.interests.clone()).await;
-        let subscription =
-            subscribed.map_err(|error| upstream.masker.error(&server.settings.name, error))?;
-        let info = upstream.session.server();
-        if self.interests.logs && !info.is_modern() {
-            upstream.ask_for_logs(&info, self.log_level).await;
-        }
-        self.attached = Some((subscription, upstream));
-        Ok(())
+        let attaching = self
+            .attachments
+            .iter_mut()
+            .map(|it| it.attach(&self.calls, &self.context, self.log_level));
+        futures_util::future::join_all(Vec::from_iter(attaching)).await.into_iter().collect()
     }
 
-    /// `None` once the key may no longer use the server. Dropping the future loses no notice.
+    /// `None` once the caller may no longer use what it addressed. Dropping the future loses no notice.
     pub async fn next(&mut self) -> Option<Notification> {
         loop {
             if let Some(notice) = self.queued.pop_front() {
@@ -120,27 +119,34 @@ impl Listener {
                 self.renew_rights().await?;
                 continue;
             }
-            let is_detached = self.server_id.is_some() && self.attached.is_none();
-            tokio::select! {
-                notice = hear(&mut self.attached) => match notice {
-                    Some(log) if log.method == Notification::LOG && !self.log_level.admits(&log) => {}
-                    Some(notice) => return Some(notice),
-                    None => self.detach(),
-                },
-                () = sleep_until(self.retry_at), if is_detached => match self.attach().await {
-                    Ok(()) => self.report_everything(),
-                    Err(CallError::Refused(_)) => return None,
-                    Err(_) => {}
-                },
-                change = self.changes.next() => self.have_tools_changed |= self.is_concerned(&change),
-                () = self.caller.who.outdated() => self.have_rights_changed = true,
-                caller_id = self.personal_changes.recv() => {
-                    let is_own = caller_id.map_or(true, |id| id == self.caller.who.id());
-                    self.have_tools_changed |= is_own && !self.caller.user_headers.is_empty();
+            let (calls, context, level) = (&*self.calls, &self.context, self.log_level);
+            let hearing = Vec::from_iter(
+                self.attachments.iter_mut().map(|it| Box::pin(it.next(calls, context, level))),
+            );
+            let heard = async {
+                if hearing.is_empty() {
+                    std::future::pending::<()>().await;
                 }
-                () = sleep_until(self.quiet_until), if self.have_tools_changed && self.interests.tools => {
-                    (self.have_tools_changed, self.quiet_until) = (false, Instant::now() + NOTICE_PAUSE);
-                    return Some(notice(TOOLS_CHANGED, None));
+                let (notice, index, _) = select_all(hearing).await;
+                (notice, index)
+            };
+            tokio::select! {
+                heard = heard => match heard {
+                    (Some(notice), _) => self.pass_on(notice),
+                    (None, index) if self.is_merged() => drop(self.attachments.swap_remove(index)),
+                    (None, _) => return None,
+                },
+                () = context.who().outdated() => self.have_rights_changed = true,
+                change = self.changes.next() => self.take_in(&change),
+                notice = self.upstream_notices.recv() => match notice {
+                    Ok(notice) => self.take_in_notice(&notice),
+                    Err(_) => self.have_lists_changed = true,
+                },
+                () = sleep_until(self.quiet_until), if self.have_lists_changed => {
+                    (self.have_lists_changed, self.quiet_until) = (false, Instant::now() + NOTICE_PAUSE);
+                    // One server announces its own prompts and resources, which no edit changes.
+                    let is_ours = |it: &Notification| self.is_merged() || it.method == method::TOOLS_CHANGED;
+                    self.queued = list_notices(&self.interests).filter(is_ours).collect();
                 }
             }
         }
@@ -148,87 +154,70 @@ impl Listener {
 
     /// A client whose grants have changed is told at once, even if that ends its stream.
     async fn renew_rights(&mut self) -> Option<()> {
-        let who = self.caller.who.renewed().await?;
-        let old = std::mem::replace(&mut self.caller.who, who);
-        let who = &self.caller.who;
+        let who = self.context.who().renewed().await?;
+        let old = std::mem::replace(&mut self.context.caller.who, who);
         self.have_rights_changed = false;
-        let is_same = match &self.server_id {
-            Some(id) => old.grant(id) == who.grant(id),
-            None => old.has_same_grants(who),
+        let is_same = match &self.context.scope {
+            Scope::Server(server) => old.grant(&server.id) == self.context.who().grant(&server.id),
+            Scope::Merged => old.has_same_grants(self.context.who()),
         };
         if !is_same {
-            (self.attached, self.retry_at) = (None, Instant::now());
-            self.queued.extend(self.interests.tools.then(|| notice(TOOLS_CHANGED, None)));
+            self.attachments.iter_mut().for_each(Attachment::detach);
+            self.queued.extend(list_notices(&self.interests));
         }
         Some(())
     }
 
-    /// A server that ends each subscription at once is asked less and less often.
-    fn detach(&mut self) {
-        self.attached = None;
-        if self.retry_at.elapsed() > LONGEST_PAUSE {
-            (self.retry_at, self.pauses) = (Instant::now(), pauses());
+    fn is_merged(&self) -> bool {
+        matches!(self.context.scope, Scope::Merged)
+    }
+
+    fn is_addressed(&self, server_id: &str) -> bool {
+        match &self.context.scope {
+            Scope::Merged => self.context.who().grant(server_id).is_some(),
+            Scope::Server(server) => server.id == server_id,
         }
     }
 
-    fn is_concerned(&self, change: &Change) -> bool {
-        let who = &self.caller.who;
-        match change {
+    fn pass_on(&mut self, notice: Notification) {
+        if notice.method != Notification::LOG || self.log_level.admits(&notice) {
+            self.queued.push_back(notice);
+        }
+    }
+
+    fn take_in(&mut self, change: &Change) {
+        let who = self.context.who();
+        self.have_lists_changed |= match change {
             Change::Server { project_id, id, .. } => {
-                project_id == who.project_id()
-                    && who.grant(id).is_some()
-                    && self.server_id.as_ref().is_none_or(|own| own == id)
+                project_id == who.project_id() && self.is_addressed(id)
             }
             // As when an import adds many servers in one write.
-            Change::Project { id } => id == who.project_id() && self.server_id.is_none(),
+            Change::Project { id } => id == who.project_id() && self.is_merged(),
             Change::Everything => true,
-            Change::Key { .. }
-            | Change::Groups { .. }
-            | Change::Revoked { .. }
-            | Change::ProjectDeleted { .. } => false,
+            _ => false,
+        };
+    }
+
+    fn take_in_notice(
+        &mut self,
+        UpstreamNotice { audience, project_id, server_id, notice }: &UpstreamNotice,
+    ) {
+        let (who, session) = (self.context.who(), self.context.caller.client.session.as_ref());
+        let is_for_us = match *audience {
+            Owner::Caller(id, owner) => {
+                id == who.id() && owner.is_none_or(|it| session.is_some_and(|own| own.0 == it))
+            }
+            Owner::Everyone => true,
+            Owner::Discovery => false,
+        };
+        if !is_for_us || project_id != who.project_id() || !self.is_addressed(server_id) {
+            return;
+        }
+        let is_whole = who.grant(server_id).is_some_and(|tools| tools.admits_all());
+        if notice.method == method::TOOLS_CHANGED {
+            self.have_lists_changed = true;
+        } else if self.is_merged() && is_whole && self.interests.include(notice) {
+            self.pass_on(without_subscription_id(notice.clone()));
         }
     }
-
-    /// Anything may have changed while we were not listening.
-    fn report_everything(&mut self) {
-        let Interests { prompts, resources, resource_uris, .. } = &self.interests;
-        self.have_tools_changed = true;
-        let lists = [
-            (prompts, "notifications/prompts/list_changed"),
-            (resources, "notifications/resources/list_changed"),
-        ];
-        let lists = lists.into_iter().filter(|(is_wanted, _)| **is_wanted);
-        self.queued.extend(lists.map(|(_, method)| notice(method, None)));
-        let updated = |uri| notice("notifications/resources/updated", Some(uri));
-        self.queued.extend(resource_uris.iter().map(updated));
-    }
-}
-
-/// The server's next notice, or `None` if some may have been missed.
-async fn hear(attached: &mut Option<(Subscription, Lease)>) -> Option<Notification> {
-    let Some((subscription, upstream)) = attached else { return std::future::pending().await };
-    let mut notice = upstream.slot.retired.run_until_cancelled(subscription.next()).await??;
-    // A client that acts on this at once must not meet the old listing.
-    if notice.method == TOOLS_CHANGED {
-        upstream.listings.outdate();
-    }
-    // The id of our own subscription means nothing to the client.
-    if let Some(mut meta) = notice.params.shift_remove("_meta").and_then(|it| it.to_object()) {
-        meta.shift_remove(Listener::SUBSCRIPTION_META);
-        notice.params.extend((!meta.is_empty()).then(|| ("_meta".into(), Json::of(&meta))));
-    }
-    Some(upstream.masker.notification(notice))
-}
-
-fn pauses() -> ExponentialBackoff {
-    ExponentialBuilder::new()
-        .with_min_delay(FIRST_PAUSE)
-        .with_max_delay(LONGEST_PAUSE)
-        .without_max_times()
-        .build()
-}
-
-fn notice(method: &str, uri: Option<&String>) -> Notification {
-    let params = JsonObject::from_iter(uri.map(|uri| ("uri".to_owned(), Json::of(uri))));
-    Notification { method: method.to_owned(), params }
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use mcp_core::connect::Interests;
 
-use super::{Calls, ClientSession, Context};
+use super::{Calls, ClientSession, Context, Scope};
 use crate::{CallError, upstreams::LogLevel};
 
 const MAX_URI_BYTES: usize = 2048;
@@ -19,14 +19,17 @@ impl Calls {
         session: &ClientSession,
         uri: String,
     ) -> Result<(), CallError> {
-        context.whole_access()?;
+        match &context.scope {
+            Scope::Merged => drop(self.catalog.resolve_uri(&context.caller, &uri).await?),
+            Scope::Server(server) => drop(context.whole_access(server)?),
+        }
         if uri.len() > MAX_URI_BYTES {
             return Err(CallError::Refused(format!(
                 "`uri` is over the limit of {MAX_URI_BYTES} bytes"
             )));
         }
         let interests = Interests { resource_uris: [uri.clone()].into(), ..Default::default() };
-        let mut trial = self.listen(context, interests, LogLevel::Info)?;
+        let mut trial = self.listen(context, interests, LogLevel::Info).await?;
         trial.attach().await?;
         self.sessions
             .change_preferences(session, |it| _ = it.resource_uris.insert(uri.clone()))
@@ -47,7 +50,9 @@ impl Calls {
         session: &ClientSession,
         uri: &str,
     ) -> Result<(), CallError> {
-        context.whole_access()?;
+        if let Scope::Server(server) = &context.scope {
+            context.whole_access(server)?;
+        }
         self.sessions.change_preferences(session, |it| _ = it.resource_uris.remove(uri)).await
     }
 }

@@ -9,13 +9,14 @@ use mcp_core::{
     trace,
 };
 
-use super::{Calls, ClientRequest, Context, Scope, send};
+use super::{Calls, ClientRequest, Context, Scope};
 use crate::{
     CallError, Error,
+    catalog::find_shortened,
     identity::Principal,
     servers::{Access, Server},
     store::{CallRow, now},
-    upstreams::{Lease, Purpose},
+    upstreams::Lease,
 };
 
 /// Collectors refuse a whole batch that is too large.
@@ -48,7 +49,13 @@ impl Calls {
         let began = Instant::now();
         let params = [("name".into(), Json::of(&call.name)), ("arguments".into(), call.arguments)];
         let called = self
-            .call_tool(context, ClientRequest::plain("tools/call", JsonObject::from(params)))
+            .call_tool(
+                context,
+                ClientRequest::plain(
+                    mcp_core::protocol::method::TOOLS_CALL,
+                    JsonObject::from(params),
+                ),
+            )
             .await;
         if let (Err(CallError::Overloaded(refusal)), false) =
             (&called, context.permit.is_admitted())
@@ -113,7 +120,16 @@ impl Call<'_> {
             let access = self.authorize(context, &server, merged_name).await?;
             context.permit.admit()?;
             self.calls.rates.admit(self.who, &server).await?;
-            self.send(context, &access, request).await
+            let result = self.send(context, &access, request).await?;
+            Ok(match context.scope {
+                Scope::Merged => {
+                    self.calls
+                        .catalog
+                        .with_readable_uris(&context.caller, &server, result, None)
+                        .await
+                }
+                Scope::Server(_) => result,
+            })
         });
         context.while_allowed(|who| server.allows(who, &tool), rest).await
     }
@@ -124,6 +140,12 @@ impl Call<'_> {
         context: &Context,
         request: &mut ClientRequest,
     ) -> Result<(Arc<Server>, Option<String>), CallError> {
+        if context.max_name_length.is_some_and(|length| self.tool.len() == length)
+            && let Some(name) = Box::pin(self.full_name(context)).await?
+        {
+            request.params.insert("name".into(), Json::of(&name));
+            self.tool = name;
+        }
         let (server, merged_name) = match &context.scope {
             Scope::Server(server) => (server.clone(), None),
             Scope::Merged => {
@@ -135,6 +157,17 @@ impl Call<'_> {
         };
         self.server = Some(server.clone());
         Ok((server, merged_name))
+    }
+
+    /// The name of the tool, if it was listed under a shortened one.
+    async fn full_name(&self, context: &Context) -> Result<Option<String>, CallError> {
+        let Scope::Server(server) = &context.scope else {
+            return self.calls.catalog.full_name(&context.caller, &self.tool).await;
+        };
+        let running = self.calls.upstreams.peek(&context.access(server)?);
+        let listing = running.and_then(|slot| slot.upstream()?.listings.latest());
+        let tools = listing.iter().flat_map(|it| it.tools()).chain(server.stored_tools());
+        Ok(find_shortened(tools.map(|tool| tool.name().to_owned()), &self.tool))
     }
 
     async fn authorize(
@@ -149,7 +182,7 @@ impl Call<'_> {
         }
         match merged_name {
             Some(_) => self.calls.catalog.merged_access(caller, server).await,
-            None => Access::new(self.who, server, caller.user_headers.clone()),
+            None => caller.access(server, caller.user_headers.clone()),
         }
     }
 
@@ -159,9 +192,9 @@ impl Call<'_> {
         access: &Access,
         mut request: ClientRequest,
     ) -> Result<Json, CallError> {
-        let Calls { catalog, upstreams, config, .. } = self.calls;
-        let upstream = &*self.upstream.insert(upstreams.lease(access, Purpose::Request).await?);
-        let tool = catalog.callable_tool(access, upstream, &self.tool).await?;
+        let Calls { catalog, config, .. } = self.calls;
+        let tool = catalog.callable_tool(access, &mut self.upstream, &self.tool).await?;
+        let upstream = self.upstream.as_ref().expect("a callable tool has an upstream");
         if let (Some(headers), Some(tool)) = (&request.param_headers, &tool) {
             mirrored::check_arguments(headers, &request.params, tool)
                 .map_err(CallError::HeaderMismatch)?;
@@ -177,12 +210,12 @@ impl Call<'_> {
             }
         };
         add_to_span("gen_ai.tool.call.arguments", request.params.get("arguments"));
-        let result = send::send(context, access, upstream, request, tool.as_ref()).await;
+        let result = self.calls.send(context, access, upstream, request, tool.as_ref()).await;
         add_to_span("gen_ai.tool.call.result", result.as_ref().ok());
         // Our definition of the tool must be out of date, so the caller's next try gets a new one.
         if matches!(&result, Err(CallError::Server(error)) if error.code == RpcError::HEADER_MISMATCH)
         {
-            let _ = Box::pin(catalog.refresh(upstream, &access.server)).await;
+            let _ = Box::pin(catalog.refresh(&upstream.slot, &access.server)).await;
         }
         result
     }

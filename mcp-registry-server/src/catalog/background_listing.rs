@@ -13,7 +13,7 @@ use super::Catalog;
 use crate::{
     CallError, GatewayConfig,
     servers::Access,
-    upstreams::{PoolKey, Purpose},
+    upstreams::{Owner, PoolKey, Purpose},
 };
 
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
@@ -61,54 +61,43 @@ impl BackgroundListings {
 }
 
 impl Catalog {
-    /// The listing of this server that is under way or recent enough, or else a new one.
-    ///
-    /// Unless `is_needed`, the stored tools will do for now, and nobody waits for it.
-    pub(super) fn list_in_background(
-        self: &Arc<Self>,
-        access: &Access,
-        is_needed: bool,
-    ) -> Arc<BackgroundListing> {
+    /// The listing of this server that is under way or has just failed, or else a new one.
+    pub(super) fn list_in_background(self: &Arc<Self>, access: &Access) -> Arc<BackgroundListing> {
         let (key, now) = (PoolKey::of(access).shared(), Instant::now());
         let mut latest = self.background_listings.latest.lock();
         let earlier = latest.get(&key);
-        let is_due = earlier.map_or(is_needed, |earlier| match earlier.ended.get() {
-            None => false,
-            Some((ended, Some(_))) => ended.elapsed() >= RETRY_PAUSE,
-            Some((ended, None)) => is_needed || ended.elapsed() >= self.config.refresh_interval,
-        });
-        if let Some(earlier) = earlier.filter(|_| !is_due) {
+        let is_due = |earlier: &BackgroundListing| {
+            earlier
+                .ended
+                .get()
+                .is_some_and(|(ended, error)| error.is_none() || ended.elapsed() >= RETRY_PAUSE)
+        };
+        if let Some(earlier) = earlier.filter(|earlier| !is_due(earlier)) {
             return earlier.clone();
         }
         let earlier_error = earlier.and_then(|earlier| earlier.error().cloned());
-        let is_awaited = is_needed && earlier_error.is_none();
-        let listing = Arc::new(BackgroundListing {
-            deadline: if is_awaited { now + self.config.list_wait } else { now },
-            earlier_error,
-            // Stored tools count as fresh when they are first listed.
-            ended: SetOnce::new_with((!is_due).then_some((now, None))),
-        });
+        let deadline = if earlier_error.is_none() { now + self.config.list_wait } else { now };
+        let listing =
+            Arc::new(BackgroundListing { deadline, earlier_error, ended: SetOnce::new() });
         latest.insert(key, listing.clone());
-        if is_due {
-            let (catalog, access, listing) = (self.clone(), access.clone(), listing.clone());
-            self.background.spawn_until_halted(async move {
-                let error = catalog.list_in_turn(&access).await.err();
-                if access.credentials.is_personal()
-                    && error.is_none()
-                    && Instant::now() > listing.deadline
-                {
-                    catalog.announce_personal_change(access.who.id());
-                }
-                let _ = listing.ended.set((Instant::now(), error));
-            });
-        }
+        let (catalog, access, result) = (self.clone(), access.clone(), listing.clone());
+        self.background.spawn_until_halted(async move {
+            let error = catalog.list_in_turn(&access).await.err();
+            if access.credentials.is_personal() && error.is_none() && Instant::now() > deadline {
+                catalog.announce_tools(Owner::Caller(access.who.id(), None), &access.server);
+            }
+            let _ = result.ended.set((Instant::now(), error));
+        });
         listing
     }
 
     async fn list_in_turn(&self, access: &Access) -> Result<(), CallError> {
         let BackgroundListings { launches, connections, .. } = &self.background_listings;
         let _turn = if access.server.is_command() { launches } else { connections }.acquire().await;
+        if !access.credentials.is_personal() {
+            return self.discover(&access.server).await;
+        }
         let upstream = self.upstreams.lease(access, Purpose::Listing).await?;
-        self.refresh(&upstream, &access.server).await
+        self.refresh(&upstream.slot, &access.server).await
     }
 }

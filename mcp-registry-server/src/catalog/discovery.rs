@@ -1,21 +1,28 @@
-//! Finding a server's tools, and storing what is found.
+//! Finding out what a server offers to a new session.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use mcp_core::{
-    Headers, Tool,
+    Headers, Json,
+    connect::Catalog as Kind,
     registry::{ConnectStage, McpServerConnection, McpServerTool},
 };
 use tokio::time::{Instant, timeout_at};
 
-use super::{Catalog, ServedTools, watch::When};
+use super::{
+    Catalog,
+    storing::{Found, When},
+};
 use crate::{
     CallError, Error,
     identity::Principal,
     request_id,
-    servers::{Access, ConnectFailure, Credentials, Server},
-    upstreams::{Masker, Purpose, Upstream},
+    servers::{ConnectFailure, Credentials, Features, Server},
+    upstreams::{Listing, Unavailable, Upstream},
 };
+
+/// A longer list of prompts or resources is not stored.
+const MAX_STORED_LIST_BYTES: usize = 1 << 20;
 
 impl Catalog {
     pub async fn connect(
@@ -24,123 +31,135 @@ impl Catalog {
         id: &str,
         user_headers: &Headers,
     ) -> Result<McpServerConnection, Error> {
-        let server = self.servers.get(who, id).await?;
+        let server = Arc::new(self.servers.get(who, id).await?);
         server.check_settings()?;
         server.check_may_run_for(who)?;
         let credentials = Credentials::lent_by_editor(&server, user_headers)?;
         let _share =
             self.connects.take(who.id(), 1, "connection attempts at once").map_err(Error::Busy)?;
-        let outcome = self.discover(&server, &credentials).await;
-        if outcome.is_ok() {
-            self.upstreams.reset_backoff(&server);
-        }
-        let tools = outcome.as_ref().ok().map(|(tools, _)| &**tools);
-        self.store_discovery(&server, tools, Some(outcome.is_ok())).await?;
-        Ok(match outcome {
-            Ok((tools, skipped)) => McpServerConnection::succeeded(
-                tools.iter().map(McpServerTool::from).collect(),
-                skipped,
-            ),
-            Err(failure) => {
-                request_id::info!(server = id, stage = %failure.stage, "connection attempt failed");
-                McpServerConnection::failed(failure.stage, failure.message)
-            }
-        })
-    }
-
-    /// The tools, and a sentence for each entry that is none.
-    ///
-    /// The handshake and the listing share one deadline, which must end before a client's does.
-    async fn discover(
-        &self,
-        server: &Server,
-        credentials: &Credentials,
-    ) -> Result<(Arc<[Tool]>, Vec<String>), ConnectFailure> {
-        let limit = self.limits.connect_timeout;
-        let deadline = Instant::now() + limit;
-        let session = self.upstreams.open_session(server, credentials).await?;
-        let listed = timeout_at(deadline, session.list_tools()).await;
-        let masker = Masker::new(&session, server, credentials);
-        self.background.spawn(async move { session.close().await });
-        let late = format!("listing the tools did not end within {limit:?} of connecting");
-        let listed = listed.map_err(|_| ConnectFailure::new(ConnectStage::Listing, late))?;
-        let list = listed.map_err(|error| ConnectFailure::of(server, &error))?;
-        let skipped = list.skipped.iter().map(|tool| masker.text(tool.to_string()));
-        Ok((masker.tools(&list.tools), skipped.collect()))
-    }
-
-    /// The tools that one server has now, as far as the caller may call them.
-    pub async fn list_one(self: &Arc<Self>, access: &Access) -> Result<ServedTools, CallError> {
-        let (server, upstream) =
-            (&access.server, self.upstreams.lease(access, Purpose::Request).await?);
-        let listing = upstream.list_tools(server, Duration::ZERO).await?;
-        self.store_listing(&upstream, server, When::Changed).await;
-        let tools = listing.tools().iter();
-        let tools =
-            tools.filter(|tool| server.serves(tool) && server.allows(&access.who, tool.name()));
-        Ok(ServedTools {
-            tools: tools.map(|tool| tool.definition().clone()).collect(),
-            unavailable: Vec::new(),
-        })
-    }
-
-    /// The tool as this upstream defines it, if it may be called. Under any rule it must be listed
-    /// by exactly this name, since a server may be lenient about spelling. Otherwise the server
-    /// decides, as it may have tools that it does not list.
-    pub async fn callable_tool(
-        &self,
-        access: &Access,
-        upstream: &Upstream,
-        name: &str,
-    ) -> Result<Option<Tool>, CallError> {
-        let server = &access.server;
-        if !server.settings.pinned
-            && let Some(tool) = upstream.listings.latest().and_then(|it| it.get(name).cloned())
+        self.upstreams.reset_backoff(&server);
+        let outcome = match server.is_command() {
+            true => self.connect_to_command(&server).await?,
+            false => self.connect_to_url(&server, &credentials).await,
+        };
+        if !outcome
+            .as_ref()
+            .is_err_and(|it| it.stage == ConnectStage::Starting || credentials.is_personal())
         {
-            return Ok(Some(tool));
+            self.upstreams.note(&server, outcome.as_ref().map(drop).map_err(Clone::clone));
         }
-        let listed = upstream.list_tools(server, self.config.pin_check_interval).await;
-        match listed.map(|listing| listing.get(name).cloned()) {
-            Ok(Some(tool)) if server.holds(&tool) => {
-                // So that the editor finds the change that the caller is told of.
-                Box::pin(self.store_listing(upstream, server, When::Changed)).await;
-                Err(CallError::Refused(format!(
-                    "the tool `{name:.255}` is new or has changed, and is held until an editor runs \
-                     `mcp-registry approve {}`",
-                    server.id
-                )))
+        match outcome {
+            Ok((listing, found)) => {
+                self.store_discovery(&server, found, Some(true)).await?;
+                let tools = listing.tools().iter().map(McpServerTool::from);
+                Ok(McpServerConnection::succeeded(tools.collect(), listing.skipped.clone()))
             }
-            Ok(Some(tool)) => Ok(Some(tool)),
-            _ if access.is_unguarded() => Ok(None),
-            Ok(None) => Err(CallError::unknown_tool(name)),
-            Err(error) => Err(error),
+            Err(failure) => {
+                self.store_discovery(&server, None, Some(false)).await?;
+                request_id::info!(server = id, stage = %failure.stage, "connection attempt failed");
+                Ok(McpServerConnection::failed(failure.stage, failure.message))
+            }
         }
     }
 
-    /// The one place where discovered tools are stored. Only the connect route passes `connected`.
-    ///
-    /// Nothing is stored if the record has been changed or deleted since `server` was read.
-    pub(super) async fn store_discovery(
-        &self,
-        server: &Server,
-        tools: Option<&[Tool]>,
-        connected: Option<bool>,
-    ) -> Result<(), Error> {
-        let Some((mut write, mut current)) = self.servers.begin_if_unchanged(server).await? else {
-            return Ok(());
+    /// Through the pool, which lets a command go on starting and keeps two copies apart.
+    async fn connect_to_command(&self, server: &Arc<Server>) -> Result<Attempt, Error> {
+        self.upstreams.retire_unused(server);
+        self.upstreams.check_processes(server);
+        let lease = match self.upstreams.lease_for_discovery(server).await {
+            Ok(lease) => lease,
+            Err(Unavailable::Failed(failure)) => return Ok(Err(failure)),
+            Err(Unavailable::Overloaded(refusal)) => return Err(Error::Busy(refusal)),
         };
-        let connected = connected.filter(|connected| *connected != current.connected);
-        let has_new_tools = match tools {
-            Some(tools) => current.record_tools(&mut write, tools).await?,
-            None => false,
+        let listed = list_everything(&lease, server, self.deadline(server)).await;
+        let found = |(listing, features)| {
+            let mut found = Found::in_slot(&lease.slot, false);
+            found.iter_mut().for_each(|found| found.features = Some(Features::clone(&features)));
+            (listing, found)
         };
-        if let Some(connected) = connected {
-            current.connected = connected;
-            write.update_server(current.columns()?).await?;
-        }
-        if has_new_tools || connected.is_some() {
-            write.commit_discovery(current.change()).await?;
-        }
-        Ok(())
+        let attempt = listed.map(found);
+        self.upstreams.finish_discovery(lease);
+        Ok(attempt)
     }
+
+    /// In a session of its own, which tries the credentials anew.
+    async fn connect_to_url(&self, server: &Server, credentials: &Credentials) -> Attempt {
+        let deadline = self.deadline(server);
+        let upstream = self.upstreams.open_unpooled(server, credentials).await?;
+        let listed = list_everything(&upstream, server, deadline).await;
+        let attempt = listed.map(|(listing, features)| {
+            let mut found = Found::in_common(&upstream, listing.shared_tools());
+            // Those are for the editor's own credentials, and are not reviewed.
+            found.features = Some(features).filter(|_| !credentials.is_personal());
+            (listing, Some(found))
+        });
+        self.background.spawn(async move { upstream.session.close().await });
+        attempt
+    }
+
+    /// The handshake and the listing share one deadline, which must end before a client's does.
+    fn deadline(&self, server: &Server) -> Instant {
+        Instant::now() + self.upstreams.limits_of(server).connect_timeout
+    }
+
+    /// Stores all that the server offers now. It waits for a command however long that takes to start.
+    pub(super) async fn discover(&self, server: &Arc<Server>) -> Result<(), CallError> {
+        let name = &server.settings.name;
+        let lease = loop {
+            match self.upstreams.lease_for_discovery(server).await {
+                Err(Unavailable::Failed(failure)) if failure.stage == ConnectStage::Starting => {}
+                outcome => break outcome.map_err(|error| error.into_call_error(name, false))?,
+            }
+        };
+        let listed = list_everything(&lease, server, self.deadline(server)).await;
+        self.upstreams.note(server, listed.as_ref().map(drop).map_err(Clone::clone));
+        if let Ok((_, features)) = &listed {
+            self.store_listing(&lease.slot, server, When::Always, Some(features.clone())).await;
+        }
+        self.upstreams.finish_discovery(lease);
+        listed.map(drop).map_err(|failure| CallError::unreached(name, failure, false))
+    }
+}
+
+type Attempt = Result<(Arc<Listing>, Option<Found>), ConnectFailure>;
+
+async fn list_everything(
+    upstream: &Upstream,
+    server: &Server,
+    deadline: Instant,
+) -> Result<(Arc<Listing>, Features), ConnectFailure> {
+    let late = |_| ConnectFailure::new(ConnectStage::Listing, "listing the tools timed out");
+    let listed = timeout_at(deadline, upstream.list_tools(server, std::time::Duration::ZERO))
+        .await
+        .map_err(late)?;
+    let listing = listed.map_err(|error| {
+        ConnectFailure::new(ConnectStage::Listing, error.message(mcp_core::registry::Role::Editor))
+    })?;
+    Ok((listing, features_of(upstream, server, deadline).await))
+}
+
+/// A list that fails is no reason to go without the tools.
+pub(super) async fn features_of(
+    upstream: &Upstream,
+    server: &Server,
+    deadline: Instant,
+) -> Features {
+    let info = upstream.session.server();
+    let mut capabilities =
+        upstream.masker.json(info.capabilities.clone()).to_object().unwrap_or_default();
+    capabilities.retain(|name, _| info.offers(name));
+    let features = Features { discovered_at: server.revision, capabilities, ..Features::default() };
+    let list = async |kind| {
+        let items = if features.offers(kind) {
+            timeout_at(deadline, upstream.list(kind)).await.ok()?.ok()?
+        } else {
+            Vec::new()
+        };
+        Some(items).filter(|items| {
+            items.iter().map(|it: &Json| it.as_str().len()).sum::<usize>() <= MAX_STORED_LIST_BYTES
+        })
+    };
+    let (prompts, resources, templates) =
+        tokio::join!(list(Kind::Prompts), list(Kind::Resources), list(Kind::ResourceTemplates));
+    Features { prompts, resources, templates, ..features }
 }

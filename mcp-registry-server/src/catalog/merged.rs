@@ -1,9 +1,9 @@
 //! The tools of a whole project behind one address.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::{join_all, select_all};
-use mcp_core::{Json, Tool};
+use mcp_core::{Json, Tool, names};
 use tokio::time::{timeout, timeout_at};
 
 use super::{
@@ -18,18 +18,20 @@ use crate::{
     upstreams::{Listing, Purpose},
 };
 
-/// A server that a merged list has asked for its tools.
-struct Asked {
-    access: Access,
-    listing: Arc<BackgroundListing>,
-    /// Whether there are no stored tools to serve meanwhile.
-    is_needed: bool,
+/// The servers that a caller may use on the merged route, and those that it may not just now.
+pub(super) struct Reach {
+    pub servers: Vec<Access>,
+    pub unavailable: Vec<(String, CallError)>,
+    /// By server id, read when a URI is first looked up.
+    pub claims: parking_lot::Mutex<HashMap<String, super::uris::Claims>>,
 }
 
-impl Asked {
-    fn is_late(&self) -> bool {
-        self.is_needed && !self.listing.has_ended()
-    }
+/// A server that is being asked what it offers.
+struct Asked {
+    server: Arc<Server>,
+    listing: Arc<BackgroundListing>,
+    /// Whether there are no stored tools to serve meanwhile.
+    lacks_tools: bool,
 }
 
 impl Catalog {
@@ -38,61 +40,132 @@ impl Catalog {
         Ok(overview.offers.iter().map(|offer| offer.server.clone()).collect())
     }
 
-    /// Serves stored tools. A server is asked only if it has none from its present settings, if
-    /// the caller brings credentials for it, or, in the background, if its turn has come.
-    pub async fn list_merged(self: &Arc<Self>, caller: &Caller) -> Result<ServedTools, CallError> {
-        let (mut asked, mut unavailable) = (Vec::new(), Vec::new());
-        let servers = self.project_servers(&caller.who).await?;
-        for server in servers.iter().filter(|server| server.is_offered_to(&caller.who)) {
-            match self.merged_access(caller, server).await {
-                Ok(access) => {
-                    let is_needed = access.credentials.is_personal() || !server.is_discovered();
-                    // A process is launched for its tools once, and not just to check on them.
-                    if is_needed || !server.is_command() {
-                        let listing = self.list_in_background(&access, is_needed);
-                        asked.push(Asked { access, listing, is_needed });
-                    }
+    pub(super) async fn reach(&self, caller: &Caller) -> Result<Reach, CallError> {
+        let mut reach =
+            Reach { servers: Vec::new(), unavailable: Vec::new(), claims: Default::default() };
+        for server in self.project_servers(&caller.who).await? {
+            if server.is_offered_to(&caller.who) {
+                match self.merged_access(caller, &server).await {
+                    Ok(access) => reach.servers.push(access),
+                    Err(error) => reach.unavailable.push((server.settings.name.clone(), error)),
                 }
-                Err(error) => unavailable.push((server.settings.name.clone(), error)),
             }
         }
-        let late = || asked.iter().filter(|it| it.is_late()).map(|it| &it.listing);
-        for listing in late() {
-            let _ = timeout_at(listing.deadline.into(), listing.end()).await;
-        }
-        let mut tools = self.merge(caller, &asked).await?;
-        // With nothing else to serve, waiting delays nobody.
-        let first_tries = Vec::from_iter(late().filter(|it| it.error().is_none()));
-        if tools.is_empty() && !first_tries.is_empty() {
-            let any = first_tries.iter().map(|listing| Box::pin(listing.end()));
-            let _ = timeout(self.limits.connect_timeout, select_all(any)).await;
-            tools = self.merge(caller, &asked).await?;
-        }
-        for it in &asked {
-            let name = &it.access.server.settings.name;
-            let late =
-                || CallError::failed(format!("MCP server `{name}` has not listed its tools yet"));
-            let error = it.listing.error().cloned().or_else(|| it.is_late().then(late));
-            unavailable.extend(error.map(|error| (name.clone(), error)));
-        }
-        Ok(ServedTools { tools, unavailable })
+        Ok(reach)
     }
 
-    async fn merge(&self, caller: &Caller, asked: &[Asked]) -> Result<Vec<Json>, CallError> {
+    /// Like [`Self::reach`], after asking the servers that have not been discovered under their
+    /// present settings, and those that the caller brings credentials for.
+    ///
+    /// `longest_wait` is for the first of them, if nothing else could be listed.
+    pub(super) async fn reach_after_discovery(
+        self: &Arc<Self>,
+        caller: &Caller,
+        longest_wait: Duration,
+    ) -> Result<Reach, CallError> {
+        let reach = self.reach(caller).await?;
+        let ask = |access: &Access| {
+            let (server, is_personal) = (access.server.clone(), access.credentials.is_personal());
+            let listing = (is_personal || !server.is_wholly_discovered())
+                .then(|| self.list_in_background(access))?;
+            Some(Asked { lacks_tools: is_personal || !server.is_discovered(), server, listing })
+        };
+        let asked = Vec::from_iter(reach.servers.iter().filter_map(ask));
+        if asked.is_empty() {
+            return Ok(reach);
+        }
+        let pending = || asked.iter().filter(|it| !it.listing.has_ended());
+        let wait_for = async |are_commands: bool| {
+            for it in pending().filter(|it| it.server.is_command() == are_commands) {
+                let _ = timeout_at(it.listing.deadline.into(), it.listing.end()).await;
+            }
+        };
+        let has_no_tools = async || {
+            Ok::<_, CallError>(self.merge(caller, &self.reach(caller).await?).await?.is_empty())
+        };
+        wait_for(false).await;
+        // With nothing else to serve, waiting for a command delays nobody.
+        if pending().next().is_some() && has_no_tools().await? {
+            wait_for(true).await;
+            let first_tries = Vec::from_iter(pending().filter(|it| it.listing.error().is_none()));
+            if !first_tries.is_empty() && has_no_tools().await? {
+                let _ = timeout(
+                    longest_wait,
+                    select_all(first_tries.iter().map(|it| Box::pin(it.listing.end()))),
+                )
+                .await;
+            }
+        }
+        let mut reach = self.reach(caller).await?;
+        for Asked { server, listing, .. } in asked.iter().filter(|it| it.lacks_tools) {
+            let name = &server.settings.name;
+            let late =
+                || CallError::failed(format!("MCP server `{name}` has not listed its tools yet"));
+            let error = listing.error().cloned().or_else(|| (!listing.has_ended()).then(late));
+            reach.unavailable.extend(error.map(|error| (name.clone(), error)));
+        }
+        Ok(reach)
+    }
+
+    /// Serves stored tools, so that it launches nothing that has been discovered.
+    pub async fn list_merged(self: &Arc<Self>, caller: &Caller) -> Result<ServedTools, CallError> {
+        let mut reach = self.reach_after_discovery(caller, self.limits.connect_timeout).await?;
+        let tools = self.merge(caller, &reach).await?.into_iter().map(|(name, entry)| {
+            let definition = entry.definition(&name);
+            reach.with_readable_view(&entry.server, definition)
+        });
+        let tools: Vec<Json> = tools.collect();
+        for access in reach.servers.iter().filter(|it| !it.credentials.is_personal()) {
+            let name = &access.server.settings.name;
+            if let Some(error) = self.upstreams.failure(&access.server)
+                && reach.unavailable.iter().all(|(named, _)| named != name)
+            {
+                reach.unavailable.push((name.clone(), error));
+            }
+        }
+        Ok(ServedTools { tools, unavailable: reach.unavailable })
+    }
+
+    /// The caller's tools by merged name. A session of its own shows what it has, in place of
+    /// what is stored.
+    async fn merge(
+        &self,
+        caller: &Caller,
+        reach: &Reach,
+    ) -> Result<Vec<(String, Arc<Entry>)>, CallError> {
         let overview = self.index.overview(caller.who.project_id()).await?;
-        let own_listing = |server: &Server| {
-            let access = &asked.iter().find(|it| it.access.server.id == server.id)?.access;
-            self.upstreams.peek(access)?.upstream()?.listings.latest()
+        let own = HashMap::<_, _>::from_iter(
+            reach.servers.iter().filter_map(|it| Some((&it.server.id, self.own_listing(it)?))),
+        );
+        let own_offer = |offer: &Arc<Offer>| match own.get(&offer.server.id) {
+            None if !caller.brings_credentials_for(&offer.server) => offer.clone(),
+            listing => offer_from(&offer.server, listing.map(|it| &**it)),
         };
-        let own_offer = |offer: &Arc<Offer>| match caller.brings_credentials_for(&offer.server) {
-            true => offer_from(&offer.server, own_listing(&offer.server).as_deref()),
-            false => offer.clone(),
-        };
-        let own_names = (!caller.user_headers.is_empty())
+        let own_names = (!own.is_empty() || !caller.user_headers.is_empty())
             .then(|| Names::of_all(&Vec::from_iter(overview.offers.iter().map(own_offer))));
         let entries = own_names.as_ref().unwrap_or(&overview.names).entries.iter();
         let allowed = entries.filter(|(_, entry)| is_allowed(caller, entry));
-        Ok(allowed.map(|(name, entry)| entry.definition(name)).collect())
+        Ok(allowed.map(|(name, entry)| (name.clone(), entry.clone())).collect())
+    }
+
+    /// The tools of the caller's own session, if they are not the stored ones.
+    fn own_listing(&self, access: &Access) -> Option<Arc<Listing>> {
+        let slot = self.upstreams.peek(access).filter(|slot| slot.owner().caller().is_some())?;
+        let (server, listing) = (&access.server, slot.upstream()?.listings.latest()?);
+        // An outdated process is replaced at the next call.
+        let is_current = || !listing.tools().iter().any(|tool| server.has_outgrown(tool));
+        (slot.is_personal() || server.differs_from(&listing) && is_current()).then_some(listing)
+    }
+
+    /// The merged name that was cut to `short` for a client that takes no longer ones.
+    pub async fn full_name(
+        &self,
+        caller: &Caller,
+        short: &str,
+    ) -> Result<Option<String>, CallError> {
+        let names =
+            self.merge(caller, &self.reach(caller).await?).await?.into_iter().map(|(name, _)| name);
+        Ok(find_shortened(names, short))
     }
 
     /// Where a merged name leads. Whether the caller may go there is yet to be checked.
@@ -108,6 +181,23 @@ impl Catalog {
             return Ok((entry.server.clone(), entry.tool.clone()));
         }
         Box::pin(self.resolve_by_asking(caller, offers, name)).await
+    }
+
+    /// The page of an MCP App knows its server's tools by their own names alone.
+    async fn resolve_for_app(&self, caller: &Caller, name: &str) -> Option<(Arc<Server>, Tool)> {
+        caller
+            .client
+            .capabilities()
+            .filter(|it| it.as_str().contains("io.modelcontextprotocol/ui"))?;
+        let overview = self.index.overview(caller.who.project_id()).await.ok()?;
+        let has_views = |offer: &&Arc<Offer>| {
+            offer.entries.iter().any(|it| it.tool.definition().as_str().contains("ui://"))
+        };
+        let entries = overview.offers.iter().filter(has_views).flat_map(|offer| &offer.entries);
+        let mut named =
+            entries.filter(|entry| entry.tool.name() == name && is_allowed(caller, entry));
+        let only = named.next().filter(|_| named.next().is_none())?;
+        Some((only.server.clone(), only.tool.clone()))
     }
 
     /// Looks among the tools for the caller's own credentials, and then among those that servers
@@ -156,6 +246,8 @@ impl Catalog {
                 break;
             }
         }
+        let unserved =
+            if unserved.is_none() { self.resolve_for_app(caller, name).await } else { unserved };
         // A tool that is not served is still found, to be refused for its own reason.
         unserved.ok_or_else(|| first_error.unwrap_or_else(|| CallError::unknown_tool(name)))
     }
@@ -184,4 +276,17 @@ fn clash(caller: &Caller, name: &str, instead: &[String], names: &Names) -> Call
             "tools of several servers would be named `{name}`; call {choices}, or rename a server"
         )),
     }
+}
+
+/// The one of `names` that is `short` once it is cut to that length.
+pub(crate) fn find_shortened(
+    names: impl IntoIterator<Item = String>,
+    short: &str,
+) -> Option<String> {
+    let beginning = short.get(..short.rfind('_')?)?;
+    names.into_iter().find(|name| {
+        name.len() > short.len()
+            && name.starts_with(beginning)
+            && names::shortened(name, short.len()) == short
+    })
 }

@@ -5,8 +5,13 @@ mod definitions;
 mod discovery;
 mod index;
 mod merged;
+mod merged_features;
 mod names;
+mod one_server;
 mod review;
+mod status;
+mod storing;
+mod uris;
 mod user_headers;
 mod watch;
 
@@ -16,6 +21,7 @@ use mcp_core::{Json, Limits};
 use tokio::sync::{broadcast, mpsc};
 
 use self::{background_listing::BackgroundListings, index::Index};
+pub(crate) use self::{merged::find_shortened, watch::UpstreamNotice};
 use crate::{
     CallError, Config, GatewayConfig,
     background::Background,
@@ -35,8 +41,7 @@ pub(crate) struct Catalog {
     index: Arc<Index>,
     background_listings: BackgroundListings,
     connects: Arc<Quota>,
-    /// The callers for whose own credentials a server has listed other tools than before.
-    personal_changes: broadcast::Sender<i64>,
+    notices: broadcast::Sender<Arc<UpstreamNotice>>,
 }
 
 /// The tools that a caller may call, and the servers whose tools are missing from them.
@@ -63,19 +68,11 @@ impl Catalog {
             index: Arc::new(Index::new(servers.clone())),
             background_listings: BackgroundListings::new(&config.gateway),
             connects: Quota::new(config.max_connects),
-            personal_changes: broadcast::Sender::new(256),
+            notices: broadcast::Sender::new(256),
         });
         store.keep_current(&catalog.index);
         background.spawn_until_halted(catalog.clone().watch_upstreams(started));
+        background.spawn_until_halted(catalog.clone().check_url_servers());
         catalog
-    }
-
-    pub fn personal_changes(&self) -> broadcast::Receiver<i64> {
-        self.personal_changes.subscribe()
-    }
-
-    fn announce_personal_change(&self, caller_id: i64) {
-        // Having no listener is no fault.
-        let _ = self.personal_changes.send(caller_id);
     }
 }

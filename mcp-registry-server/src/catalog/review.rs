@@ -33,7 +33,7 @@ impl Server {
     /// The changes that await approval.
     pub(crate) fn pending(&self) -> Vec<Difference<'_>> {
         match self.settings.pinned {
-            true => definitions::differences(self.review.approved.values(), self.stored_tools()),
+            true => definitions::differences(self.review.approved.values(), &*self.definitions),
             false => Vec::new(),
         }
     }
@@ -51,7 +51,7 @@ impl Server {
     /// The stored tools that are served to a caller who brings no credentials.
     pub(super) fn shared_tools(&self) -> impl Iterator<Item = &Tool> {
         let is_open = self.required_headers().next().is_none();
-        self.stored_tools().iter().filter(move |tool| is_open && self.serves(tool))
+        self.common_tools().filter(move |tool| is_open && self.serves(tool))
     }
 
     /// The tools of the last discovery that the gateway serves to this caller.
@@ -59,21 +59,13 @@ impl Server {
         self.shared_tools().filter(|tool| self.allows(who, tool.name()))
     }
 
-    /// Whether a discovery of these tools would find nothing new.
-    pub(super) fn has_stored(&self, tools: &[Tool]) -> bool {
-        self.is_discovered() && definitions::differences(self.stored_tools(), tools).is_empty()
-    }
-
-    /// Adds a discovery to `write`, which read `self`. The result is whether it changed anything.
+    /// Adds a discovery to `write`, which read `self`.
     pub(super) async fn record_tools(
         &self,
         write: &mut Write<'_>,
         tools: &[Tool],
-    ) -> Result<bool, Error> {
-        if self.is_discovered() && self.stored_tools() == tools {
-            return Ok(false);
-        }
-        let changes = definitions::differences(self.stored_tools(), tools);
+    ) -> Result<(), Error> {
+        let changes = definitions::differences(&*self.definitions, tools);
         let review = Review {
             revision: self.review.revision + u64::from(!changes.is_empty()),
             discovered_at: self.revision,
@@ -87,7 +79,7 @@ impl Server {
             let changes = for_history(changes.iter().map(Difference::describe));
             write.add_tool_event(&self.id, ToolEventKind::Discovery, &changes).await?;
         }
-        Ok(true)
+        Ok(())
     }
 }
 
@@ -120,7 +112,7 @@ impl Catalog {
         if approval.revision.is_some_and(|shown| shown != server.review.revision) {
             return Err(Error::StaleRevision);
         }
-        let latest = Review::by_name(server.stored_tools());
+        let latest = Review::by_name(&*server.definitions);
         let mut changes = server.to_review().pending;
         if let Some(names) = &approval.tools {
             let approved = &server.review.approved;
@@ -143,7 +135,7 @@ impl Catalog {
                 None => approved.remove(name),
             };
         }
-        server.write_tools(&mut write, server.stored_tools(), &server.review).await?;
+        server.write_tools(&mut write, &server.definitions, &server.review).await?;
         let event = for_history(changes.iter().cloned());
         write.add_tool_event(id, ToolEventKind::ApprovedBy(who.name()), &event).await?;
         write.commit(server.change(), review_event(who, "server.approve", &server, &event)).await?;
@@ -169,7 +161,7 @@ impl Catalog {
         if withdrawn.is_empty() {
             return Ok(server.to_review());
         }
-        server.write_tools(&mut write, server.stored_tools(), &server.review).await?;
+        server.write_tools(&mut write, &server.definitions, &server.review).await?;
         // With no approved definition left, each awaits approval as a new tool does.
         let held = definitions::differences(&[], &withdrawn);
         let event = for_history(held.iter().map(Difference::describe));

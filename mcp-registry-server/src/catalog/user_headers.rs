@@ -22,7 +22,7 @@ impl Catalog {
             let overview = self.index.overview(caller.who.project_id()).await?;
             headers = headers_for(caller, server, &overview.personal)?;
         }
-        Access::new(&caller.who, server, headers)
+        caller.access(server, headers)
     }
 }
 

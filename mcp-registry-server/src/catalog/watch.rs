@@ -1,18 +1,22 @@
-//! Keeps the stored tools in step with those of running upstreams.
+//! Follows running upstreams: keeps what is stored in step, and passes their notices on.
 
 use std::{sync::Arc, time::Duration};
 
-use mcp_core::connect::Subscription;
+use mcp_core::{
+    JsonObject,
+    connect::{Notification, Subscription},
+    protocol::method,
+};
 use tokio::{
-    sync::mpsc,
+    sync::{Notify, broadcast, mpsc},
     time::{Instant, sleep, timeout},
 };
 
-use super::Catalog;
+use super::{Catalog, discovery::features_of, storing::When};
 use crate::{
     CallError,
     servers::Server,
-    upstreams::{Slot, Upstream},
+    upstreams::{Owner, Slot, Upstream},
 };
 
 /// A server that announces changes without end is listed no more often than this.
@@ -21,8 +25,49 @@ const NOTICE_PAUSE: Duration = Duration::from_millis(100);
 const PAUSE_PER_WORK: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
+/// Notices wait in memory for the slowest client of the merged route.
+const MAX_NOTICE_BYTES: usize = 64 << 10;
+
+/// What an upstream has said, for the clients that it serves.
+pub(crate) struct UpstreamNotice {
+    pub audience: Owner,
+    pub project_id: String,
+    pub server_id: String,
+    pub notice: Notification,
+}
 
 impl Catalog {
+    pub fn upstream_notices(&self) -> broadcast::Receiver<Arc<UpstreamNotice>> {
+        self.notices.subscribe()
+    }
+
+    pub(super) fn announce_tools(&self, audience: Owner, server: &Server) {
+        self.announce(
+            audience,
+            (&server.project_id, &server.id),
+            Notification { method: method::TOOLS_CHANGED.into(), params: JsonObject::new() },
+        );
+    }
+
+    fn announce(
+        &self,
+        audience: Owner,
+        (project_id, server_id): (&str, &str),
+        notice: Notification,
+    ) {
+        if notice.params.values().map(|value| value.as_str().len()).sum::<usize>()
+            <= MAX_NOTICE_BYTES
+        {
+            // Having no listener is no fault.
+            let _ = self.notices.send(Arc::new(UpstreamNotice {
+                audience,
+                project_id: project_id.into(),
+                server_id: server_id.into(),
+                notice,
+            }));
+        }
+    }
+
     pub(super) async fn watch_upstreams(
         self: Arc<Self>,
         mut started: mpsc::UnboundedReceiver<Arc<Slot>>,
@@ -30,11 +75,12 @@ impl Catalog {
         while let Some(slot) = started.recv().await {
             let catalog = self.clone();
             self.background.spawn_until_halted(async move {
-                let upstream = slot.upstream()?;
+                let (upstream, changed) = (slot.upstream()?, Notify::new());
                 let watching = async {
                     tokio::join!(
-                        catalog.list_again(&slot, upstream),
-                        catalog.store_changes(&slot, upstream)
+                        catalog.hear_notices(&slot, upstream, &changed),
+                        catalog.list_again(&slot, upstream, &changed),
+                        catalog.store_changes(&slot, upstream),
                     )
                 };
                 slot.retired.run_until_cancelled(watching).await
@@ -42,34 +88,60 @@ impl Catalog {
         }
     }
 
-    /// Lists the tools after each notice and at intervals.
-    async fn list_again(&self, slot: &Slot, upstream: &Upstream) {
-        let mut notices: Option<Subscription> = upstream.subscribe_to_tools().await;
+    async fn hear_notices(&self, slot: &Slot, upstream: &Upstream, changed: &Notify) {
         loop {
-            let notice = async {
-                match &mut notices {
-                    Some(notices) => notices.next().await,
-                    None => std::future::pending().await,
-                }
-            };
-            let heard = timeout(self.config.refresh_interval, notice).await;
-            if heard.is_ok() {
-                upstream.listings.outdate();
-            }
-            if let Ok(None) = heard {
-                notices = None;
-                sleep(RESUBSCRIBE_PAUSE).await;
-            }
-            // Any request would restart it, which is for the pool to decide.
-            if !upstream.session.is_alive() {
+            // Any request would restart a dead one, which is for the pool to decide.
+            let notices: Option<Subscription> =
+                if upstream.session.is_alive() { upstream.subscribe().await } else { None };
+            let Some(mut notices) = notices else {
+                sleep(self.config.refresh_interval).await;
                 continue;
+            };
+            while let Some(notice) = notices.next().await {
+                // A log message of a shared upstream may be about anyone's work.
+                let (audience, is_log) = (slot.owner(), notice.method == method::LOG);
+                if notice.method == method::TOOLS_CHANGED {
+                    upstream.listings.outdate();
+                } else if !is_log || audience.caller().is_some() {
+                    self.announce(
+                        audience,
+                        (&slot.project_id, &slot.server_id),
+                        upstream.masker.notification(notice),
+                    );
+                }
+                if !is_log {
+                    changed.notify_one();
+                }
             }
-            if notices.is_none() {
-                notices = upstream.subscribe_to_tools().await;
-            }
+            upstream.listings.outdate();
+            sleep(RESUBSCRIBE_PAUSE).await;
+            changed.notify_one();
+        }
+    }
+
+    /// Lists again after each notice and at intervals.
+    async fn list_again(&self, slot: &Slot, upstream: &Upstream, changed: &Notify) {
+        loop {
+            let was_told = timeout(self.config.refresh_interval, changed.notified()).await.is_ok();
             let began = Instant::now();
-            if let Ok(Some(server)) = self.upstreams.current_server(slot).await {
-                let _ = self.refresh(upstream, &server).await;
+            if upstream.session.is_alive()
+                && let Ok(Some(server)) = self.upstreams.current_server(slot).await
+                && upstream.list_tools(&server, Duration::ZERO).await.is_ok()
+            {
+                let is_common = slot.owner().caller().is_none();
+                let deadline = began + self.upstreams.limits_of(&server).connect_timeout;
+                let features = if is_common && was_told {
+                    Some(features_of(upstream, &server, deadline).await)
+                } else {
+                    None
+                };
+                // An older process must not undo the discovery of an upgrade.
+                let when = if upstream.session.is_stateful() && features.is_none() {
+                    When::Changed
+                } else {
+                    When::Always
+                };
+                self.store_listing(slot, &server, when, features).await;
             }
             sleep((began.elapsed() * PAUSE_PER_WORK).clamp(NOTICE_PAUSE, LONGEST_PAUSE)).await;
         }
@@ -79,40 +151,21 @@ impl Catalog {
     async fn store_changes(&self, slot: &Slot, upstream: &Upstream) {
         loop {
             upstream.listings.changed.notified().await;
-            if let Ok(Some(server)) = self.upstreams.current_server(slot).await {
-                self.store_listing(upstream, &server, When::Changed).await;
+            // A discovery stores what it finds itself.
+            if slot.was_used()
+                && let Ok(Some(server)) = self.upstreams.current_server(slot).await
+            {
+                self.store_listing(slot, &server, When::Changed, None).await;
             }
         }
     }
 
     /// Lists the tools, and stores them wherever they differ from the stored ones.
-    pub async fn refresh(&self, upstream: &Upstream, server: &Server) -> Result<(), CallError> {
-        upstream.list_tools(server, Duration::ZERO).await?;
-        self.store_listing(upstream, server, When::Always).await;
+    pub async fn refresh(&self, slot: &Slot, server: &Server) -> Result<(), CallError> {
+        if let Some(upstream) = slot.upstream() {
+            upstream.list_tools(server, Duration::ZERO).await?;
+            self.store_listing(slot, server, When::Always, None).await;
+        }
         Ok(())
     }
-
-    /// Stores the upstream's latest listing, unless it is for a caller's own credentials.
-    pub(super) async fn store_listing(&self, upstream: &Upstream, server: &Server, when: When) {
-        let mut stored = upstream.listings.stored.lock().await;
-        let Some(latest) = upstream.listings.latest() else { return };
-        let has_changed = stored.as_ref().is_none_or(|stored| !Arc::ptr_eq(stored, &latest));
-        if let Some(caller_id) = upstream.person {
-            if has_changed && stored.is_some() {
-                self.announce_personal_change(caller_id);
-            }
-        } else if (has_changed || when == When::Always) && !server.has_stored(latest.tools()) {
-            let outcome = self.store_discovery(server, Some(latest.tools()), None).await;
-            outcome.unwrap_or_else(|error| error.log_cause());
-        }
-        *stored = Some(latest);
-    }
-}
-
-#[derive(PartialEq)]
-pub(super) enum When {
-    Always,
-    /// Only if this upstream's tools have changed. Two sessions that differ for good would
-    /// otherwise overwrite each other with every request.
-    Changed,
 }

@@ -7,10 +7,6 @@ use mcp_core::{Json, connect::RpcError, registry::Role};
 use super::reply::Reply;
 use crate::{CallError, Error};
 
-pub(super) const INVALID_REQUEST: i64 = -32600;
-/// The specification leaves codes outside JSON-RPC's reserved range to applications.
-const OVERLOADED: i64 = 429;
-
 pub(super) struct ErrorReply {
     status: StatusCode,
     id: Option<Json>,
@@ -25,7 +21,7 @@ impl ErrorReply {
     /// The status tells an older client to start a new session.
     pub fn no_session() -> Self {
         let message = "the session has ended, or is not of this key and route; initialize again";
-        Self::new(StatusCode::NOT_FOUND, INVALID_REQUEST, message)
+        Self::new(StatusCode::NOT_FOUND, RpcError::INVALID_REQUEST, message)
     }
 
     pub fn unavailable(error: Error) -> Self {
@@ -36,26 +32,15 @@ impl ErrorReply {
     /// A server's failure is a 200: any other status would tell the client that its session, its
     /// key or its protocol revision is at fault.
     pub fn of(error: CallError, role: Role, is_modern: bool) -> Self {
-        let (code, data) = match &error {
-            CallError::Refused(_) => (RpcError::INVALID_PARAMS, None),
-            CallError::NoMethod(_) => (RpcError::METHOD_NOT_FOUND, None),
-            CallError::HeaderMismatch(_) => (RpcError::HEADER_MISMATCH, None),
-            CallError::Overloaded(_) | CallError::RateLimited { .. } => (OVERLOADED, None),
-            CallError::Server(error) => (error.code, error.data.clone()),
-            CallError::Failed { .. } | CallError::Revoked => (RpcError::INTERNAL, None),
-        };
-        let status = match code {
+        let rpc = error.to_rpc(role);
+        let status = match rpc.code {
             _ if matches!(error, CallError::Overloaded(_)) => StatusCode::TOO_MANY_REQUESTS,
             _ if !is_modern => StatusCode::OK,
             RpcError::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
             RpcError::UNSUPPORTED_VERSION..=RpcError::HEADER_MISMATCH => StatusCode::BAD_REQUEST,
             _ => StatusCode::OK,
         };
-        Self {
-            status,
-            id: None,
-            error: RpcError { code, message: error.message(role).into(), data },
-        }
+        Self { status, id: None, error: rpc }
     }
 
     /// Where there is no request to answer, only the status can say that something is wrong.

@@ -14,12 +14,14 @@ use crate::delivery::{Delivery, Writer};
 const QUEUED_BYTES: u32 = 1 << 20;
 /// What an event costs beside its text.
 const EVENT_OVERHEAD: usize = 128;
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// Proxies cut a line that is silent for longer than about this.
+pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(10);
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 /// An event, and its share of the queue.
 type Queued = (Bytes, OwnedSemaphorePermit);
 
+#[derive(Clone)]
 pub(super) struct Outbox {
     events: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
@@ -41,6 +43,17 @@ impl Outbox {
     pub fn offer(&self, notice: &Notification) -> bool {
         let (method, params) = (Json::of(&notice.method), Json::of(&notice.params));
         let message = format!(r#"{{"jsonrpc":"2.0","method":{method},"params":{params}}}"#);
+        self.queue(&message)
+    }
+
+    /// Likewise, for a request to the client.
+    pub fn ask(&self, id: &Json, method: &str, params: &Json) -> bool {
+        self.queue(&format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#
+        ))
+    }
+
+    fn queue(&self, message: &str) -> bool {
         let event = Bytes::from(format!("data: {}\n\n", message.replace(['\r', '\n'], " ")));
         let cost = (event.len() + EVENT_OVERHEAD).min(QUEUED_BYTES as usize) as u32;
         let room = self.room.clone().try_acquire_many_owned(cost);

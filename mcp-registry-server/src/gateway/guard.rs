@@ -4,14 +4,15 @@ use std::net::IpAddr;
 
 use axum::extract::Request;
 use http::{HeaderValue, Method, StatusCode, Uri, header, uri::Authority};
+use mcp_core::protocol::RpcError;
 use tower_http::cors::{AllowHeaders, AllowOrigin, Any, CorsLayer};
 
-use super::error_reply::{ErrorReply, INVALID_REQUEST};
+use super::error_reply::ErrorReply;
 use crate::{GatewayConfig, Registry};
 
 pub(super) fn check(registry: &Registry, request: &Request) -> Result<(), ErrorReply> {
     let (config, headers) = (&registry.config().gateway, request.headers());
-    let refuse = |status, message| Err(ErrorReply::new(status, INVALID_REQUEST, message));
+    let refuse = |status, message| Err(ErrorReply::new(status, RpcError::INVALID_REQUEST, message));
     let is_own =
         |via: &HeaderValue| via.to_str().is_ok_and(|via| via.contains(&registry.upstreams.via));
     if headers.get_all(header::VIA).iter().any(is_own) {

@@ -28,7 +28,7 @@ impl GatewayRequest {
         let attached = async {
             let invalid = || CallError::Refused("`notifications` is missing or not valid".into());
             let interests = message.param("notifications").ok_or_else(invalid)?;
-            let mut listener = registry.calls.listen(&context, interests, LogLevel::Info)?;
+            let mut listener = registry.calls.listen(&context, interests, LogLevel::Info).await?;
             listener.attach().await.map(|()| listener)
         };
         let mut listener = match attached.await {
@@ -39,7 +39,7 @@ impl GatewayRequest {
         };
         let (outbox, events) = events::channel();
         let params = [("notifications".to_owned(), Json::of(listener.interests()))].into();
-        let method = "notifications/subscriptions/acknowledged".into();
+        let method = mcp_core::protocol::method::LISTEN_ACKNOWLEDGED.into();
         outbox.offer(&Notification { method, params: tagged(params, &id) });
         events.into_response(delivery, async move {
             let forwarding = async {
@@ -122,7 +122,7 @@ async fn listener_for(
     let resource_uris = preferences.resource_uris.clone();
     let interests =
         Interests { tools: true, prompts: true, resources: true, resource_uris, logs: true };
-    let mut listener = registry.calls.listen(context, interests, preferences.log_level())?;
+    let mut listener = registry.calls.listen(context, interests, preferences.log_level()).await?;
     // An older client rarely opens its stream twice, so this one waits for a server that is down.
     let _ = listener.attach().await;
     Ok(listener)
@@ -140,7 +140,7 @@ async fn while_authorized(registry: &Registry, context: &Context, work: impl Fut
 
 fn tagged(mut params: JsonObject, subscription: &Json) -> JsonObject {
     let mut meta = params.get("_meta").and_then(Json::to_object).unwrap_or_default();
-    meta.insert(Listener::SUBSCRIPTION_META.into(), subscription.clone());
+    meta.insert(mcp_core::protocol::meta::SUBSCRIPTION_ID.into(), subscription.clone());
     params.insert("_meta".into(), Json::of(&meta));
     params
 }

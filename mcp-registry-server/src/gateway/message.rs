@@ -3,23 +3,19 @@
 use http::{HeaderMap, StatusCode};
 use mcp_core::{
     Json, JsonObject,
-    protocol::{RpcError, mirrored},
+    protocol::{RpcError, header, method, mirrored, revision},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{json, value::RawValue};
 
-use super::error_reply::{ErrorReply, INVALID_REQUEST};
+use super::error_reply::ErrorReply;
 use crate::{members::Members, upstreams::LogLevel};
 
-pub(super) const MODERN: &str = "2026-07-28";
-/// Newest first.
-pub(super) const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-const PARSE_ERROR: i64 = -32700;
 const MAX_ID_BYTES: usize = 1024;
 const MAX_PARAMS: usize = 256;
 
 pub(super) struct Message {
-    /// `None` for a notification, or for an answer to a question that we never asked.
+    /// `None` for a notification or an answer.
     pub id: Option<Json>,
     pub method: String,
     pub params: JsonObject,
@@ -28,6 +24,16 @@ pub(super) struct Message {
     pub wants_progress: bool,
     /// What a modern client has asked for.
     pub log_level: Option<LogLevel>,
+    /// A modern client's capabilities, if it has any.
+    pub capabilities: Option<Json>,
+    /// An older client's answer, and the id of the question.
+    pub answer: Option<(Json, Answer)>,
+}
+
+#[derive(serde::Serialize, Deserialize)]
+pub(super) enum Answer {
+    Result(Json),
+    Error(Json),
 }
 
 #[derive(Deserialize)]
@@ -39,8 +45,8 @@ struct Envelope<'a> {
     method: Option<String>,
     params: Option<Members<Json>>,
     #[serde(default, deserialize_with = "present")]
-    result: Option<IgnoredAny>,
-    error: Option<IgnoredAny>,
+    result: Option<Json>,
+    error: Option<Json>,
 }
 
 fn present<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
@@ -68,17 +74,17 @@ fn bad(code: i64, message: impl Into<String>) -> ErrorReply {
 impl Message {
     pub fn read(body: &[u8], headers: &HeaderMap) -> Result<Self, ErrorReply> {
         let envelope = read_envelope(body)?;
-        let is_answer = envelope.result.is_some() || envelope.error.is_some();
-        let (id, method) = match (envelope.id, envelope.method) {
-            (id, Some(method)) => (id, method),
-            (_, None) if is_answer => (None, String::new()),
-            (_, None) => return Err(bad(INVALID_REQUEST, "the message has no `method`")),
+        let answer = envelope.result.map(Answer::Result).or(envelope.error.map(Answer::Error));
+        let (id, method, answer) = match (envelope.id, envelope.method) {
+            (id, Some(method)) => (id, method, None),
+            (id, None) if answer.is_some() => (None, String::new(), id.zip(answer)),
+            (_, None) => return Err(bad(RpcError::INVALID_REQUEST, "the message has no `method`")),
         };
         let is_id = |id: &str| id.starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit());
         if id.as_ref().is_some_and(|id| !is_id(id.as_str()) || id.as_str().len() > MAX_ID_BYTES) {
             let message =
                 format!("`id` must be a number or a string of at most {MAX_ID_BYTES} bytes");
-            return Err(bad(INVALID_REQUEST, message));
+            return Err(bad(RpcError::INVALID_REQUEST, message));
         }
         let mut message = Self {
             id,
@@ -87,10 +93,12 @@ impl Message {
             is_modern: false,
             wants_progress: false,
             log_level: None,
+            capabilities: None,
+            answer,
         };
         let checked = match envelope.jsonrpc.map(RawValue::get) {
             Some(r#""2.0""#) => message.take(envelope.params, headers),
-            _ => Err(bad(INVALID_REQUEST, r#"`jsonrpc` must be "2.0""#)),
+            _ => Err(bad(RpcError::INVALID_REQUEST, r#"`jsonrpc` must be "2.0""#)),
         };
         checked.map_err(|error| error.answering(message.id.clone())).map(|()| message)
     }
@@ -120,11 +128,13 @@ impl Message {
             .map_err(|_| bad(RpcError::INVALID_PARAMS, "`_meta` or a field in it is malformed"))?;
         let meta = meta.flatten().unwrap_or_default();
         (self.wants_progress, self.log_level) = (meta.progress_token.is_some(), meta.log_level);
+        self.capabilities = meta.capabilities.filter(|it| it.get() != "{}").map(Json::from);
 
-        let named = headers.get("mcp-protocol-version").map(|it| it.to_str().unwrap_or_default());
+        let named = headers.get(header::PROTOCOL_VERSION).map(|it| it.to_str().unwrap_or_default());
         // An older client may put the newest revision that it knows on its `initialize`.
-        let is_legacy = self.method == "initialize" || named.is_none_or(|it| LEGACY.contains(&it));
-        self.is_modern = meta.version.is_some() || !is_legacy || self.method == "server/discover";
+        let is_legacy =
+            self.method == method::INITIALIZE || named.is_none_or(|it| revision::is_legacy(it));
+        self.is_modern = meta.version.is_some() || !is_legacy || self.method == method::DISCOVER;
         if self.id.is_none() {
             return Ok(());
         }
@@ -144,35 +154,41 @@ impl Message {
 fn read_envelope(body: &[u8]) -> Result<Envelope<'_>, ErrorReply> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
     if body.starts_with(b"[") {
-        return Err(bad(INVALID_REQUEST, "batches are not served; send one message at a time"));
+        return Err(bad(
+            RpcError::INVALID_REQUEST,
+            "batches are not served; send one message at a time",
+        ));
     }
     // serde's own message could quote the body.
     serde_json::from_slice(body).map_err(|error| {
         let place = format!("line {}, column {}", error.line(), error.column());
         match error.is_data() {
-            true => {
-                bad(INVALID_REQUEST, format!("a member is repeated or of the wrong type ({place})"))
-            }
-            false => bad(PARSE_ERROR, format!("the body is not valid JSON ({place})")),
+            true => bad(
+                RpcError::INVALID_REQUEST,
+                format!("a member is repeated or of the wrong type ({place})"),
+            ),
+            false => bad(RpcError::PARSE_ERROR, format!("the body is not valid JSON ({place})")),
         }
     })
 }
 
 fn check_revision(meta: &Meta, named: Option<&str>) -> Result<(), ErrorReply> {
     let unsupported = |requested: &str| {
-        let data = json!({"supported": [MODERN], "requested": requested});
+        let data = json!({"supported": [revision::MODERN.as_str()], "requested": requested});
         bad(RpcError::UNSUPPORTED_VERSION, "unsupported protocol version").with_data(data.into())
     };
     let has_capabilities = meta.capabilities.is_some_and(|it| it.get().starts_with('{'));
     match (meta.version.as_deref(), named) {
-        (None, Some(named)) if named != MODERN && !LEGACY.contains(&named) => {
+        (None, Some(named))
+            if named != revision::MODERN.as_str() && !revision::is_legacy(named) =>
+        {
             Err(unsupported(named))
         }
         (Some(version), _) if named != Some(version) => Err(bad(
             RpcError::HEADER_MISMATCH,
             "the header `MCP-Protocol-Version` is missing or disagrees with the body",
         )),
-        (Some(version), _) if version != MODERN => Err(unsupported(version)),
+        (Some(version), _) if version != revision::MODERN.as_str() => Err(unsupported(version)),
         (Some(_), _) if has_capabilities => Ok(()),
         _ => Err(bad(
             RpcError::INVALID_PARAMS,

@@ -5,53 +5,60 @@ use std::sync::Arc;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::{BoxFuture, FutureExt};
 use http::{HeaderMap, StatusCode};
-use mcp_core::{Json, registry::Role};
-use serde_json::json;
+use mcp_core::{Json, connect::Catalog, protocol::method::*};
 use tracing::Instrument;
 
 use super::{
     GatewayRequest,
     error_reply::ErrorReply,
     events,
+    lists::list,
     message::Message,
     reply::{Needs, Reply},
 };
 use crate::{
     CallError,
-    calls::{Calls, ClientRequest, ClientSession, Context},
-    catalog::ServedTools,
+    calls::{Calls, ClientRequest, ClientSession, Context, Scope},
+    servers::Client,
 };
 
-/// Many clients read only the first page, so a list is split only when it must be.
-const PAGE_BYTES: usize = 8 << 20;
 const LEGACY_ONLY: [&str; 5] =
-    ["initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"];
+    [INITIALIZE, PING, SET_LOG_LEVEL, RESOURCES_SUBSCRIBE, RESOURCES_UNSUBSCRIBE];
 
 impl GatewayRequest {
-    pub(super) async fn post(self, message: Message) -> Response {
-        let session = match message.is_modern || message.method == "initialize" {
+    pub(super) async fn post(mut self, message: Message) -> Response {
+        let session = match message.is_modern || message.method == INITIALIZE {
             true => None,
             false => match self.session().await {
                 Ok(session) => session,
                 Err(error) => return error.answering(message.id).into_response(),
             },
         };
+        if message.is_modern {
+            self.context.caller.client = message
+                .capabilities
+                .as_ref()
+                .map_or_else(Client::plain, |it| Client::declaring(it.as_str()));
+        }
         let Some(id) = message.id.clone() else {
-            if let (Some(session), "notifications/cancelled") = (session, &*message.method) {
+            if let (Some(session), CANCELLED) = (session, &*message.method) {
                 message.params.get("requestId").inspect(|id| session.cancel(id));
             }
-            return StatusCode::ACCEPTED.into_response();
+            return match &message.answer {
+                Some((id, answer)) => Box::pin(self.deliver_answer(id, answer)).await,
+                None => Ok(()),
+            }
+            .map(|()| StatusCode::ACCEPTED)
+            .into_response();
         };
         match (&*message.method, message.is_modern) {
-            ("initialize", false) | ("server/discover", true) => {
-                Box::pin(self.shake_hands(id, message)).await
-            }
-            ("subscriptions/listen", true) => Box::pin(self.listen(id, message)).await,
+            (INITIALIZE, false) | (DISCOVER, true) => Box::pin(self.shake_hands(id, message)).await,
+            (LISTEN, true) => Box::pin(self.listen(id, message)).await,
             _ => self.answer(id, message, session).await,
         }
     }
 
-    /// Answers with JSON, unless a notification comes before the result.
+    /// Answers with JSON, unless a notification or a question comes first, or the result is slow.
     async fn answer(
         self,
         id: Json,
@@ -64,8 +71,9 @@ impl GatewayRequest {
             _ if is_modern => log_level,
             session => session.as_ref().map(|it| it.preferences.borrow().log_level()),
         };
-        let has_events = (wants_progress || log_level.is_some()) && self.accepts_events();
-        let (outbox, events) = has_events.then(events::channel).unzip();
+        let accepts_events = self.accepts_events();
+        let has_events = (wants_progress || log_level.is_some()) && accepts_events;
+        let (outbox, mut events) = has_events.then(events::channel).unzip();
         let (needs, role) = (Needs::of(&method, is_modern), self.context.who().role());
         let request = ClientRequest {
             method,
@@ -73,6 +81,10 @@ impl GatewayRequest {
             is_modern,
             param_headers: is_modern.then(|| param_headers(&self.headers)),
             log_level,
+            ask: outbox
+                .clone()
+                .filter(|_| !is_modern && self.context.caller.client.may_answer_questions())
+                .map(|it| self.asker(it)),
             // A reader that is too far behind misses progress and log messages, never the result.
             sink: outbox.map(|outbox| Box::new(move |notice| _ = outbox.offer(&notice)) as _),
         };
@@ -96,16 +108,26 @@ impl GatewayRequest {
                     .into(),
             })
         });
-        let reply = match events {
-            None => work.await,
-            Some(mut events) => tokio::select! {
-                biased;
-                reply = &mut work => match events.has_begun() {
-                    true => return events.into_response(delivery, async { reply }),
-                    false => reply,
-                },
-                () = events.begin() => return events.into_response(delivery, work),
-            },
+        let begun = async {
+            match &mut events {
+                Some(events) => events.begin().await,
+                None => std::future::pending().await,
+            }
+        };
+        // Only a stream can show a proxy that a silent request is still under way.
+        let reply = tokio::select! {
+            biased;
+            reply = &mut work => Some(reply),
+            _ = tokio::time::timeout(events::KEEP_ALIVE, begun), if accepts_events => None,
+        };
+        let reply = match (reply, events) {
+            (None, events) => {
+                return events.unwrap_or_else(|| events::channel().1).into_response(delivery, work);
+            }
+            (Some(reply), Some(events)) if events.has_begun() => {
+                return events.into_response(delivery, async { reply });
+            }
+            (Some(reply), _) => reply,
         };
         match reply {
             Some(reply) => reply.into_response(delivery),
@@ -126,17 +148,43 @@ async fn serve(
     session: Option<&ClientSession>,
     request: ClientRequest,
 ) -> Result<Json, CallError> {
+    let is_merged = matches!(context.scope, Scope::Merged);
     match &*request.method {
-        "tools/call" => {
-            calls.call_tool(context, request).await.or_else(CallError::into_tool_result)
+        TOOLS_LIST => list(calls, context, request, None).boxed().await,
+        PROMPTS_LIST if is_merged => {
+            list(calls, context, request, Some(Catalog::Prompts)).boxed().await
         }
-        "tools/list" => list_tools(calls, context, request).boxed().await,
+        RESOURCES_LIST if is_merged => {
+            list(calls, context, request, Some(Catalog::Resources)).boxed().await
+        }
+        RESOURCE_TEMPLATES_LIST if is_merged => {
+            list(calls, context, request, Some(Catalog::ResourceTemplates)).boxed().await
+        }
         method if LEGACY_ONLY.contains(&method) && !request.is_modern => {
             set_up(calls, context, session, request).boxed().await.map(|()| Json::empty_object())
         }
-        method if LEGACY_ONLY.contains(&method) || method == "subscriptions/listen" => {
+        method if LEGACY_ONLY.contains(&method) || method == LISTEN => {
             Err(CallError::NoMethod("this protocol revision has no such method"))
         }
+        TOOLS_CALL | PROMPTS_GET | RESOURCES_READ
+            if request.is_modern && context.caller.client.may_answer_questions() =>
+        {
+            let owned = |calls: Arc<Calls>, context, request| {
+                async move { to_server(&calls, &context, request).await }.boxed()
+            };
+            calls.with_suspension(context, request, owned).await
+        }
+        _ => to_server(calls, context, request).await,
+    }
+}
+
+async fn to_server(
+    calls: &Calls,
+    context: &Context,
+    request: ClientRequest,
+) -> Result<Json, CallError> {
+    match &*request.method {
+        TOOLS_CALL => calls.call_tool(context, request).await.or_else(CallError::into_tool_result),
         _ => calls.pass_on(context, request).boxed().await,
     }
 }
@@ -151,61 +199,9 @@ async fn set_up(
     let session =
         session.ok_or(CallError::Refused("this needs a session; `initialize` first".into()));
     match &*request.method {
-        "ping" => Ok(()),
-        "logging/setLevel" => {
-            calls.sessions.set_log_level(session?, param(&request, "level")?).await
-        }
-        "resources/subscribe" => calls.subscribe(context, session?, param(&request, "uri")?).await,
-        _ => calls.unsubscribe(context, session?, &param::<String>(&request, "uri")?).await,
+        PING => Ok(()),
+        SET_LOG_LEVEL => calls.sessions.set_log_level(session?, request.param("level")?).await,
+        RESOURCES_SUBSCRIBE => calls.subscribe(context, session?, request.param("uri")?).await,
+        _ => calls.unsubscribe(context, session?, &request.param::<String>("uri")?).await,
     }
-}
-
-fn param<T: serde::de::DeserializeOwned>(
-    request: &ClientRequest,
-    name: &str,
-) -> Result<T, CallError> {
-    let value = request.params.get(name).map_or("null", Json::as_str);
-    serde_json::from_str(value)
-        .map_err(|_| CallError::Refused(format!("`{name}` is missing or not valid")))
-}
-
-async fn list_tools(
-    calls: &Calls,
-    context: &Context,
-    request: ClientRequest,
-) -> Result<Json, CallError> {
-    let cursor = param::<Option<String>>(&request, "cursor")?.filter(|cursor| !cursor.is_empty());
-    let first = cursor.map_or(Ok(0), |cursor| cursor.parse());
-    let first =
-        first.map_err(|_| CallError::Refused("`cursor` is not one of the gateway's".into()))?;
-    let served = calls.list_tools(context).await?;
-    let size: usize = served.tools.iter().skip(first).map(|tool| tool.as_str().len()).sum();
-    context.permit.reserve_reply(size.min(PAGE_BYTES)).await;
-    Ok(page(served, first, context.who().role()))
-}
-
-fn page(ServedTools { tools, unavailable }: ServedTools, first: usize, role: Role) -> Json {
-    #[derive(serde::Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Page<'a> {
-        tools: &'a [Json],
-        #[serde(skip_serializing_if = "Option::is_none")]
-        next_cursor: Option<String>,
-        #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-        meta: Option<serde_json::Value>,
-    }
-    let rest = tools.get(first..).unwrap_or_default();
-    let mut bytes = 0;
-    let fits = |tool: &&Json| {
-        bytes += tool.as_str().len();
-        bytes <= PAGE_BYTES
-    };
-    let count = rest.iter().take_while(fits).count().max(1).min(rest.len());
-    let report = |(server, error): &(String, CallError)| json!({"server": server, "error": error.message(role)});
-    let reports = Vec::from_iter(unavailable.iter().map(report));
-    Json::of(&Page {
-        tools: &rest[..count],
-        next_cursor: (count < rest.len()).then(|| (first + count).to_string()),
-        meta: (!reports.is_empty()).then(|| json!({"mcp-registry/unavailable": reports})),
-    })
 }

@@ -8,9 +8,11 @@ mod events;
 mod guard;
 mod handshake;
 mod listening;
+mod lists;
 mod message;
 mod methods;
 mod observed;
+mod questions;
 mod reply;
 mod session_id;
 
@@ -23,6 +25,11 @@ use axum::{
     routing::any,
 };
 use http::{HeaderMap, Method, StatusCode, header};
+use mcp_core::{
+    names::{LENGTH_PARAMETER, MIN_SHORTENED_LENGTH},
+    protocol::header::SESSION_ID,
+    registry::InvalidInput,
+};
 
 use self::{error_reply::ErrorReply, message::Message};
 use crate::{
@@ -30,6 +37,7 @@ use crate::{
     api::extract::{Path, authenticate, read_message, user_headers},
     calls::{ClientSession, Context},
     delivery::Delivery,
+    servers::Client,
 };
 
 pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
@@ -71,10 +79,11 @@ async fn enter(
 ) -> Result<Response, Error> {
     let (parts, body) = request.into_parts();
     let who = authenticate(&registry, &parts.headers).await?;
-    let context =
+    let mut context =
         registry.calls.context(who, server.as_deref(), user_headers(&parts.headers)?).await?;
+    context.max_name_length = max_name_length(&parts.uri)?;
     let delivery = Delivery::new(context.who(), &context.permit, &parts.extensions);
-    let request = GatewayRequest { registry, context, headers: parts.headers, delivery };
+    let mut request = GatewayRequest { registry, context, headers: parts.headers, delivery };
     if parts.method == Method::POST {
         let message = Message::read(
             &read_message(&request.registry, &request.context, body).await?,
@@ -96,13 +105,39 @@ async fn enter(
     })
 }
 
+fn max_name_length(uri: &http::Uri) -> Result<Option<usize>, Error> {
+    let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let Some((_, length)) = pairs.find(|(name, _)| name == LENGTH_PARAMETER) else {
+        return Ok(None);
+    };
+    let invalid = || {
+        InvalidInput::new(
+            LENGTH_PARAMETER,
+            format!("must be a number from {MIN_SHORTENED_LENGTH} up"),
+        )
+        .into()
+    };
+    length
+        .parse()
+        .ok()
+        .filter(|length| *length >= MIN_SHORTENED_LENGTH)
+        .map(Some)
+        .ok_or_else(invalid)
+}
+
 impl GatewayRequest {
-    /// The session that an older client names. It may also do without one.
-    async fn session(&self) -> Result<Option<Arc<ClientSession>>, ErrorReply> {
-        let Some(signed) = self.headers.get(session_id::HEADER) else { return Ok(None) };
-        let id = session_id::verify(self, signed).ok_or_else(ErrorReply::no_session)?;
+    /// The session that an older client names, which also says what that client can do. It may
+    /// do without one.
+    async fn session(&mut self) -> Result<Option<Arc<ClientSession>>, ErrorReply> {
+        let Some(signed) = self.headers.get(SESSION_ID) else { return Ok(None) };
+        let (id, capabilities) =
+            session_id::verify(self, signed).ok_or_else(ErrorReply::no_session)?;
         let session = self.registry.calls.sessions.resume(self.context.who(), id).await;
-        session.map_err(ErrorReply::unavailable)?.ok_or_else(ErrorReply::no_session).map(Some)
+        let session =
+            session.map_err(ErrorReply::unavailable)?.ok_or_else(ErrorReply::no_session)?;
+        self.context.caller.client =
+            Client::declaring(&capabilities).in_session(&session.id, &session.ended);
+        Ok(Some(session))
     }
 
     fn accepts_events(&self) -> bool {

@@ -24,7 +24,10 @@ impl GatewayRequest {
         let span = trace::mcp_span(Side::Server, &message.method, &message.params);
         trace::receive(&span, &self.headers, &mut message.params);
         if !span.is_disabled() {
-            let version = self.headers.get("mcp-protocol-version").and_then(|it| it.to_str().ok());
+            let version = self
+                .headers
+                .get(mcp_core::protocol::header::PROTOCOL_VERSION)
+                .and_then(|it| it.to_str().ok());
             let id = message.id.as_ref().map(|id| id.as_str().trim_matches('"'));
             span.record("mcp.protocol.version", version);
             span.record("jsonrpc.request.id", id.map(trace::shortened));

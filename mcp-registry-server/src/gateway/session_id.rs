@@ -2,23 +2,45 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use hmac::{Hmac, KeyInit, Mac};
-use http::{HeaderName, HeaderValue};
+use http::HeaderValue;
+use mcp_core::Json;
 use sha2::Sha256;
 
 use super::GatewayRequest;
-use crate::calls::Scope;
+use crate::{calls::Scope, servers::Client};
 
-pub(super) const HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
+/// Proxies refuse a much longer header.
+const MAX_CAPABILITIES_BYTES: usize = 2048;
 
-/// The header that carries an id.
+/// The header that carries an id. The client's capabilities are in it, so that every replica knows them.
 pub(super) fn sign(request: &GatewayRequest, id: &str) -> HeaderValue {
-    let signature = BASE64.encode(mac(request, id).finalize().into_bytes());
-    HeaderValue::try_from(format!("{id}.{signature}")).expect("an id and base64 fit a header")
+    let capabilities = request.context.caller.client.capabilities().map_or("", Json::as_str);
+    let text = format!("{id}.{}", BASE64.encode(capabilities));
+    let signature = BASE64.encode(mac(request, &text).finalize().into_bytes());
+    HeaderValue::try_from(format!("{text}.{signature}")).expect("an id and base64 fit a header")
 }
 
-pub(super) fn verify<'a>(request: &GatewayRequest, signed: &'a HeaderValue) -> Option<&'a str> {
-    let (id, signature) = signed.to_str().ok()?.split_once('.')?;
-    mac(request, id).verify_slice(&BASE64.decode(signature).ok()?).ok().map(|()| id)
+/// The id, and the client's capabilities.
+pub(super) fn verify<'a>(
+    request: &GatewayRequest,
+    signed: &'a HeaderValue,
+) -> Option<(&'a str, String)> {
+    let (text, signature) = signed.to_str().ok()?.rsplit_once('.')?;
+    mac(request, text).verify_slice(&BASE64.decode(signature).ok()?).ok()?;
+    let (id, capabilities) = text.split_once('.').unwrap_or((text, ""));
+    Some((id, String::from_utf8(BASE64.decode(capabilities).ok()?).ok()?))
+}
+
+/// The client that has declared these capabilities, less the longest of them until they fit the header.
+pub(super) fn client_declaring(capabilities: Option<&Json>) -> Client {
+    let mut declared = capabilities.and_then(Json::to_object).unwrap_or_default();
+    declared.sort_by_cached_key(|name, value| name.len() + value.as_str().len());
+    let mut size = 0;
+    declared.retain(|name, value| {
+        size += name.len() + value.as_str().len() + r#""":,"#.len();
+        size <= MAX_CAPABILITIES_BYTES
+    });
+    Client::declaring(Json::of(&declared).as_str())
 }
 
 fn mac(request: &GatewayRequest, id: &str) -> Hmac<Sha256> {

@@ -7,7 +7,7 @@ use mcp_core::{
     registry::{InvalidInput, Role},
 };
 
-use super::{NO_SUCH_SERVER, Server};
+use super::{Client, NO_SUCH_SERVER, Server};
 use crate::{CallError, Error, identity::Principal};
 
 /// Who is asking, and the values of their `X-Upstream-*` headers under the names that a server
@@ -16,6 +16,14 @@ use crate::{CallError, Error, identity::Principal};
 pub(crate) struct Caller {
     pub who: Principal,
     pub user_headers: Headers,
+    pub client: Client,
+}
+
+impl Caller {
+    /// `user_headers` are those of its own that are meant for this server.
+    pub fn access(&self, server: &Arc<Server>, user_headers: Headers) -> Result<Access, CallError> {
+        Ok(Access { client: self.client.clone(), ..Access::new(&self.who, server, user_headers)? })
+    }
 }
 
 /// Whose credentials a session with a server has.
@@ -33,6 +41,7 @@ pub(crate) struct Access {
     pub who: Principal,
     pub server: Arc<Server>,
     pub credentials: Credentials,
+    pub client: Client,
     _checked: (),
 }
 
@@ -65,7 +74,7 @@ impl Credentials {
 impl Access {
     /// Every one of `user_headers` must be meant for this server: leaving one out would have the
     /// caller act as someone else without knowing.
-    pub fn new(
+    fn new(
         who: &Principal,
         server: &Arc<Server>,
         user_headers: Headers,
@@ -86,7 +95,13 @@ impl Access {
         }
         check_user_headers(server, &user_headers).map_err(CallError::Refused)?;
         let credentials = Credentials::of(user_headers);
-        Ok(Self { who: who.clone(), server: server.clone(), credentials, _checked: () })
+        Ok(Self {
+            who: who.clone(),
+            server: server.clone(),
+            credentials,
+            client: Client::default(),
+            _checked: (),
+        })
     }
 
     /// Whether the caller has more of the server than some tools: its resources, prompts and tasks.

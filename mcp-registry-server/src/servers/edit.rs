@@ -63,6 +63,8 @@ impl Servers {
             trust: TrustState::default().after(None, &settings, &sent),
             settings,
             tools: None,
+            definitions: Default::default(),
+            features: Default::default(),
             review: Review::default(),
             damage: None,
             commands: self.commands.clone(),
@@ -92,11 +94,9 @@ impl Servers {
         take_name(&mut write, who, Some(&old), &mut server).await?;
         write.update_server(server.columns()?).await?;
         // Pinning accepts the stored tools, whatever an earlier pin held.
-        if let Some(tools) =
-            old.tools.as_deref().filter(|_| server.settings.pinned && !old.settings.pinned)
-        {
-            server.review.approved = Review::by_name(tools);
-            server.write_tools(&mut write, tools, &server.review).await?;
+        if old.tools.is_some() && server.settings.pinned && !old.settings.pinned {
+            server.review.approved = Review::by_name(&*old.definitions);
+            server.write_tools(&mut write, &old.definitions, &server.review).await?;
         }
         write
             .commit(server.change_from(&old), server.changed_by(who, "server.update", &old))

@@ -13,7 +13,11 @@ use crate::{
 
 const MAX_SEARCH_BYTES: usize = 2000;
 
-pub(super) type Page = McpServerList;
+pub(crate) struct Page {
+    pub list: McpServerList,
+    /// Those of its rows, without their tools.
+    pub servers: Vec<Server>,
+}
 
 impl Servers {
     pub async fn list(&self, who: &Principal, query: ListQuery) -> Result<Arc<Page>, Error> {
@@ -31,11 +35,15 @@ impl Servers {
             self.store.server_page(who.project_id(), selection, offset, page_size as i64).await?;
         let summary = |row: ServerRow| {
             let tool_count = row.tool_count;
-            Server::from_row(row, &self.commands).to_summary(tool_count)
+            let server = Server::from_row(row, &self.commands);
+            (server.to_summary(tool_count), server)
         };
-        let mcp_servers = rows.into_iter().map(summary).collect();
+        let (mcp_servers, servers) = rows.into_iter().map(summary).unzip();
         let total_mcp_servers = total.cast_unsigned();
-        let list = Arc::new(McpServerList { mcp_servers, total_mcp_servers, page, page_size });
+        let list = Arc::new(Page {
+            list: McpServerList { mcp_servers, total_mcp_servers, page, page_size },
+            servers,
+        });
         if let Some(key) = key {
             self.cache.pages.insert(key, list.clone());
         }

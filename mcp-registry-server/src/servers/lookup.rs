@@ -133,6 +133,17 @@ impl Servers {
         Ok(servers)
     }
 
+    /// The server with this id, if it is in memory.
+    pub fn peek(&self, id: &str) -> Option<Arc<Server>> {
+        self.cache.by_id.peek(id)
+    }
+
+    /// The next servers of all projects by id, without their tools.
+    pub async fn after(&self, id: &str, limit: i64) -> Result<Vec<Server>, Error> {
+        let rows = self.store.unless_lost(self.store.servers_after(id, limit)).await?;
+        Ok(rows.into_iter().map(|row| Server::from_row(row, &self.commands)).collect())
+    }
+
     /// Every server of a project, in one query.
     pub async fn all(&self, project_id: &str) -> Result<Vec<Arc<Server>>, Error> {
         let (cache, read_at) = (&self.cache, *self.cache.generation.read());

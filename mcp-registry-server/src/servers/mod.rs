@@ -2,9 +2,11 @@
 
 mod access;
 mod audit;
+mod client;
 mod commands;
 mod compare;
 mod edit;
+mod features;
 mod list;
 mod lookup;
 mod name_reuse;
@@ -19,6 +21,8 @@ use mcp_core::registry::InputLimits;
 pub use self::record::Server;
 pub(crate) use self::{
     access::{Access, Caller, Credentials},
+    client::Client,
+    features::{Features, INSTRUCTIONS, instructions_as_tool},
     record::{Damage, STEM_CHARS, stem_of},
     tools::{Review, mask_tools},
     trust::{ConnectFailure, TrustState},

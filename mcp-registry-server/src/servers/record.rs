@@ -7,7 +7,7 @@ use mcp_core::{
     registry::{McpServer, McpServerSummary, McpServerTool, NewMcpServer, Role, ServerSettings},
 };
 
-use super::{Review, TrustState, commands::Commands};
+use super::{Features, Review, TrustState, commands::Commands};
 use crate::{
     Error,
     identity::Principal,
@@ -34,6 +34,9 @@ pub struct Server {
     /// The whole definitions from the last successful discovery.
     pub tools: Option<Arc<[Tool]>>,
     pub(crate) trust: TrustState,
+    /// `tools`, and the instructions as one more.
+    pub(crate) definitions: Arc<[Tool]>,
+    pub(crate) features: Arc<Features>,
     pub(crate) review: Review,
     pub(crate) damage: Option<Damage>,
     pub(super) commands: Arc<Commands>,
@@ -103,6 +106,8 @@ impl Server {
             settings,
             tools: None,
             trust,
+            definitions: Arc::default(),
+            features: Arc::default(),
             review: Review::default(),
             damage,
             commands: commands.clone(),

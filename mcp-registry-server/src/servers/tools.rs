@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use mcp_core::{Scrubber, Tool};
 
-use super::{Damage, Server};
+use super::{Damage, INSTRUCTIONS, Server};
 use crate::{
     Error,
     store::{ToolsRow, Write, from_json, to_json},
@@ -71,10 +71,14 @@ impl Server {
         };
         self.review.approved = Review::by_name(approved.as_deref().unwrap_or(&tools));
         self.review.discovered_at = row.discovered_at;
-        self.tools = Some(tools);
+        self.tools = Some(tools.iter().filter(|it| it.name() != INSTRUCTIONS).cloned().collect());
+        self.definitions = tools;
+        // The next discovery replaces damaged ones.
+        self.features =
+            row.features.and_then(|json| from_json("features", &json).ok()).unwrap_or_default();
     }
 
-    /// Stores `tools` and `review` in place of what the server has.
+    /// Stores its features, with `tools` as its definitions and `review` in place of its own.
     pub(crate) async fn write_tools(
         &self,
         write: &mut Write<'_>,
@@ -87,9 +91,12 @@ impl Server {
             definitions: to_json(&tools),
             approved: (!is_all_approved)
                 .then(|| to_json(&Vec::from_iter(review.approved.values()))),
+            features: Some(to_json(&self.features)),
             revision: review.revision,
             discovered_at: review.discovered_at,
         };
-        write.set_tools(&self.id, row, tools.len()).await
+        write
+            .set_tools(&self.id, row, tools.iter().filter(|it| it.name() != INSTRUCTIONS).count())
+            .await
     }
 }

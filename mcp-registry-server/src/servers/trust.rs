@@ -18,11 +18,13 @@ pub(crate) struct ConnectFailure {
     pub stage: ConnectStage,
     /// The cause, and the fix if there is one.
     pub message: String,
+    /// Whether the server refused the credentials.
+    pub is_unauthorized: bool,
 }
 
 impl ConnectFailure {
     pub fn new(stage: ConnectStage, message: impl Into<String>) -> Self {
-        Self { stage, message: message.into() }
+        Self { stage, message: message.into(), is_unauthorized: false }
     }
 
     /// Ids are safe to paste into a shell, which names are not.

@@ -56,6 +56,8 @@ pub enum Change {
 pub(crate) enum SessionChange {
     /// It changed its log level or its subscriptions, or ended the session.
     Stored { id: String },
+    /// It answered a question, or its request went on, on another replica than the one that waits.
+    Mail { address: String },
     /// Any session may have changed.
     Everything,
 }

@@ -20,7 +20,7 @@ pub(crate) struct SessionRow {
 
 /// Like a [`Write`](super::Write), under a lock that only the gateway's clients share.
 pub(crate) struct SessionWrite {
-    transaction: Transaction<'static, Any>,
+    pub(super) transaction: Transaction<'static, Any>,
     number: i64,
 }
 

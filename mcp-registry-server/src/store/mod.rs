@@ -14,6 +14,7 @@ mod filter;
 mod groups;
 mod key_file;
 mod keys;
+mod mail;
 mod projects;
 mod rates;
 mod registry;

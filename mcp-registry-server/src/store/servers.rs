@@ -84,6 +84,24 @@ impl Store {
         Ok(rows.into_iter().map(|(id, key): (String, Vec<u8>)| (id, name_of(&key))).collect())
     }
 
+    /// The next servers of all projects by id, without their tools.
+    pub(crate) async fn servers_after(
+        &self,
+        id: &str,
+        limit: i64,
+    ) -> Result<Vec<ServerRow>, Error> {
+        let query = format!(
+            "SELECT {} FROM servers WHERE id > $1 ORDER BY id LIMIT $2",
+            self.server_columns()
+        );
+        let rows = sqlx::query(AssertSqlSafe(query))
+            .bind(id)
+            .bind(limit)
+            .fetch_all(&self.database.reports)
+            .await?;
+        rows.iter().map(|row| self.server_from(row)).collect()
+    }
+
     /// Those whose merged names begin with one of `stems`.
     pub(crate) async fn server_ids_with_stems(
         &self,
@@ -158,9 +176,9 @@ impl Store {
 
     fn select_with_tools(&self, condition: &str) -> AssertSqlSafe<String> {
         let (columns, bytes) = (self.server_columns(), |it| self.database.text_as_bytes(it));
-        let (definitions, approved) = (bytes("definitions"), bytes("approved"));
+        let [definitions, approved, features] = ["definitions", "approved", "features"].map(bytes);
         AssertSqlSafe(format!(
-            "SELECT {columns}, {definitions}, {approved}, tools_revision, discovered_at \
+            "SELECT {columns}, {definitions}, {approved}, {features}, tools_revision, discovered_at \
              FROM servers LEFT JOIN server_tools ON server_id = id WHERE {condition}"
         ))
     }

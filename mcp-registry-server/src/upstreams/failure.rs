@@ -24,36 +24,55 @@ impl ConnectFailure {
             Stage::Handshake => ConnectStage::Handshake,
             _ => ConnectStage::Listing,
         };
-        Self::new(stage, error.to_string())
+        let is_unauthorized = error.kind() == ErrorKind::Unauthorized;
+        Self { is_unauthorized, ..Self::new(stage, error.to_string()) }
+    }
+
+    pub(super) fn stopped(server_name: &str) -> Self {
+        Self::new(
+            ConnectStage::Connection,
+            format!("MCP server `{server_name}` has stopped, and will be tried again shortly"),
+        )
     }
 }
 
 impl CallError {
-    pub(super) fn unreached(server: &Server, failure: ConnectFailure) -> Self {
-        let (name, stage) = (&server.settings.name, failure.stage);
-        let summary =
-            format!("MCP server `{name}` is unavailable ({stage}); an editor can see the cause");
+    pub fn unreached(name: &str, failure: ConnectFailure, is_personal: bool) -> Self {
+        let summary = match failure.stage {
+            _ if failure.is_unauthorized && is_personal => {
+                return Self::failed(format!(
+                    "MCP server `{name}` refused your own credentials; check what you send for it"
+                ));
+            }
+            ConnectStage::Starting => {
+                format!("MCP server `{name}` is still starting; try again shortly")
+            }
+            stage => {
+                format!("MCP server `{name}` is unavailable ({stage}); an editor can see the cause")
+            }
+        };
         Self::Failed { summary, detail: failure.message, is_timeout: false }
     }
 
-    pub fn unanswerable(server_name: &str) -> Self {
+    pub fn unanswerable(server_name: &str, may_have_run: bool) -> Self {
+        let doubt = if may_have_run { "; the call may have run in part" } else { "" };
         Self::failed(format!(
-            "MCP server `{server_name}` needs input from its client (elicitation, sampling or roots), which \
-             the gateway passes on only between a server and a client of protocol revision \
-             2026-07-28 or later",
+            "MCP server `{server_name}` needs input from its client (elicitation, sampling or roots), \
+             which this client did not give{doubt}",
         ))
     }
 
-    pub(super) fn of(server_name: &str, error: connect::Error) -> Self {
+    pub(super) fn of(server_name: &str, error: connect::Error, is_personal: bool) -> Self {
         let is_own = error.stage() == Stage::Call && error.kind() == ErrorKind::Rpc;
         if let Some(rpc) = error.rpc().filter(|_| is_own) {
             return Self::Server(rpc.clone());
         }
         if error.needs_input() {
-            return Self::unanswerable(server_name);
+            return Self::unanswerable(server_name, error.may_have_run());
         }
         let cause = match error.kind() {
             ErrorKind::Timeout => "timed out",
+            ErrorKind::Unauthorized if is_personal => "refused your own credentials",
             ErrorKind::Unauthorized => "refused the credentials",
             ErrorKind::TooLarge => "went beyond a size limit",
             ErrorKind::Protocol | ErrorKind::Rpc => "gave no usable answer",

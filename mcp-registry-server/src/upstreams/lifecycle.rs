@@ -1,41 +1,56 @@
 //! The task that owns one upstream from its start to its end, so that no caller's hanging up can
 //! harm it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use mcp_core::{connect::ErrorKind, protocol::Question, registry::ConnectStage};
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, Span};
 
 use super::{Slot, Upstream, Upstreams, pool::Start};
-use crate::{CallError, servers::Access};
+use crate::servers::{Client, ConnectFailure, Credentials, Server};
 
 /// How long requests that closing has failed get to record that.
 const RECORDING_TIME: Duration = Duration::from_secs(1);
+/// The least time that a process gets to answer a ping.
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What an upstream is started from.
+pub(super) struct Launch {
+    pub server: Arc<Server>,
+    pub credentials: Credentials,
+    pub client: Client,
+}
 
 impl Upstreams {
-    pub(super) fn run(self: Arc<Self>, slot: Arc<Slot>, access: Access, start: Start) {
+    pub(super) fn run(self: Arc<Self>, slot: Arc<Slot>, launch: Launch, start: Start) {
         let (starting, asking) = (slot.leases.token(), Span::current());
         self.background.clone().spawn(async move {
             let (pool, halted) = (&self.pool, &self.background.halted);
-            let opened =
-                halted.run_until_cancelled(self.open(&access, start).instrument(asking)).await;
-            match opened
-                .unwrap_or_else(|| Err(CallError::failed("the registry is stopping".into())))
-            {
-                Err(error) => {
-                    pool.fail(&slot, error.clone());
-                    let _ = slot.started.set(Err(error));
+            let opening =
+                halted.run_until_cancelled(self.open(&slot, launch, start).instrument(asking));
+            let stopping =
+                || ConnectFailure::new(ConnectStage::Connection, "the registry is stopping");
+            let opened = opening.await.unwrap_or_else(|| Err(stopping()));
+            slot.output.lock().take();
+            match opened {
+                Err(failure) => {
+                    pool.fail(&slot, failure.clone());
+                    let _ = slot.started.set(Err(failure));
                 }
                 Ok(upstream) => {
                     let session = upstream.session.clone();
-                    if !session.is_stateful() {
-                        pool.share(&slot);
-                    }
                     let _ = slot.started.set(Ok(upstream));
+                    pool.widen(&slot, &session);
+                    pool.health.note_success(&slot.server_id);
+                    *slot.last_used.lock() = Instant::now();
                     drop(starting);
                     slot.leases.close();
                     let _ = self.started.send(slot.clone());
-                    halted.run_until_cancelled(self.serve(&slot, access)).await;
+                    halted.run_until_cancelled(self.serve(&slot)).await;
                     pool.retire(&slot);
                     session.close().await;
                     let _ = timeout(RECORDING_TIME, slot.leases.wait()).await;
@@ -45,36 +60,70 @@ impl Upstreams {
         });
     }
 
-    async fn open(&self, access: &Access, start: Start) -> Result<Upstream, CallError> {
-        if let Some(replaced) = start.replaced {
-            replaced.gone.cancelled().await;
+    async fn open(
+        &self,
+        slot: &Slot,
+        launch: Launch,
+        start: Start,
+    ) -> Result<Upstream, ConnectFailure> {
+        let Launch { server, credentials, client } = launch;
+        self.pool.health.track(&server);
+        for predecessor in start.predecessors {
+            predecessor.gone.cancelled().await;
         }
         if !start.pause.is_zero() {
             sleep(start.pause).await;
         }
-        let opened = self.open_session(&access.server, &access.credentials).await;
-        let session = opened.map_err(|failure| CallError::unreached(&access.server, failure))?;
-        Ok(Upstream::new(session, access).await)
+        let (output, receiver) = tokio::sync::watch::channel(String::new());
+        *slot.output.lock() = Some(receiver);
+        let session = self.open_session(&server, &credentials, &client, Some(output)).await?;
+        // A server may ask for roots as it starts, and the filesystem server then serves those in
+        // place of its own folders. With no call under way, nobody is asked.
+        if client.answers(Question::Roots) && !session.server().is_modern() {
+            let _ = timeout(PING_TIMEOUT, session.ping()).await;
+        }
+        Ok(Upstream::new(session, &server, &credentials, slot.limits).subscribed().await)
     }
 
-    /// Ends once the upstream is retired and its requests are over.
-    async fn serve(&self, slot: &Slot, access: Access) {
-        // The record holds the server's tools, which need not stay in memory for this.
-        let Access { who, server, .. } = access;
-        drop(server);
+    /// Ends once the upstream is retired and its requests are over, or at once if it has frozen.
+    async fn serve(&self, slot: &Slot) {
         let in_service = async {
             // An edit may have slipped in between the request's reading of the record and the slot's making.
             if let Ok(None) = self.current_server(slot).await {
-                return;
+                self.pool.retire(slot);
             }
-            match slot.key().owner {
-                Some(_) => who.revoked().await,
-                None => std::future::pending().await,
-            }
+            slot.retired.cancelled().await;
+            let longest_request = slot.limits.connect_timeout * 2 + slot.limits.call_timeout;
+            let _ = timeout(longest_request, slot.leases.wait()).await;
         };
-        slot.retired.run_until_cancelled(in_service).await;
-        self.pool.retire(slot);
-        let longest_request = self.limits.connect_timeout * 2 + self.limits.call_timeout;
-        let _ = timeout(longest_request, slot.leases.wait()).await;
+        tokio::select! {
+            () = in_service => {}
+            Some(()) = frozen(slot) => {
+                let message = format!("MCP server `{}` stopped answering, and is being replaced", slot.server_name);
+                self.pool.fail(slot, ConnectFailure::new(ConnectStage::Connection, message));
+            }
+        }
+    }
+}
+
+/// Ends when a process that left a request unanswered does not answer a ping either. One that does
+/// a thing at a time has until that request's own deadline.
+async fn frozen(slot: &Slot) -> Option<()> {
+    let upstream = slot.upstream().filter(|_| slot.is_process)?;
+    loop {
+        let deadline = upstream.unanswered().await;
+        let limit = deadline.saturating_duration_since(Instant::now()).max(PING_TIMEOUT);
+        let pinging = async {
+            while upstream.session.is_alive()
+                && upstream
+                    .session
+                    .ping()
+                    .await
+                    .is_err_and(|error| error.kind() == ErrorKind::Timeout)
+            {}
+        };
+        if timeout(limit, pinging).await.is_err() {
+            return Some(());
+        }
     }
 }

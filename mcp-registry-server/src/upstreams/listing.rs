@@ -6,7 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use mcp_core::{Tool, connect::ToolList};
+use mcp_core::{
+    Json, Tool,
+    connect::{self, Catalog, ToolList},
+};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -18,11 +21,17 @@ pub(crate) struct Listing {
     list: ToolList,
     masked: Arc<[Tool]>,
     by_name: HashMap<String, Tool>,
+    /// A sentence for each entry that is no usable tool.
+    pub skipped: Vec<String>,
 }
 
 impl Listing {
     pub fn tools(&self) -> &[Tool] {
         &self.masked
+    }
+
+    pub fn shared_tools(&self) -> Arc<[Tool]> {
+        self.masked.clone()
     }
 
     pub fn get(&self, name: &str) -> Option<&Tool> {
@@ -45,6 +54,7 @@ pub(crate) struct Listings {
 struct State {
     /// It stays the same allocation for as long as the tools do.
     latest: Option<Arc<Listing>>,
+    first: Option<Arc<Listing>>,
     /// When the last attempt began, and its error if it failed.
     attempt: Option<(Instant, Option<CallError>)>,
     /// When the last good one began, and the revision of the stored tools then.
@@ -57,6 +67,11 @@ impl Listings {
     /// The last good listing, however old.
     pub fn latest(&self) -> Option<Arc<Listing>> {
         self.state.lock().latest.clone()
+    }
+
+    /// The listing from before any tool was called.
+    pub fn first(&self) -> Option<Arc<Listing>> {
+        self.state.lock().first.clone()
     }
 
     /// Notes that the server has announced a change.
@@ -94,6 +109,34 @@ impl Upstream {
         }
     }
 
+    /// Its prompts, resources or templates.
+    pub async fn list(&self, kind: Catalog) -> Result<Vec<Json>, CallError> {
+        let items = self.in_time(self.session.list(kind)).await?;
+        Ok(items.into_iter().map(|item| self.masker.json(item)).collect())
+    }
+
+    /// A command's session has the longer deadline of its start.
+    async fn in_time<T>(
+        &self,
+        listing: impl Future<Output = Result<T, connect::Error>>,
+    ) -> Result<T, CallError> {
+        let (name, limit) = (&self.server_name, self.limits.connect_timeout);
+        let Ok(listed) =
+            tokio::time::timeout(if self.is_process { limit } else { Duration::MAX }, listing)
+                .await
+        else {
+            self.suspect(Instant::now() + self.limits.call_timeout.saturating_sub(limit));
+            let message =
+                format!("MCP server `{name}` timed out: it gave no list within {limit:?}");
+            return Err(CallError::Failed {
+                summary: message.clone(),
+                detail: message,
+                is_timeout: true,
+            });
+        };
+        listed.map_err(|error| self.masker.error(name, error))
+    }
+
     async fn ask_for_tools(
         &self,
         server: &Server,
@@ -105,9 +148,8 @@ impl Upstream {
             return outcome;
         }
         let (asked, earlier, none) = (Instant::now(), listings.latest(), ToolList::default());
-        let listed =
-            self.session.list_tools_again(earlier.as_ref().map_or(&none, |it| &it.list)).await;
-        let listed = listed.map_err(|error| self.masker.error(&self.server_name, error));
+        let earlier_list = earlier.as_ref().map_or(&none, |it| &it.list);
+        let listed = self.in_time(self.session.list_tools_again(earlier_list)).await;
         let mut state = listings.state.lock();
         state.attempt = Some((asked, listed.as_ref().err().cloned()));
         let list = listed?;
@@ -118,6 +160,9 @@ impl Upstream {
         let masked = self.masker.tools(&list.tools);
         let by_name = masked.iter().map(|tool| (tool.name().to_owned(), tool.clone())).collect();
         listings.changed.notify_one();
-        Ok(state.latest.insert(Arc::new(Listing { list, masked, by_name })).clone())
+        let skipped = list.skipped.iter().map(|tool| self.masker.text(tool.to_string())).collect();
+        let listing = Arc::new(Listing { list, masked, by_name, skipped });
+        state.first.get_or_insert_with(|| listing.clone());
+        Ok(state.latest.insert(listing).clone())
     }
 }

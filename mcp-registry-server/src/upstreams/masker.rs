@@ -50,7 +50,7 @@ impl Masker {
     }
 
     pub fn error(&self, server_name: &str, error: connect::Error) -> CallError {
-        match CallError::of(server_name, error) {
+        match CallError::of(server_name, error, self.replaced.is_some()) {
             CallError::Server(RpcError { code, message, data }) => {
                 let (message, data) = (self.text(message), data.map(|data| self.json(data)));
                 CallError::Server(RpcError { code, message, data })

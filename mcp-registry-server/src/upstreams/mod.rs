@@ -3,7 +3,10 @@
 //! A request borrows an [`Upstream`] from the `pool` with a [`Lease`]. Each upstream has a task of
 //! its own in `lifecycle`, which opens its `session` and ends it.
 
+mod answers;
 mod failure;
+mod health;
+mod leasing;
 mod lifecycle;
 mod listing;
 mod masker;
@@ -22,13 +25,15 @@ use self::pool::Pool;
 pub(crate) use self::{
     listing::Listing,
     masker::Masker,
-    pool_key::PoolKey,
+    pool::Unavailable,
+    pool_key::{Owner, PoolKey},
     slot::{Lease, Purpose, Slot},
     upstream::{LogLevel, Upstream},
 };
 use crate::{
-    CallError, Config,
+    Config,
     background::Background,
+    metrics::Metrics,
     servers::{Access, Server, Servers},
     store::{Change, Changes, Store},
 };
@@ -51,6 +56,7 @@ impl Upstreams {
     pub fn start(
         store: &Store,
         servers: &Arc<Servers>,
+        metrics: &Arc<Metrics>,
         config: &Config,
         background: &Background,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<Arc<Slot>>) {
@@ -60,7 +66,7 @@ impl Upstreams {
             background: background.clone(),
             connector: config.connector(&servers.commands.confinement),
             limits: config.limits,
-            pool: Pool::new(config.gateway.clone()),
+            pool: Pool::new(config.gateway.clone(), metrics.clone()),
             via: format!("1.1 mcp-registry-{:.13}", store.info.id),
             started,
         });
@@ -69,26 +75,24 @@ impl Upstreams {
         (upstreams, receiver)
     }
 
-    /// The upstream for this caller and server, started if need be.
-    pub async fn lease(
-        self: &Arc<Self>,
-        access: &Access,
-        purpose: Purpose,
-    ) -> Result<Lease, CallError> {
-        let (mut lease, start) = self.pool.reserve(access, purpose)?;
-        if let Some(start) = start {
-            self.clone().run(lease.slot.clone(), access.clone(), start);
-        }
-        lease.count_request(access)?;
-        match lease.slot.started.wait().await {
-            Ok(_) => Ok(lease),
-            Err(error) => Err(error.clone()),
-        }
+    /// The registry's limits, with the server's own deadlines in their place.
+    pub fn limits_of(&self, server: &Server) -> Limits {
+        let (mut limits, seconds) = (self.limits, |it: u32| Duration::from_secs(it.into()));
+        limits.connect_timeout =
+            server.settings.connect_timeout_seconds.map_or(limits.connect_timeout, seconds);
+        limits.call_timeout =
+            server.settings.call_timeout_seconds.map_or(limits.call_timeout, seconds);
+        limits
+    }
+
+    /// It closes once its requests are over.
+    pub fn retire(&self, slot: &Slot) {
+        self.pool.retire(slot);
     }
 
     /// The upstream for this caller and server, if it is running. It is not kept open.
     pub fn peek(&self, access: &Access) -> Option<Arc<Slot>> {
-        self.pool.peek(access)
+        self.pool.peek(PoolKey::of(access))
     }
 
     pub fn count(&self) -> usize {
@@ -97,7 +101,7 @@ impl Upstreams {
 
     /// Lets a server be tried again at once, since it was just reached.
     pub fn reset_backoff(&self, server: &Server) {
-        self.pool.reset_backoff(server);
+        self.pool.reset_backoff(&server.id);
     }
 
     /// The slot's server, unless it has been edited or deleted since the slot was made.
@@ -115,6 +119,17 @@ impl Upstreams {
                 Change::Everything => true,
                 _ => false,
             });
+            match &change {
+                Change::Server { project_id, id, .. } if self.pool.health.is_tracking(id) => {
+                    if let Ok(None) = self.servers.with_id(project_id, id).await {
+                        self.pool.health.forget(|_, server_id| server_id == id);
+                    }
+                }
+                Change::ProjectDeleted { id } => {
+                    self.pool.health.forget(|project_id, _| project_id == id)
+                }
+                _ => {}
+            }
             for slot in concerned {
                 if let Ok(None) = self.current_server(&slot).await {
                     self.pool.retire(&slot);

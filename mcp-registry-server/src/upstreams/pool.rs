@@ -2,19 +2,15 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use mcp_core::registry::Role;
 use parking_lot::Mutex;
 
-use super::{Lease, PoolKey, Purpose, Slot};
-use crate::{
-    CallError, GatewayConfig,
-    servers::{Access, Server},
-};
+use super::{Lease, Owner, PoolKey, Purpose, Slot, health::Health};
+use crate::{CallError, GatewayConfig, metrics::Metrics, servers::ConnectFailure};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_LAUNCH_PAUSE: Duration = Duration::from_secs(30);
@@ -29,7 +25,9 @@ const BACKOFF_LIFETIME: Duration = Duration::from_secs(60);
 const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Pool {
-    config: GatewayConfig,
+    pub config: GatewayConfig,
+    pub health: Health,
+    metrics: Arc<Metrics>,
     state: Mutex<State>,
 }
 
@@ -42,47 +40,82 @@ struct State {
 }
 
 struct Backoff {
+    server_id: String,
     pauses: ExponentialBackoff,
     until: Instant,
-    error: CallError,
+    failure: ConnectFailure,
 }
 
 /// What must be over before a new upstream starts.
 pub(super) struct Start {
-    pub replaced: Option<Arc<Slot>>,
+    pub predecessors: Vec<Arc<Slot>>,
     pub pause: Duration,
 }
 
+/// Why there is no upstream to be had.
+pub(crate) enum Unavailable {
+    Failed(ConnectFailure),
+    Overloaded(String),
+}
+
 impl Pool {
-    pub fn new(config: GatewayConfig) -> Self {
-        Self { config, state: Mutex::default() }
+    pub fn new(config: GatewayConfig, metrics: Arc<Metrics>) -> Self {
+        Self { config, health: Health::default(), metrics, state: Mutex::default() }
     }
 
     /// With a [`Start`], the slot is new, and the caller must start its upstream.
     pub fn reserve(
         &self,
-        access: &Access,
+        key: PoolKey,
         purpose: Purpose,
-    ) -> Result<(Lease, Option<Start>), CallError> {
-        let (key, mut state) = (PoolKey::of(access), self.state.lock());
-        if let Some(slot) = state.find(key) {
+        new_slot: impl FnOnce() -> Slot,
+    ) -> Result<(Lease, Option<Start>), Unavailable> {
+        let mut state = self.state.lock();
+        if let Some(slot) = self.find(&mut state, key) {
             return Ok((Lease::new(slot, purpose), None));
         }
         let backoff = state.backoffs.get(&key);
         let pause =
             backoff.map_or(Duration::ZERO, |it| it.until.saturating_duration_since(Instant::now()));
         if let Some(backoff) = backoff.filter(|_| pause > LONGEST_WAIT) {
-            return Err(backoff.error.clone());
+            return Err(Unavailable::Failed(backoff.failure.clone()));
         }
-        let slot = Arc::new(Slot::new(key, &access.server, self.config.max_requests_per_upstream));
-        let replaced = state.make_room(&slot, &self.config)?;
+        let slot = Arc::new(new_slot());
+        let mut predecessors = state.make_way(&slot);
+        predecessors.extend(self.make_room(&mut state, &slot).map_err(Unavailable::Overloaded)?);
         state.open.insert(key, slot.clone());
         state.counted.push(slot.clone());
-        Ok((Lease::new(slot, purpose), Some(Start { replaced, pause })))
+        Ok((Lease::new(slot, purpose), Some(Start { predecessors, pause })))
     }
 
-    pub fn peek(&self, access: &Access) -> Option<Arc<Slot>> {
-        self.state.lock().find(PoolKey::of(access))
+    /// Gives a caller the upstream of a discovery, if that is as good as a new one of its own.
+    pub fn adopt(&self, key: PoolKey, discovery: PoolKey) -> Option<Arc<Slot>> {
+        let mut state = self.state.lock();
+        let slot =
+            state.open.get(&discovery).filter(|slot| slot.owner() == Owner::Discovery)?.clone();
+        let is_fit = slot.upstream()?.session.server().is_modern()
+            && !key.is_personal()
+            && !key.prefers_legacy;
+        (is_fit && self.find(&mut state, key).is_none() && state.rekey(&slot, key.for_any_client()))
+            .then_some(slot)
+    }
+
+    /// Borrows the upstream for this key, if there is one.
+    pub fn lease_running(&self, key: PoolKey, purpose: Purpose) -> Option<Lease> {
+        let mut state = self.state.lock();
+        self.find(&mut state, key).map(|slot| Lease::new(slot, purpose))
+    }
+
+    pub fn peek(&self, key: PoolKey) -> Option<Arc<Slot>> {
+        self.find(&mut self.state.lock(), key)
+    }
+
+    /// Borrows a running upstream for which `is_wanted` holds.
+    pub fn lease_any(&self, purpose: Purpose, is_wanted: impl Fn(&Slot) -> bool) -> Option<Lease> {
+        let state = self.state.lock();
+        let is_running = |slot: &Slot| slot.upstream().is_some_and(|it| it.session.is_alive());
+        let slot = state.open.values().find(|slot| is_wanted(slot) && is_running(slot))?;
+        Some(Lease::new(slot.clone(), purpose))
     }
 
     pub fn open_slots(&self, is_wanted: impl Fn(&Slot) -> bool) -> Vec<Arc<Slot>> {
@@ -93,19 +126,18 @@ impl Pool {
         self.state.lock().counted.len()
     }
 
-    pub fn reset_backoff(&self, server: &Server) {
-        self.state.lock().backoffs.retain(|key, _| !key.is_of(server));
+    pub fn reset_backoff(&self, server_id: &str) {
+        self.state.lock().backoffs.retain(|_, backoff| backoff.server_id != server_id);
     }
 
-    /// Offers an upstream that turned out to hold no state to every caller.
-    pub fn share(&self, slot: &Arc<Slot>) {
-        let mut state = self.state.lock();
-        let mut key = slot.key.lock();
-        if !slot.retired.is_cancelled() && !state.open.contains_key(&key.shared()) {
-            state.open.remove(&key);
-            *key = key.shared();
-            state.open.insert(*key, slot.clone());
-        }
+    /// Offers an upstream that has just started to all whom it turns out to suit.
+    pub fn widen(&self, slot: &Arc<Slot>, session: &mcp_core::connect::Session) {
+        let key = match (session.is_stateful(), session.server().is_modern()) {
+            (false, _) => slot.key().shared(),
+            (true, true) => slot.key().for_any_client(),
+            (true, false) => return,
+        };
+        self.state.lock().rekey(slot, key);
     }
 
     pub fn retire(&self, slot: &Slot) {
@@ -113,8 +145,8 @@ impl Pool {
     }
 
     /// Retires an upstream that did not start or has died, and delays the next one.
-    pub fn fail(&self, slot: &Slot, error: CallError) {
-        self.state.lock().fail(slot, error);
+    pub fn fail(&self, slot: &Slot, failure: ConnectFailure) {
+        self.fail_in(&mut self.state.lock(), slot, failure);
     }
 
     pub fn remove(&self, slot: &Arc<Slot>) {
@@ -122,79 +154,131 @@ impl Pool {
         slot.gone.cancel();
     }
 
-    /// Retires the idle and the dead.
+    /// Retires the idle, the dead, and those whose caller is gone.
     pub fn sweep(&self) {
         let mut state = self.state.lock();
         state.backoffs.retain(|_, backoff| backoff.until.elapsed() < BACKOFF_LIFETIME);
         for slot in Vec::from_iter(state.open.values().cloned()) {
-            let timeout = match slot.was_used.load(Relaxed) {
+            let timeout = match slot.was_used() {
                 true => self.config.idle_timeout,
                 false => self.config.idle_timeout.min(UNUSED_TIMEOUT),
             };
             let is_idle = slot.leases.is_empty() && slot.last_used.lock().elapsed() >= timeout;
-            if state.check(&slot) && is_idle {
+            if self.check(&mut state, &slot) && (is_idle || slot.is_orphaned()) {
                 state.retire(&slot);
             }
         }
     }
-}
 
-impl State {
-    fn find(&mut self, key: PoolKey) -> Option<Arc<Slot>> {
-        [key.shared(), key].iter().find_map(|key| {
-            let slot = self.open.get(key)?.clone();
-            self.check(&slot).then_some(slot)
+    fn find(&self, state: &mut State, key: PoolKey) -> Option<Arc<Slot>> {
+        [key.shared(), key, key.for_any_client()].into_iter().find_map(|tried| {
+            let slot = state.open.get(&tried)?.clone();
+            // One that was opened for no MCP client has declared no capabilities to an older server.
+            let is_modern = || slot.upstream().is_some_and(|it| it.session.server().is_modern());
+            let suits = tried == key || is_modern();
+            (suits && self.check(state, &slot)).then_some(slot)
         })
     }
 
     /// Whether the slot can serve. If not, it is retired.
-    fn check(&mut self, slot: &Slot) -> bool {
+    fn check(&self, state: &mut State, slot: &Slot) -> bool {
         let Some(upstream) = slot.upstream() else { return true };
         if !upstream.session.is_alive() {
-            self.fail(slot, upstream.stopped());
+            self.fail_in(state, slot, ConnectFailure::stopped(&slot.server_name));
             return false;
         }
         // The server behind a shared upstream may have been replaced by one that holds state.
-        let is_fit = slot.key().owner.is_some() || !upstream.session.is_stateful();
+        let is_fit = slot.is_for_everyone
+            || slot.owner() != Owner::Everyone
+            || !upstream.session.is_stateful();
         if !is_fit {
-            self.retire(slot);
+            state.retire(slot);
         }
         is_fit
     }
 
     /// At a limit, the least needed of the idle upstreams gives up its place to `new`.
-    fn make_room(
-        &mut self,
-        new: &Slot,
-        config: &GatewayConfig,
-    ) -> Result<Option<Arc<Slot>>, CallError> {
+    fn make_room(&self, state: &mut State, new: &Slot) -> Result<Option<Arc<Slot>>, String> {
+        let config = &self.config;
         let (kind, of_all, of_key) = match new.is_process {
             true => ("launched servers", config.max_processes, config.max_processes_per_key),
             false => ("server sessions", config.max_sessions, config.max_sessions_per_key),
         };
         // Even under a lowered limit, one caller leaves a quarter to the others.
-        let of_key = of_key.min(of_all - of_all / 4);
-        let all: Vec<_> =
-            self.counted.iter().filter(|it| it.is_process == new.is_process).collect();
-        let own: Vec<_> =
-            all.iter().copied().filter(|it| it.key().owner == new.key().owner).collect();
+        let (of_key, caller) = (of_key.min(of_all - of_all / 4), new.owner().caller());
+        let all = Vec::from_iter(state.counted.iter().filter(|it| it.is_process == new.is_process));
+        let own = Vec::from_iter(
+            all.iter().copied().filter(|it| caller.is_some() && it.owner().caller() == caller),
+        );
         let (rivals, limit, scope) = match (own.len() >= of_key, all.len() >= of_all) {
             (true, _) => (own, of_key, " for one key"),
             (false, true) => (all, of_all, ""),
             (false, false) => return Ok(None),
         };
         let need = |slot: &&Arc<Slot>| {
-            (!slot.retired.is_cancelled(), slot.was_used.load(Relaxed), *slot.last_used.lock())
+            (!slot.retired.is_cancelled(), slot.was_used(), *slot.last_used.lock())
         };
         let idle = rivals.into_iter().filter(|slot| slot.leases.is_empty());
-        let replaced = idle.min_by_key(need).cloned().ok_or_else(|| {
-            CallError::Overloaded(format!(
-                "over the limit of {limit} {kind}{scope}, and all are in use"
-            ))
+        let replaced = idle.min_by_key(need).cloned();
+        let replaced = replaced.ok_or_else(|| {
+            format!("over the limit of {limit} {kind}{scope}, and all are in use")
         })?;
-        self.retire(&replaced);
-        self.counted.retain(|slot| !Arc::ptr_eq(slot, &replaced));
+        if !replaced.retired.is_cancelled() && replaced.was_used() {
+            self.metrics.evictions.inc();
+            tracing::warn!(
+                server = replaced.server_id,
+                name = replaced.server_name,
+                "at the limit of {limit} {kind}{scope}, an idle one was ended and its state is lost; if callers can \
+                 share a server, `mcp-registry update NAME --sharing everyone` runs it once for all"
+            );
+        }
+        state.retire(&replaced);
+        state.counted.retain(|slot| !Arc::ptr_eq(slot, &replaced));
         Ok(Some(replaced))
+    }
+
+    fn fail_in(&self, state: &mut State, slot: &Slot, failure: ConnectFailure) {
+        if slot.retired.is_cancelled() {
+            return;
+        }
+        state.retire(slot);
+        // What one caller's own credentials meet says nothing about the server.
+        if slot.is_personal() || self.health.note_failure(&slot.server_id, &failure) {
+            tracing::warn!(server = slot.server_id, cause = failure.message, "upstream failed");
+        }
+        let longest = if slot.is_process { LONGEST_LAUNCH_PAUSE } else { LONGEST_CONNECT_PAUSE };
+        let was_steady = slot.upstream().is_some() && slot.created.elapsed() >= STEADY;
+        let earlier = state.backoffs.remove(&slot.first_key).filter(|_| !was_steady);
+        let fresh = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(longest);
+        let mut pauses = earlier.map_or_else(|| fresh.without_max_times().build(), |it| it.pauses);
+        let until = Instant::now() + pauses.next().unwrap_or(longest);
+        state.backoffs.insert(
+            slot.first_key,
+            Backoff { server_id: slot.server_id.clone(), pauses, until, failure },
+        );
+    }
+}
+
+impl State {
+    /// A server may hold a lock or a port. So the copies that nobody needs go before `new` starts.
+    fn make_way(&mut self, new: &Slot) -> Vec<Arc<Slot>> {
+        let is_spare = |slot: &&Arc<Slot>| {
+            let is_unneeded = slot.retired.is_cancelled() && slot.leases.is_empty()
+                || slot.owner() == Owner::Discovery;
+            slot.is_process && slot.server_id == new.server_id && is_unneeded
+        };
+        let spare = Vec::from_iter(self.counted.iter().filter(is_spare).cloned());
+        spare.iter().for_each(|slot| self.retire(slot));
+        spare
+    }
+
+    fn rekey(&mut self, slot: &Arc<Slot>, new: PoolKey) -> bool {
+        let is_free = !slot.retired.is_cancelled() && !self.open.contains_key(&new);
+        if is_free {
+            self.open.remove(&std::mem::replace(&mut *slot.key.lock(), new));
+            self.open.insert(new, slot.clone());
+        }
+        is_free
     }
 
     fn retire(&mut self, slot: &Slot) {
@@ -203,23 +287,13 @@ impl State {
             slot.retired.cancel();
         }
     }
+}
 
-    fn fail(&mut self, slot: &Slot, error: CallError) {
-        if slot.retired.is_cancelled() {
-            return;
+impl Unavailable {
+    pub fn into_call_error(self, server_name: &str, is_personal: bool) -> CallError {
+        match self {
+            Self::Failed(failure) => CallError::unreached(server_name, failure, is_personal),
+            Self::Overloaded(message) => CallError::Overloaded(message),
         }
-        self.retire(slot);
-        tracing::warn!(
-            server = slot.server_id,
-            cause = error.message(Role::Editor),
-            "upstream failed"
-        );
-        let longest = if slot.is_process { LONGEST_LAUNCH_PAUSE } else { LONGEST_CONNECT_PAUSE };
-        let was_steady = slot.upstream().is_some() && slot.created.elapsed() >= STEADY;
-        let earlier = self.backoffs.remove(&slot.key()).filter(|_| !was_steady);
-        let fresh = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(longest);
-        let mut pauses = earlier.map_or_else(|| fresh.without_max_times().build(), |it| it.pauses);
-        let until = Instant::now() + pauses.next().unwrap_or(longest);
-        self.backoffs.insert(slot.key(), Backoff { pauses, until, error });
     }
 }

@@ -1,15 +1,34 @@
 //! The only way to reach a registered server: its trust and the binding of its secrets apply.
 
-use mcp_core::{Transport, connect::Session};
+use mcp_core::{
+    Json, Transport,
+    connect::{Session, SessionBuilder},
+};
+use tokio::sync::watch;
 
-use super::Upstreams;
-use crate::servers::{ConnectFailure, Credentials, Server};
+use super::{Upstream, Upstreams};
+use crate::servers::{Client, ConnectFailure, Credentials, Server};
 
 impl Upstreams {
-    pub async fn open_session(
+    /// A session that declares every capability, and belongs to no pool. Its opener must close it.
+    pub async fn open_unpooled(
         &self,
         server: &Server,
         credentials: &Credentials,
+    ) -> Result<Upstream, ConnectFailure> {
+        let session = self
+            .open_session(server, credentials, &Client::answering_everything(false), None)
+            .await?;
+        Ok(Upstream::new(session, server, credentials, self.limits_of(server)))
+    }
+
+    /// `output` gets what a command prints while it starts.
+    pub(super) async fn open_session(
+        &self,
+        server: &Server,
+        credentials: &Credentials,
+        client: &Client,
+        output: Option<watch::Sender<String>>,
     ) -> Result<Session, ConnectFailure> {
         let mut transport = server.trust.release(server)?;
         if let Transport::Http(http) = &mut transport {
@@ -21,6 +40,16 @@ impl Upstreams {
             http.headers.insert("Via", &*self.via).expect("it is a plain header");
         }
         let builder = self.connector.session(transport).name(&server.settings.name);
+        let mut limits = self.limits_of(server);
+        if server.is_command() {
+            // Killing a first `npx` in mid-install would leave its cache broken.
+            limits.connect_timeout = limits.connect_timeout.max(self.pool.config.start_timeout);
+        }
+        let capabilities = client.capabilities().and_then(Json::to_object).unwrap_or_default();
+        let builder = output
+            .into_iter()
+            .fold(builder.limits(limits).capabilities(capabilities), SessionBuilder::report_output);
+        let builder = if client.prefers_legacy { builder.prefer_legacy() } else { builder };
         let connected = builder.trust(server.trust.level()).connect().await;
         let (public, issuer) = match &connected {
             Ok(session) => (session.reached_open_network(), session.issuer()),

@@ -8,18 +8,21 @@ use std::{
     time::Instant,
 };
 
+use futures_util::FutureExt;
+use mcp_core::{Limits, registry::Sharing};
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
+use tokio::sync::{SetOnce, watch};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use super::{PoolKey, Upstream};
+use super::{Owner, PoolKey, Upstream};
 use crate::{
     CallError,
+    identity::Principal,
     quota::{Quota, Share},
-    servers::{Access, Server},
+    servers::{Access, ConnectFailure, Server},
 };
 
 /// Why an upstream is borrowed.
@@ -28,20 +31,32 @@ pub(crate) enum Purpose {
     Request,
     /// A stream of notices. It keeps the upstream running and is no load on it.
     Listening,
-    /// A listing for the merged route, which is no sign that the server will be used.
+    /// To see what the server offers, which is no sign that it will be used.
     Listing,
 }
 
 /// It exists from before the upstream starts until its process has gone.
 pub(crate) struct Slot {
     pub(super) key: Mutex<PoolKey>,
-    pub(super) project_id: String,
-    pub(super) server_id: String,
+    /// The key that it was made for, before it was known whom else it suits.
+    pub(super) first_key: PoolKey,
+    pub project_id: String,
+    pub server_id: String,
+    pub(super) server_name: String,
     pub(super) is_process: bool,
+    /// Whether the record lets every caller use it, whatever state it holds.
+    pub(super) is_for_everyone: bool,
+    /// Whether the gateway declared all capabilities to it, and not one client's.
+    pub declares_everything: bool,
+    pub(super) limits: Limits,
     pub(super) created: Instant,
-    pub(super) started: SetOnce<Result<Upstream, CallError>>,
+    /// What its command prints. It is let go once the command has started.
+    pub(super) output: Mutex<Option<watch::Receiver<String>>>,
+    pub(super) started: SetOnce<Result<Upstream, ConnectFailure>>,
     pub(super) leases: TaskTracker,
-    requests: Arc<Quota>,
+    pub(super) requests: Arc<Quota>,
+    /// Its caller, and the end of its client's session, with either of which it ends.
+    pub(super) user: Mutex<Option<(Principal, Option<CancellationToken>)>>,
     pub(super) last_used: Mutex<Instant>,
     pub(super) was_used: AtomicBool,
     /// It takes no new lease, and closes when it has none.
@@ -50,17 +65,24 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(super) fn new(key: PoolKey, server: &Server, max_requests: usize) -> Self {
+    pub(super) fn new(key: PoolKey, server: &Server, limits: Limits, max_requests: usize) -> Self {
         let now = Instant::now();
         Self {
             key: Mutex::new(key),
+            first_key: key,
             project_id: server.project_id.clone(),
             server_id: server.id.clone(),
+            server_name: server.settings.name.clone(),
             is_process: server.is_command(),
+            is_for_everyone: server.settings.sharing == Sharing::Everyone,
+            declares_everything: key.owner.caller().is_none(),
+            limits,
             created: now,
+            output: Mutex::default(),
             started: SetOnce::new(),
             leases: TaskTracker::new(),
             requests: Quota::new(max_requests),
+            user: Mutex::default(),
             last_used: Mutex::new(now),
             was_used: AtomicBool::new(false),
             retired: CancellationToken::new(),
@@ -74,6 +96,41 @@ impl Slot {
 
     pub(super) fn key(&self) -> PoolKey {
         *self.key.lock()
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.key().owner
+    }
+
+    pub fn was_used(&self) -> bool {
+        self.was_used.load(Relaxed)
+    }
+
+    /// Whether its session has a caller's own credentials.
+    pub fn is_personal(&self) -> bool {
+        self.key().is_personal()
+    }
+
+    pub(super) fn set_user(&self, access: &Access) {
+        let has_own_session = matches!(self.owner(), Owner::Caller(_, Some(_)));
+        let session = access.client.session.clone().filter(|_| has_own_session);
+        *self.user.lock() = Some((access.who.clone(), session.map(|(_, ended)| ended)));
+    }
+
+    /// Whether the one caller or session that it serves has ended.
+    pub(super) fn is_orphaned(&self) -> bool {
+        let Owner::Caller(_, session) = self.owner() else { return false };
+        self.user.lock().as_ref().is_some_and(|(who, ended)| {
+            who.revoked().now_or_never().is_some()
+                || session.and(ended.as_ref()).is_some_and(|it| it.is_cancelled())
+        })
+    }
+
+    /// The end of what its command has printed while starting.
+    pub(super) fn progress(&self) -> Option<String> {
+        let output = self.output.lock().as_ref()?.borrow().clone();
+        let last = output.rsplit(" | ").next().map(|line| line.trim_start_matches("stderr: "));
+        last.filter(|line| !line.is_empty()).map(str::to_owned)
     }
 }
 
@@ -91,20 +148,20 @@ impl Lease {
         Self { _token: slot.leases.token(), slot, purpose, request: None }
     }
 
-    pub(super) fn count_request(&mut self, access: &Access) -> Result<(), CallError> {
+    pub(super) fn count_request(&mut self, caller_id: i64) -> Result<(), CallError> {
+        let (slot, what) = (&self.slot, "requests at once");
         if self.purpose != Purpose::Request {
             return Ok(());
         }
-        let (requests, what) = (&self.slot.requests, "requests at once");
         // A session that is still starting may turn out to be one that everyone shares.
-        let is_own = self.slot.key().owner.is_some()
-            && (self.slot.is_process || self.slot.started.initialized());
+        let is_own =
+            slot.owner().caller().is_some() && (slot.is_process || slot.started.initialized());
         let share = if is_own {
-            requests.take_unshared(1, what)
+            slot.requests.take_unshared(1, what)
         } else {
-            requests.take(access.who.id(), 1, what)
+            slot.requests.take(caller_id, 1, what)
         };
-        let name = &access.server.settings.name;
+        let name = &slot.server_name;
         self.request = Some(
             share
                 .map_err(|over| CallError::Overloaded(format!("{over} to MCP server `{name}`")))?,

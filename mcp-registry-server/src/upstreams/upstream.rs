@@ -1,16 +1,21 @@
 //! A session that has started, and what the gateway keeps about it.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::AtomicBool,
+    time::{Duration, Instant},
+};
 
 use mcp_core::{
-    Json,
+    Json, Limits,
     connect::{Interests, Notification, Request, ServerInfo, Session, Subscription},
+    protocol::method,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
 use super::{Masker, listing::Listings};
-use crate::{CallError, servers::Access};
+use crate::servers::{Credentials, Server};
 
 /// How long a server that ignores `logging/setLevel` may hold up a request.
 const SET_LEVEL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -40,52 +45,63 @@ pub(crate) struct Upstream {
     pub session: Session,
     pub masker: Masker,
     pub listings: Listings,
-    /// The caller whose own credentials the session has, if it has any.
-    pub person: Option<i64>,
+    pub(super) server_name: String,
+    pub(super) is_process: bool,
+    pub(super) limits: Limits,
+    /// Whether its last request got no usable answer.
+    pub(super) has_failed: AtomicBool,
+    /// The deadline of a request that it left unanswered, until it has been pinged.
+    pub(super) suspicion: Mutex<Option<Instant>>,
+    pub(super) suspected: Notify,
     /// Opened before the first listing, so that no change is missed.
     first_subscription: Mutex<Option<Subscription>>,
     /// The lowest level that an older server has been asked to log.
     log_level: Mutex<Option<LogLevel>>,
-    pub(super) server_name: String,
-    is_process: bool,
 }
 
 impl Upstream {
-    pub(super) async fn new(session: Session, access: &Access) -> Self {
-        let mut upstream = Self {
-            masker: Masker::new(&session, &access.server, &access.credentials),
+    pub(super) fn new(
+        session: Session,
+        server: &Server,
+        credentials: &Credentials,
+        limits: Limits,
+    ) -> Self {
+        Self {
+            masker: Masker::new(&session, server, credentials),
             session,
             listings: Listings::default(),
-            person: access.credentials.is_personal().then(|| access.who.id()),
+            server_name: server.settings.name.clone(),
+            is_process: server.is_command(),
+            limits,
+            has_failed: AtomicBool::new(false),
+            suspicion: Mutex::default(),
+            suspected: Notify::new(),
             first_subscription: Mutex::default(),
             log_level: Mutex::default(),
-            server_name: access.server.settings.name.clone(),
-            is_process: access.server.is_command(),
-        };
-        upstream.first_subscription = upstream.subscribe_to_tools().await.into();
-        upstream
+        }
     }
 
-    /// What callers are told while it waits to be restarted.
-    pub(super) fn stopped(&self) -> CallError {
-        let name = &self.server_name;
-        CallError::failed(format!(
-            "MCP server `{name}` has stopped, and will be tried again shortly"
-        ))
+    pub(super) async fn subscribed(self) -> Self {
+        Self { first_subscription: self.subscribe().await.into(), ..self }
     }
 
-    /// Listening to an older child costs nothing. Anything else is asked only if it has offered.
-    pub async fn subscribe_to_tools(&self) -> Option<Subscription> {
+    /// Hears of changed lists and of log messages. Listening to an older child costs nothing.
+    /// Anything else is asked only for what it has offered.
+    pub async fn subscribe(&self) -> Option<Subscription> {
         if let Some(first) = self.first_subscription.lock().take() {
             return Some(first);
         }
         let server = self.session.server();
         let capabilities: serde_json::Value = server.capabilities.parse().unwrap_or_default();
         let is_free = self.is_process && !server.is_modern();
-        if !is_free && capabilities["tools"]["listChanged"] != true {
-            return None;
+        let [tools, prompts, resources] = ["tools", "prompts", "resources"]
+            .map(|it| is_free || capabilities[it]["listChanged"] == true);
+        let interests = Interests { tools, prompts, resources, logs: true, ..Default::default() };
+        if tools || prompts || resources {
+            self.session.subscribe(interests).await.ok()
+        } else {
+            None
         }
-        self.session.subscribe(Interests { tools: true, ..Default::default() }).await.ok()
     }
 
     /// An older server has one level for a session, so it gets the lowest that any client wants.
@@ -95,7 +111,7 @@ impl Upstream {
             asked.is_none_or(|asked| level < asked).then(|| *asked = Some(level)).is_some()
         };
         if is_lower && server.offers("logging") {
-            let request = Request::new("logging/setLevel").param("level", Json::of(&level));
+            let request = Request::new(method::SET_LOG_LEVEL).param("level", Json::of(&level));
             let setting = Box::pin(self.session.send(request));
             // A server that refuses still serves its tools.
             let _ = tokio::time::timeout(SET_LEVEL_TIMEOUT, setting).await;

@@ -9,7 +9,8 @@ use crate::support::{SERVERS, Storage, http_server};
 on_both_databases!(a_damaged_server_is_named_and_can_be_deleted);
 
 async fn a_damaged_server_is_named_and_can_be_deleted(mut storage: Storage) {
-    let (registry, server) = (storage.start().await, FakeServer::new().tool(FakeTool::text("a", "a")));
+    let (registry, server) =
+        (storage.start().await, FakeServer::new().tool(FakeTool::text("a", "a")));
     let mut paths = Vec::new();
     for name in ["Bad record", "bad_tools", "good"] {
         paths.push(registry.create(http_server(name, &server.url(), json!({}))).await);
@@ -18,8 +19,15 @@ async fn a_damaged_server_is_named_and_can_be_deleted(mut storage: Storage) {
     registry.listening.stop().await;
     let id = |index: usize| paths[index].rsplit('/').next().unwrap();
     // In SQLite this makes text that is not UTF-8.
-    storage.execute(&format!("UPDATE servers SET sealed = sealed || sealed WHERE id = '{}'", id(0))).await;
-    storage.execute(&format!("UPDATE server_tools SET definitions = '[{{' WHERE server_id = '{}'", id(1))).await;
+    storage
+        .execute(&format!("UPDATE servers SET sealed = sealed || sealed WHERE id = '{}'", id(0)))
+        .await;
+    storage
+        .execute(&format!(
+            "UPDATE server_tools SET definitions = '[{{' WHERE server_id = '{}'",
+            id(1)
+        ))
+        .await;
 
     let new_key = storage.config.encryption_key.is_some().then(EncryptionKey::generate);
     maintenance::rotate_encryption_key(&storage.config, new_key.clone()).await.unwrap();
@@ -30,7 +38,10 @@ async fn a_damaged_server_is_named_and_can_be_deleted(mut storage: Storage) {
     let listed = client.send("tools/list", json!({})).await.result();
     assert_eq!(listed["tools"].as_array().unwrap().len(), 1);
     let unavailable = listed["_meta"]["mcp-registry/unavailable"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(unavailable.iter().map(|it| &it["server"])), ["Bad record", "bad_tools"]);
+    assert_eq!(
+        Vec::from_iter(unavailable.iter().map(|it| &it["server"])),
+        ["Bad record", "bad_tools"]
+    );
     assert!(unavailable.iter().all(|it| it["error"].as_str().unwrap().contains("damaged")));
     assert_eq!(client.call("good_a").await.said(), "a");
     client.call("bad_tools_a").await.refuses(-32602, "damaged");
@@ -38,7 +49,13 @@ async fn a_damaged_server_is_named_and_can_be_deleted(mut storage: Storage) {
     let states = rows.as_array().unwrap().iter().map(|row| &row["status"]["state"]);
     assert_eq!(Vec::from_iter(states), ["damaged", "damaged", "up"]);
 
-    assert!(registry.put(&paths[0], json!({"description": "d"})).await.error(409).contains("`Bad record` is damaged"));
+    assert!(
+        registry
+            .put(&paths[0], json!({"description": "d"}))
+            .await
+            .error(409)
+            .contains("`Bad record` is damaged")
+    );
     registry.delete(&paths[0]).await.data();
     assert_eq!(registry.connect(&paths[1]).await["connected"], true);
     assert_eq!(client.tools().await, ["bad_tools_a", "good_a"]);

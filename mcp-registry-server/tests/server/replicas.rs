@@ -38,9 +38,10 @@ async fn replicas_that_start_together_make_one_project_and_one_key(mut storage: 
 }
 
 async fn a_change_reaches_every_replica(storage: Storage) {
-    let (one, two) = (storage.start().await, storage.start().await);
+    let one = storage.start().await;
     let path = one.create(named("before")).await;
     let (editor, key) = one.issue(json!({"name": "k"})).await;
+    let two = storage.start().await;
     let (editor, service) = (two.with_key(&editor.key), two.listening.registry());
     let who = service.authenticate(&editor.key, None).await.unwrap();
     assert_eq!(editor.get(SERVERS).await.data()["mcpServers"][0]["name"], "before");
@@ -102,7 +103,8 @@ enum Link {
 }
 
 async fn behind_a_relay(storage: &mut Storage) -> watch::Sender<Link> {
-    let mut url = reqwest::Url::parse(storage.config.database_url.as_ref().unwrap().expose()).unwrap();
+    let mut url =
+        reqwest::Url::parse(storage.config.database_url.as_ref().unwrap().expose()).unwrap();
     let database = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432));
     let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
     url.set_host(Some("127.0.0.1")).unwrap();
@@ -111,13 +113,19 @@ async fn behind_a_relay(storage: &mut Storage) -> watch::Sender<Link> {
     let (control, link) = watch::channel(Link::Open);
     tokio::spawn(async move {
         while let Ok((mut inbound, _)) = relay.accept().await {
-            let (mut link, mut outbound) = (link.clone(), TcpStream::connect(&database).await.unwrap());
+            let (mut link, mut outbound) =
+                (link.clone(), TcpStream::connect(&database).await.unwrap());
             if *link.borrow() == Link::Cut {
                 continue;
             }
             tokio::spawn(async move {
-                let mut copying = Box::pin(tokio::io::copy_bidirectional(&mut inbound, &mut outbound));
-                while link.wait_for(|it| *it != Link::Paused).await.is_ok_and(|it| *it == Link::Open) {
+                let mut copying =
+                    Box::pin(tokio::io::copy_bidirectional(&mut inbound, &mut outbound));
+                while link
+                    .wait_for(|it| *it != Link::Paused)
+                    .await
+                    .is_ok_and(|it| *it == Link::Open)
+                {
                     tokio::select! {
                         biased;
                         _ = link.wait_for(|it| *it != Link::Open) => {}
@@ -150,7 +158,8 @@ async fn while_postgres_is_paused_no_request_waits_for_it() {
 #[tokio::test]
 async fn a_call_waits_for_no_write_and_no_report() {
     let Some(storage) = Storage::postgres().await else { return };
-    let (registry, server) = (storage.start().await, FakeServer::new().tool(FakeTool::text("a", "a")));
+    let (registry, server) =
+        (storage.start().await, FakeServer::new().tool(FakeTool::text("a", "a")));
     let path = registry.add("s", &server, json!({})).await;
     registry.connect(&path).await;
     let client = registry.as_role("caller").await.modern("/mcp");

@@ -31,6 +31,8 @@ pub struct SessionBuilder {
     pub(super) on_notification: Option<Sink>,
     pub(super) log_level: Option<String>,
     pub(super) reuse_connections: bool,
+    pub(super) prefers_legacy: bool,
+    pub(super) output: Option<tokio::sync::watch::Sender<String>>,
 }
 
 impl SessionBuilder {
@@ -49,6 +51,8 @@ impl SessionBuilder {
             on_notification: None,
             log_level: None,
             reuse_connections: true,
+            prefers_legacy: false,
+            output: None,
         }
     }
 
@@ -129,6 +133,20 @@ impl SessionBuilder {
         handler: impl Fn(Notification) + Send + Sync + 'static,
     ) -> Self {
         self.on_notification = Some(Arc::new(handler));
+        self
+    }
+
+    /// Speaks a legacy revision to a server that speaks both kinds. Some can ask their questions
+    /// only then, as FastMCP's `ctx.elicit` does.
+    pub fn prefer_legacy(mut self) -> Self {
+        self.prefers_legacy = true;
+        self
+    }
+
+    /// Keeps `output` at the end of what a command has written to its standard error, with secrets
+    /// masked, for as long as that has a receiver.
+    pub fn report_output(mut self, output: tokio::sync::watch::Sender<String>) -> Self {
+        self.output = Some(output);
         self
     }
 

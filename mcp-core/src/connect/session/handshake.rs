@@ -78,7 +78,27 @@ impl<'a> Handshake<'a> {
     async fn run(&mut self) -> Result<Connection, Error> {
         let Settings { connector, dialer, .. } = &**self.settings;
         let key = dialer.target.server_key();
-        let remembered = match connector.recall(key) {
+        let known = connector.recall(key);
+        if self.settings.prefers_legacy
+            && known.as_ref().is_none_or(|it| *it.dialect.version == revision::MODERN)
+        {
+            // An HTTP+SSE server may leave this unanswered, where a command may only be slow.
+            let is_command = matches!(dialer.target.transport(), Some(Transport::Stdio(_)));
+            let limit = if is_command {
+                self.settings.context.limits.connect_timeout
+            } else {
+                PROBE_TIMEOUT
+            };
+            match self.settings.within(limit, self.initialize(false)).await {
+                Ok((connection, _)) => {
+                    self.set_up_legacy_session(&connection).await;
+                    return Ok(connection);
+                }
+                Err(error) if is_final(&error) => return Err(error),
+                Err(_) => {}
+            }
+        }
+        let remembered = match known {
             Some(known) => {
                 self.replies_on_get = known.replies_on_get;
                 match self.attempt(known.dialect).await {

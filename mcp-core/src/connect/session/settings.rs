@@ -31,6 +31,7 @@ pub(super) struct Settings {
     /// What each request to a modern server says about us.
     pub modern_meta: Json,
     pub log_level: Option<String>,
+    pub prefers_legacy: bool,
 }
 
 impl Settings {
@@ -44,6 +45,7 @@ impl Settings {
             redactor: Redactor::new(target.transport().cloned()),
             tasks: Default::default(),
             closed: Default::default(),
+            output: builder.output,
             http: Default::default(),
         });
 
@@ -73,6 +75,7 @@ impl Settings {
             },
             modern_meta: modern_meta(capabilities.clone(), builder.log_level.as_deref()),
             log_level: builder.log_level,
+            prefers_legacy: builder.prefers_legacy,
             context,
             connector,
             client_tokens,

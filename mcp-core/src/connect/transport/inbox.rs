@@ -286,6 +286,9 @@ impl Inbox {
 
     pub fn keep_stderr(&self, bytes: &[u8]) {
         keep_tail(&mut self.state.lock().stderr, bytes);
+        if let Some(output) = self.context.output.as_ref().filter(|output| !output.is_closed()) {
+            output.send_replace(self.diagnosis().unwrap_or_default());
+        }
     }
 
     pub fn keep_noise(&self, line: &str) {

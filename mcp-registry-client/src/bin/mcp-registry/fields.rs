@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use mcp_core::{BearerToken, Headers};
 use mcp_registry_client::{
-    AuthConfigInput, AuthType, McpServer, McpServerUpdate, Patch, Sandbox, Secret, TransportKind,
+    AuthConfigInput, AuthType, McpServer, McpServerUpdate, Patch, Sandbox, Secret, Sharing,
+    TransportKind,
 };
 
 const HTTP: &str = "For a URL";
@@ -91,6 +92,15 @@ pub struct Fields {
     /// Let callers supply this header, as `X-Upstream-NAME`. Repeatable
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = GATEWAY)]
     user_header: Vec<String>,
+    /// Who shares a process or session: caller, session or everyone [default: caller]
+    #[arg(long, value_name = "WHO", help_heading = GATEWAY)]
+    sharing: Option<Sharing>,
+    /// The time for connecting or listing [default: the registry's]
+    #[arg(long, value_name = "SECONDS", help_heading = GATEWAY)]
+    connect_timeout: Option<u32>,
+    /// The time for one call [default: the registry's]
+    #[arg(long, value_name = "SECONDS", help_heading = GATEWAY)]
+    call_timeout: Option<u32>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -113,6 +123,8 @@ pub enum Clear {
     AllowedTools,
     DeniedTools,
     UserHeaders,
+    ConnectTimeout,
+    CallTimeout,
 }
 
 /// What `update` starts from and takes away.
@@ -158,6 +170,9 @@ impl Fields {
         update.allowed_tools = edit.list(Clear::AllowedTools, &self.allow_tool);
         update.denied_tools = edit.list(Clear::DeniedTools, &self.deny_tool);
         update.user_headers = edit.list(Clear::UserHeaders, &self.user_header);
+        update.sharing = given(self.sharing);
+        update.connect_timeout_seconds = edit.patch(Clear::ConnectTimeout, self.connect_timeout);
+        update.call_timeout_seconds = edit.patch(Clear::CallTimeout, self.call_timeout);
         let update =
             self.with_auth(self.with_env(self.with_headers(update, edit)?, edit)?, edit)?;
         check_all_apply(&update, edit.stored)?;

@@ -172,9 +172,6 @@ impl Importer<'_> {
                 let workspace = self.options.workspace.as_deref().or(project);
                 row.notes.extend(paths::anchor_imported(stdio, workspace).map(str::to_owned));
             }
-            if server.connect_timeout.or(server.call_timeout).is_some() {
-                row.notes.push("the registry's own timeouts apply, not the file's".into());
-            }
         }
         let new = match entry.to_new_server() {
             Ok(new) => new,

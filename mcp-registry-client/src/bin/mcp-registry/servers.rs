@@ -219,7 +219,7 @@ impl Connect {
         let (servers, server) = context.server(&self.server).await?;
         let name = quoted(&server.name);
         let user_headers = self.user_headers.read()?;
-        let connecting = servers.connect_with(&server.id, &user_headers);
+        let connecting = connect_showing_progress(context, &servers, &server.id, &user_headers);
         let outcome = output::spin(&format!("Connecting to {name}"), connecting).await?;
         let tools = &outcome.available_tools;
         context.show(&outcome, || match outcome.connected {
@@ -235,6 +235,45 @@ impl Connect {
         }
         ensure!(outcome.connected, "{}", outcome.error.as_deref().unwrap_or("cannot connect"));
         hint_at_held_tools(context, &servers, &server).await
+    }
+}
+
+/// A first `npx` or `uvx` can take minutes, which is longer than the registry holds one request.
+async fn connect_showing_progress(
+    context: &Context,
+    servers: &McpServers,
+    id: &str,
+    user_headers: &mcp_core::Headers,
+) -> Result<mcp_registry_client::McpServerConnection> {
+    let connecting = async {
+        loop {
+            let outcome = servers.connect_with(id, user_headers).await?;
+            if outcome.stage != Some(mcp_registry_client::ConnectStage::Starting) {
+                return Ok(outcome);
+            }
+        }
+    };
+    let showing = async {
+        let mut shown = None;
+        loop {
+            tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+            let status = servers.get(id).await.ok().and_then(|server| server.status);
+            let Some(status) =
+                status.filter(|it| it.state == mcp_registry_client::ServerState::Starting)
+            else {
+                continue;
+            };
+            let line = status
+                .progress
+                .map_or("Still starting".into(), |text| format!("Still starting ({text})"));
+            if shown.replace(line.clone()).as_ref() != Some(&line) {
+                context.hint(line);
+            }
+        }
+    };
+    tokio::select! {
+        outcome = connecting => outcome,
+        never = showing => never,
     }
 }
 

@@ -1,17 +1,18 @@
 //! Servers and tools as text.
 
 use mcp_core::secrets::masking::{MASK, Masker};
-use mcp_registry_client::{McpServer, McpServerSummary, McpServerTool, Secret, TransportKind};
+use mcp_registry_client::{
+    McpServer, McpServerSummary, McpServerTool, Secret, ServerStatus, Sharing,
+};
 
 use crate::output::{self, details, quoted, summary, table};
 
 pub fn servers(servers: &[McpServerSummary]) -> String {
     let row = |server: &McpServerSummary| {
-        let needs_trust = server.transport == TransportKind::Stdio && server.trusted == Some(false);
         [
             server.name.clone(),
             server.transport.to_string(),
-            status(server.connected, server.disabled, server.pinned, needs_trust),
+            status(server.status.as_ref(), server.connected, server.pinned),
             server.tool_count.map_or("-".into(), |count| count.to_string()),
             server.url.as_ref().map_or("-".into(), |url| Masker::default().url(url.expose())),
             summary(server.description.as_deref()),
@@ -20,10 +21,11 @@ pub fn servers(servers: &[McpServerSummary]) -> String {
     table(&["NAME", "TRANSPORT", "STATUS", "TOOLS", "URL", "DESCRIPTION"], servers.iter().map(row))
 }
 
-fn status(connected: bool, disabled: bool, pinned: bool, needs_trust: bool) -> String {
-    let base = if connected { "connected" } else { "not connected" };
-    let marks = [(needs_trust, ", needs trust"), (disabled, ", disabled"), (pinned, ", pinned")];
-    marks.iter().filter(|(is_set, _)| *is_set).fold(base.to_owned(), |text, (_, mark)| text + mark)
+/// The hosted service has no status, only the outcome of the last connection attempt.
+fn status(status: Option<&ServerStatus>, connected: bool, pinned: bool) -> String {
+    let of_last_attempt = || if connected { "connected" } else { "not connected" }.to_owned();
+    let state = status.map_or_else(of_last_attempt, |status| status.state.to_string());
+    if pinned { state + ", pinned" } else { state }
 }
 
 pub fn server(server: &McpServer, show_secrets: bool) -> String {
@@ -51,7 +53,16 @@ pub fn server(server: &McpServer, show_secrets: bool) -> String {
     rows.extend(list("Denied tools", &server.denied_tools));
     rows.extend(confinement(server));
     rows.extend(server.trusted.map(|yes| ("Trusted", if yes { "yes" } else { "no" }.into())));
-    rows.push(("Status", status(server.connected, server.disabled, server.pinned, false)));
+    rows.extend(
+        (server.sharing != Sharing::Caller).then(|| ("Sharing", server.sharing.to_string())),
+    );
+    rows.extend(server.connect_timeout_seconds.map(|it| ("Connect timeout", format!("{it} s"))));
+    rows.extend(server.call_timeout_seconds.map(|it| ("Call timeout", format!("{it} s"))));
+    rows.push(("Status", status(server.status.as_ref(), server.connected, server.pinned)));
+    if let Some(ServerStatus { since, error, progress, .. }) = server.status.clone() {
+        let facts = [("Since", since), ("Last error", error), ("Progress", progress)];
+        rows.extend(facts.into_iter().filter_map(|(label, value)| Some((label, value?))));
+    }
     rows.extend(server.available_tools.as_ref().map(|tools| ("Tools", tools.len().to_string())));
     details(rows)
 }

@@ -37,10 +37,9 @@ pub struct GatewayArgs {
     #[arg(default_value_t = defaults().max_requests_per_upstream)]
     max_requests_per_upstream: usize,
 
-    /// Launched servers that run at once
+    /// Launched servers that run at once [default: as many as fit in the memory]
     #[arg(long, env = "MCP_REGISTRY_MAX_PROCESSES", value_name = "N", value_parser = positive())]
-    #[arg(default_value_t = defaults().max_processes)]
-    max_processes: usize,
+    max_processes: Option<usize>,
 
     /// Those of one key
     #[arg(long, env = "MCP_REGISTRY_MAX_PROCESSES_PER_KEY", value_name = "N", value_parser = positive())]
@@ -57,12 +56,17 @@ pub struct GatewayArgs {
     #[arg(default_value_t = defaults().max_sessions_per_key)]
     max_sessions_per_key: usize,
 
+    /// The time that a command may take to start, whoever has stopped waiting
+    #[arg(long, env = "MCP_REGISTRY_START_TIMEOUT", value_name = "SECONDS", value_parser = seconds())]
+    #[arg(default_value_t = defaults().start_timeout.as_secs())]
+    start_timeout: u64,
+
     /// The time after which a process or session with no request or listener is ended
     #[arg(long, env = "MCP_REGISTRY_IDLE_TIMEOUT", value_name = "SECONDS", value_parser = seconds())]
     #[arg(default_value_t = defaults().idle_timeout.as_secs())]
     idle_timeout: u64,
 
-    /// The time between listings of a server that is in use
+    /// The time between checks of a URL server, and listings of a running command
     #[arg(long, env = "MCP_REGISTRY_REFRESH_INTERVAL", value_name = "SECONDS", value_parser = seconds())]
     #[arg(default_value_t = defaults().refresh_interval.as_secs())]
     refresh_interval: u64,
@@ -100,7 +104,8 @@ impl GatewayArgs {
         config.max_requests_per_key = self.max_requests_per_key;
         config.max_buffered_bytes = self.max_buffered_bytes;
         config.max_requests_per_upstream = self.max_requests_per_upstream;
-        config.max_processes = self.max_processes;
+        config.max_processes = self.max_processes.unwrap_or(config.max_processes);
+        config.start_timeout = Duration::from_secs(self.start_timeout);
         config.max_processes_per_key = self.max_processes_per_key;
         config.max_sessions = self.max_sessions;
         config.max_sessions_per_key = self.max_sessions_per_key;

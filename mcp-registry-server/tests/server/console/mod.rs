@@ -10,6 +10,8 @@ mod snippets;
 mod tools;
 mod visitor;
 
+pub use visitor::Visitor;
+
 use mcp_testkit::FakeServer;
 use serde_json::json;
 

@@ -16,27 +16,45 @@ pub struct Mcp {
     pub path: String,
     pub is_modern: bool,
     pub headers: Vec<(String, String)>,
+    pub capabilities: Value,
 }
 
 impl Api {
     pub fn modern(&self, path: &str) -> Mcp {
-        Mcp { api: self.clone(), path: path.into(), is_modern: true, headers: Vec::new() }
+        Mcp {
+            api: self.clone(),
+            path: path.into(),
+            is_modern: true,
+            headers: Vec::new(),
+            capabilities: json!({}),
+        }
     }
 
     /// A client that has initialized a session.
     pub async fn legacy(&self, path: &str) -> Mcp {
-        let client = Mcp { is_modern: false, ..self.modern(path) };
-        let reply = client.send("initialize", json!({"protocolVersion": "2025-11-25"})).await;
-        assert_eq!(reply.result()["protocolVersion"], "2025-11-25");
-        client.with("mcp-session-id", reply.headers["mcp-session-id"].to_str().unwrap())
+        self.modern(path).initialized().await
     }
 
     pub async fn of_both_eras(&self, path: &str) -> [Mcp; 2] {
-        [self.modern(path), self.legacy(path).await]
+        self.declaring(path, json!({})).await
+    }
+
+    /// A modern and an older client with these capabilities.
+    pub async fn declaring(&self, path: &str, capabilities: Value) -> [Mcp; 2] {
+        let modern = Mcp { capabilities, ..self.modern(path) };
+        [modern.clone(), modern.initialized().await]
     }
 }
 
 impl Mcp {
+    async fn initialized(self) -> Self {
+        let client = Mcp { is_modern: false, ..self };
+        let params = json!({"protocolVersion": "2025-11-25", "capabilities": client.capabilities});
+        let reply = client.send("initialize", params).await;
+        assert_eq!(reply.result()["protocolVersion"], "2025-11-25");
+        client.with("mcp-session-id", reply.headers["mcp-session-id"].to_str().unwrap())
+    }
+
     pub fn with(&self, header: &str, value: &str) -> Self {
         let mut client = self.clone();
         client.headers.push((header.into(), value.into()));
@@ -60,7 +78,7 @@ impl Mcp {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
             let capabilities = &mut params["_meta"]["io.modelcontextprotocol/clientCapabilities"];
             if capabilities.is_null() {
-                *capabilities = json!({});
+                *capabilities = self.capabilities.clone();
             }
             request = request.header("mcp-protocol-version", MODERN).header("mcp-method", method);
             if let Some(name) =

@@ -19,7 +19,9 @@ const MIB: usize = 1 << 20;
 impl Api {
     async fn gauge(&self, name: &str) -> usize {
         let metrics = self.get("/metrics").await.text;
-        let line = metrics.lines().find_map(|line| line.strip_prefix(&format!("mcp_registry_gateway_{name} ")));
+        let line = metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(&format!("mcp_registry_gateway_{name} ")));
         line.unwrap().parse().unwrap()
     }
 
@@ -27,7 +29,8 @@ impl Api {
     async fn send_without_reading(&self, path: &str, body: serde_json::Value) -> TcpStream {
         let mut socket = TcpStream::connect(self.url.trim_start_matches("http://")).await.unwrap();
         let (key, body) = (&self.key, body.to_string());
-        let head = format!("POST {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {key}");
+        let head =
+            format!("POST {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {key}");
         let request = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
         socket.write_all(request.as_bytes()).await.unwrap();
         socket
@@ -67,11 +70,13 @@ async fn large_requests_fill_only_their_callers_share_of_memory() {
 async fn large_results_wait_for_room_and_none_is_lost() {
     let (_storage, registry) = start(|config| config.max_buffered_bytes = MIB).await;
     let tool = || FakeTool::text("large", "x".repeat(MIB));
-    let (plain, streaming) = (FakeServer::new().tool(tool()), FakeServer::new().sse_replies().tool(tool()));
+    let (plain, streaming) =
+        (FakeServer::new().tool(tool()), FakeServer::new().sse_replies().tool(tool()));
     registry.add("plain", &plain, json!({})).await;
     registry.add("streaming", &streaming, json!({})).await;
     registry.create(crate::support::stdio_server("launched", &plain)).await;
-    let clients = ["plain", "streaming", "launched"].map(|name| registry.modern(&format!("/mcp/{name}")));
+    let clients =
+        ["plain", "streaming", "launched"].map(|name| registry.modern(&format!("/mcp/{name}")));
     let calls = clients.iter().cycle().take(12).map(|client| client.call("large"));
     assert!(join_all(calls).await.iter().all(|reply| reply.said().len() == MIB));
 }
@@ -84,7 +89,9 @@ async fn revoking_frees_replies_that_are_not_being_read() {
     let (caller, key) = registry.issue(json!({"name": "k", "role": "caller"})).await;
     let mut sockets = [
         caller.send_without_reading("/mcp/s", call_of("large")).await,
-        caller.send_without_reading(&format!("{SERVERS}/s/call-tool"), json!({"name": "large"})).await,
+        caller
+            .send_without_reading(&format!("{SERVERS}/s/call-tool"), json!({"name": "large"}))
+            .await,
     ];
     for socket in &sockets {
         socket.peek(&mut [0]).await.unwrap();
@@ -92,9 +99,13 @@ async fn revoking_frees_replies_that_are_not_being_read() {
     assert!(registry.gauge("buffered_bytes").await >= 24 * MIB);
 
     registry.delete(&key).await.data();
-    let is_free = async || registry.gauge("buffered_bytes").await + registry.gauge("active_requests").await == 0;
+    let is_free = async || {
+        registry.gauge("buffered_bytes").await + registry.gauge("active_requests").await == 0
+    };
     // Well before a stalled write would end by itself.
-    tokio::time::timeout(Duration::from_secs(15), eventually("it is freed", is_free)).await.unwrap();
+    tokio::time::timeout(Duration::from_secs(15), eventually("it is freed", is_free))
+        .await
+        .unwrap();
     for socket in &mut sockets {
         let mut rest = Vec::new();
         let _ = socket.read_to_end(&mut rest).await;
@@ -119,7 +130,8 @@ async fn silent_connections_give_way_under_a_low_limit_on_files() {
     use crate::binary::{BINARY, Running, launcher};
     let storage = crate::support::Storage::sqlite();
     let mut command = launcher(&storage, "/bin/sh");
-    let registry = Running::start(command.args(["-c", r#"ulimit -n 256 && exec "$0""#, BINARY])).await;
+    let registry =
+        Running::start(command.args(["-c", r#"ulimit -n 256 && exec "$0""#, BINARY])).await;
     let gate = Gate::new();
     let server = serving(&["a"]).tool(FakeTool::text("slow", "done").held_by(&gate));
     registry.api.add("s", &server, json!({})).await;

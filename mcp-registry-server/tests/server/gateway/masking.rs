@@ -10,7 +10,7 @@ const SECRET: &str = "sk-live-4f9a8b7c6d5e4f3a2b1c";
 
 fn indiscreet() -> FakeServer {
     let said = format!("the token is {SECRET}");
-    let talkative = FakeTool::from_fn("tell", |call: Call| {
+    let talkative = FakeTool::from_fn("tell", |call: &Call| {
         call.log("error", SECRET);
         Reply::structured(json!({SECRET: [format!("Bearer {SECRET}")]}))
     });

@@ -2,20 +2,24 @@
 
 mod access;
 mod call_log;
-mod groups;
 pub mod client;
+#[cfg(target_os = "linux")]
+mod commands;
+mod groups;
 mod interop;
 mod limits;
 mod masking;
 mod merged;
+mod merged_features;
 mod notices;
 mod protocol;
+mod questions;
 mod rates;
 mod relaying;
 mod replicas;
 mod review;
-mod rotation;
 mod revoking;
+mod rotation;
 #[cfg(all(target_os = "linux", feature = "cli"))]
 mod soak;
 mod upstreams;

@@ -92,7 +92,7 @@ async fn other_revisions_methods_and_sizes_are_refused() {
         json!({"supported": [MODERN], "requested": "2099-01-01"})
     );
     assert_eq!(modern.send("ping", json!({})).await.status, 404);
-    legacy.send("resources/list", json!({})).await.refuses(-32601, "tools alone");
+    legacy.send("vendor/method", json!({})).await.refuses(-32601, "use `/mcp/{server}`");
     legacy.send("tools/list", json!({"cursor": "x"})).await.refuses(-32602, "cursor");
     Reply::to(modern.http(Method::GET)).await.error(405);
     assert!(

@@ -133,7 +133,9 @@ async fn a_notice_or_the_periodic_refresh_records_a_change() {
         let server = serving(&["a"]).era(era);
         let path = registry.create(stdio_server(name, &server)).await;
         registry.modern(&format!("/mcp/{name}")).call("a").await.result();
-        server.remove_tool("a");
+        eventually("the start is recorded", async || registry.history(&path).await.len() == 1)
+            .await;
+        server.set_tool(FakeTool::echo("a").description("New"));
         eventually("the notice is recorded", async || registry.history(&path).await.len() == 2)
             .await;
     }

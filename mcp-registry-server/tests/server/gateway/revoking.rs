@@ -21,12 +21,21 @@ async fn revoking_cancels_calls_on_every_replica(storage: Storage) {
     for (round, deactivates) in [(1, true), (2, false)] {
         let (caller, key) = one.issue(json!({"name": "k", "role": "caller"})).await;
         let elsewhere = two.with_key(&caller.key);
-        let calls = [caller.modern("/mcp/s").start_call("wait"), elsewhere.legacy("/mcp").await.start_call("s_wait")];
+        let calls = [
+            caller.modern("/mcp/s").start_call("wait"),
+            elsewhere.legacy("/mcp").await.start_call("s_wait"),
+        ];
         let path = format!("{SERVERS}/s/call-tool");
-        let by_api = tokio::spawn(async move { elsewhere.post(&path, json!({"name": "wait"})).await });
+        let by_api =
+            tokio::spawn(async move { elsewhere.post(&path, json!({"name": "wait"})).await });
         server.wait_until(|server| server.calls().len() == 3 * round).await;
 
-        if deactivates { one.put(&key, json!({"valid": false})).await } else { one.delete(&key).await }.data();
+        if deactivates {
+            one.put(&key, json!({"valid": false})).await
+        } else {
+            one.delete(&key).await
+        }
+        .data();
         for call in calls {
             call.await.unwrap().refuses(-32603, "no longer works");
         }
@@ -39,7 +48,10 @@ async fn revoking_cancels_calls_on_every_replica(storage: Storage) {
 async fn deleting_a_project_cancels_the_calls_of_its_keys() {
     let (_storage, registry) = start(|_| {}).await;
     let project = registry.post("/v2/projects", json!({"name": "other"})).await.data();
-    let (id, server) = (project["project"]["id"].as_str().unwrap(), FakeServer::new().tool(FakeTool::hanging("wait")));
+    let (id, server) = (
+        project["project"]["id"].as_str().unwrap(),
+        FakeServer::new().tool(FakeTool::hanging("wait")),
+    );
     let add = registry.request(Method::POST, SERVERS).header("x-project-id", id);
     Reply::to(add.json(&http_server("s", &server.url(), json!({})))).await.data();
     let editor = registry.with_key(project["apiKey"]["value"].as_str().unwrap());
@@ -80,7 +92,8 @@ async fn a_session_that_changes_its_log_level_makes_no_change_for_others(storage
     let registry = storage.start().await;
     let mut changes = registry.listening.registry().changes();
     let client = registry.legacy("/mcp").await;
-    let set = async |level| drop(client.send("logging/setLevel", json!({"level": level})).await.result());
+    let set =
+        async |level| drop(client.send("logging/setLevel", json!({"level": level})).await.result());
     stream::iter(["debug", "error"].repeat(10)).for_each_concurrent(None, set).await;
 
     let (_, key) = registry.issue(json!({"name": "k"})).await;

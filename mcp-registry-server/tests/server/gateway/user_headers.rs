@@ -37,7 +37,8 @@ async fn users_of_one_key_get_their_own_sessions_and_tools_and_none_is_stored() 
                 client.call(&name("diary")).await.refuses(-32602, "");
             }
         }
-        assert_eq!(server.sessions_opened(), if era == Era::Legacy { 3 } else { 0 });
+        // One for each of the three, and one for the discovery.
+        assert_eq!(server.sessions_opened(), if era == Era::Legacy { 4 } else { 0 });
         assert!(!registry.get(&path).await.text.contains("diary"));
         assert!(!registry.get(&format!("{path}/tool-history")).await.text.contains("diary"));
         registry.listening.stop().await;

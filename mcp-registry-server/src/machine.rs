@@ -1,4 +1,4 @@
-//! Fits the registry's limits to the number of files that its process may have open.
+//! Fits the registry's limits to its machine: the files that it may have open, and the memory.
 
 use crate::GatewayConfig;
 
@@ -7,7 +7,7 @@ const RESERVED: usize = 64;
 
 /// Raises the soft limit, and lowers what does not fit under it. The result is how many
 /// connections may be open.
-pub(crate) fn fit(config: &mut GatewayConfig) -> usize {
+pub(crate) fn fit_to_open_files(config: &mut GatewayConfig) -> usize {
     // Where the system has no such limit, or does not tell, ours stand.
     let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(u64::MAX);
     let usable = usize::try_from(files).unwrap_or(usize::MAX).saturating_sub(RESERVED);
@@ -25,4 +25,20 @@ pub(crate) fn fit(config: &mut GatewayConfig) -> usize {
         }
     }
     connections
+}
+
+/// As many launched servers of the usual size as fit in three quarters of the memory.
+pub(crate) fn processes_that_fit() -> usize {
+    const USUAL_BYTES: u64 = 64 << 20;
+    let number = |path| {
+        let text = std::fs::read_to_string(path).ok()?;
+        text.split_whitespace().find_map(|word| word.parse::<u64>().ok())
+    };
+    // A container's limit is less than what the machine has.
+    let known = [number("/proc/meminfo").map(|kib| kib << 10), number("/sys/fs/cgroup/memory.max")];
+    known
+        .into_iter()
+        .flatten()
+        .min()
+        .map_or(128, |bytes| (bytes / 4 * 3 / USUAL_BYTES).clamp(8, 4096) as usize)
 }

@@ -1,0 +1,211 @@
+//! Carries an older server's questions to a client of revision 2026-07-28.
+//!
+//! The server asks while the request is open. The client expects an `input_required` result, and
+//! then sends the request again with its answer, perhaps to another replica. So the first request
+//! is suspended here, and each later one only delivers an answer and fetches the next step.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::{BoxFuture, FutureExt, MaybeDone, maybe_done};
+use mcp_core::{
+    Json, JsonObject,
+    protocol::{Question, RpcError},
+};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
+
+use super::{Calls, ClientRequest, Context, mailbox::Inbox};
+use crate::CallError;
+
+/// The key of the one question in each `input_required` result.
+const KEY: &str = "question";
+/// How long a request that has ended keeps its outcome for a client that is still answering.
+const GRACE: Duration = Duration::from_secs(60);
+/// How long the replica that holds a request may take to confirm an answer.
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// No server has a longer deadline.
+const LONGEST_CALL: Duration = Duration::from_secs(86_400);
+
+type Work = BoxFuture<'static, Result<Json, CallError>>;
+
+struct Asked {
+    kind: Question,
+    params: Json,
+    answer: oneshot::Sender<Json>,
+}
+
+/// What a client's next request sends to the suspended one.
+#[derive(Serialize, Deserialize)]
+struct Resume {
+    answer: Option<Json>,
+    /// Gets an address at which to cancel, which shows that the request is still there.
+    confirm_to: String,
+    /// Gets the next `Step`.
+    reply_to: String,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Step {
+    Result(Json),
+    Error(i64, String, Option<Json>),
+}
+
+impl Calls {
+    /// Serves a request of a modern client that answers questions, by `serve` unless it continues
+    /// an earlier one.
+    pub async fn with_suspension(
+        self: &Arc<Self>,
+        context: &Context,
+        mut request: ClientRequest,
+        serve: impl FnOnce(Arc<Self>, Context, ClientRequest) -> Work,
+    ) -> Result<Json, CallError> {
+        let state = request.params.get("requestState").and_then(|it| it.parse::<String>().ok());
+        if let Some(address) = state.filter(|it| self.mailbox.is_for(context.who().id(), it)) {
+            context.permit.admit()?;
+            return context
+                .unless_revoked(Box::pin(self.resume(context, &address, &request.params)))
+                .await;
+        }
+        let (asking, mut questions) = mpsc::unbounded_channel();
+        request.ask = Some(Arc::new(move |kind, params| {
+            let (answer, answered) = oneshot::channel();
+            let _ = asking.send(Asked { kind, params, answer });
+            answered
+                .map(|it| {
+                    it.map_err(|_| RpcError::new(RpcError::INTERNAL, "the client gave no answer"))
+                })
+                .boxed()
+        }));
+        let mut work = serve(self.clone(), context.clone(), request);
+        let asked = tokio::select! {
+            biased;
+            outcome = &mut work => return outcome,
+            Some(asked) = questions.recv() => asked,
+        };
+        let inbox = self.mailbox.open(context.who().id());
+        let result = input_required(&asked, &inbox);
+        let held = Suspended {
+            calls: self.clone(),
+            context: context.clone(),
+            work: maybe_done(work),
+            questions,
+        };
+        self.background.spawn_until_halted(held.run(asked, inbox));
+        Ok(result)
+    }
+
+    async fn resume(
+        self: &Arc<Self>,
+        context: &Context,
+        address: &str,
+        params: &JsonObject,
+    ) -> Result<Json, CallError> {
+        let (mailbox, caller_id) = (&self.mailbox, context.who().id());
+        let gone = || {
+            CallError::failed("the request that asked this question is no longer under way; it may have run in part".into())
+        };
+        let (mut confirmation, mut reply) = (mailbox.open(caller_id), mailbox.open(caller_id));
+        let answer = params
+            .get("inputResponses")
+            .and_then(Json::to_object)
+            .and_then(|mut it| it.swap_remove(KEY));
+        let resume = Resume {
+            answer,
+            confirm_to: confirmation.address.clone(),
+            reply_to: reply.address.clone(),
+        };
+        if !mailbox.send(caller_id, address, Json::of(&resume)).await? {
+            return Err(gone());
+        }
+        let confirmed =
+            timeout(CONFIRM_TIMEOUT, confirmation.receive()).await.map_err(|_| gone())?;
+        let mut cancel =
+            CancelOnDrop { calls: self.clone(), caller_id, address: confirmed.parse().ok() };
+        let step = timeout(LONGEST_CALL, reply.receive()).await.map_err(|_| gone())?;
+        cancel.address = None;
+        context.permit.reserve_reply(step.as_str().len()).await;
+        match step.parse().map_err(|_| gone())? {
+            Step::Result(result) => Ok(result),
+            Step::Error(code, message, data) => {
+                Err(CallError::Server(RpcError { code, message, data }))
+            }
+        }
+    }
+}
+
+struct Suspended {
+    calls: Arc<Calls>,
+    context: Context,
+    work: MaybeDone<Work>,
+    questions: mpsc::UnboundedReceiver<Asked>,
+}
+
+impl Suspended {
+    async fn run(mut self, mut asked: Asked, mut inbox: Inbox) -> Option<()> {
+        let (mailbox, who) = (self.calls.mailbox.clone(), self.context.who().clone());
+        let send = async |address: &str, message| {
+            mailbox.send(who.id(), address, message).await.ok().filter(|it| *it)
+        };
+        loop {
+            let expired = async {
+                (&mut self.work).await;
+                let _ = timeout(GRACE, who.revoked()).await;
+            };
+            let resume: Resume = tokio::select! {
+                resume = inbox.receive() => resume.parse().ok()?,
+                () = expired => return None,
+            };
+            let mut cancellation = mailbox.open(who.id());
+            send(&resume.confirm_to, Json::of(&cancellation.address)).await?;
+            let Asked { answer, .. } = asked;
+            let _ = resume.answer.map(|it| answer.send(it));
+            asked = tokio::select! {
+                biased;
+                () = &mut self.work => {
+                    let step = match std::pin::Pin::new(&mut self.work).take_output()? {
+                        Ok(result) => Step::Result(result),
+                        Err(error) => {
+                            let RpcError { code, message, data } = error.to_rpc(who.role());
+                            Step::Error(code, message, data)
+                        }
+                    };
+                    return send(&resume.reply_to, Json::of(&step)).await.map(drop);
+                }
+                Some(next) = self.questions.recv() => next,
+                _ = cancellation.receive() => return None,
+            };
+            inbox = mailbox.open(who.id());
+            send(&resume.reply_to, Json::of(&Step::Result(input_required(&asked, &inbox)))).await?;
+        }
+    }
+}
+
+fn input_required(asked: &Asked, inbox: &Inbox) -> Json {
+    let (method, params, state) = (asked.kind.method(), &asked.params, &inbox.address);
+    let question = format!(r#"{{"{KEY}":{{"method":"{method}","params":{params}}}}}"#);
+    let result = format!(
+        r#"{{"resultType":"input_required","inputRequests":{question},"requestState":"{state}"}}"#
+    );
+    result.parse().expect("its parts are JSON")
+}
+
+/// A client that hangs up cancels the request, wherever that is held.
+struct CancelOnDrop {
+    calls: Arc<Calls>,
+    caller_id: i64,
+    address: Option<String>,
+}
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        let Some(address) = self.address.take() else { return };
+        let (mailbox, caller_id) = (self.calls.mailbox.clone(), self.caller_id);
+        self.calls.background.spawn_until_halted(async move {
+            mailbox.send(caller_id, &address, Json::empty_object()).await
+        });
+    }
+}
