@@ -15,7 +15,7 @@ use super::{
 };
 
 /// Set in a call's number, it selects the x32 form of the same call.
-const X32_BIT: i64 = 0x4000_0000;
+const X32_BIT: libc::c_long = 0x4000_0000;
 /// The bits of a socket's type that are not flags.
 const SOCKET_TYPE_MASK: u64 = 0xf;
 
@@ -32,7 +32,8 @@ pub fn restrict(plan: &Plan) -> Result<()> {
         let conditions = conditions.collect::<Result<Vec<_>, _>>()?;
         let rule = (!conditions.is_empty()).then(|| SeccompRule::new(conditions)).transpose()?;
         for number in [call, call | X32_BIT] {
-            rules.entry(number).or_default().extend(rule.clone());
+            #[allow(clippy::useless_conversion, reason = "a C long has 32 bits on some machines")]
+            rules.entry(i64::from(number)).or_default().extend(rule.clone());
         }
     }
     let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
@@ -42,7 +43,7 @@ pub fn restrict(plan: &Plan) -> Result<()> {
 }
 
 /// Each call is refused when all of its tests hold.
-fn refused_calls(plan: &Plan) -> Vec<(i64, Vec<Test>)> {
+fn refused_calls(plan: &Plan) -> Vec<(libc::c_long, Vec<Test>)> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};
 
     let mut refused = vec![

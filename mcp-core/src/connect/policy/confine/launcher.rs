@@ -33,7 +33,8 @@ impl Launcher {
         let (_program, path) = system::load_program().map_err(unusable)?;
         let asked = Command::new(&path).arg("landlock-version").stdin(Stdio::null()).output();
         let version = String::from_utf8_lossy(&asked.map_err(unusable)?.stdout).trim().parse();
-        let version = max_landlock_version.min(version.unwrap_or(0));
+        // The launcher of a cross-compiled build is an empty file.
+        let version = max_landlock_version.min(version.map_err(|_| "this build has no launcher")?);
 
         let (means, refusals) = (Means::None, Vec::new());
         let mut launcher = Self { _program, path, means, landlock_version: 0, refusals };
