@@ -40,6 +40,7 @@ const MCP_METHODS: [&str; 17] = [
 ];
 
 type Durations<L> = Family<L, Histogram, fn() -> Histogram>;
+type ServerLabels = [(&'static str, Shown<Arc<str>>); 2];
 
 pub(crate) struct Metrics {
     all: Registry,
@@ -49,7 +50,7 @@ pub(crate) struct Metrics {
     server_names: Mutex<HashSet<Arc<str>>>,
     pub unlogged_calls: Counter,
     pub evictions: Counter,
-    servers_up: Family<[(&'static str, Shown<Arc<str>>); 2], Gauge>,
+    servers_up: Family<ServerLabels, Gauge>,
     pub active_requests: Gauge,
     pub buffered_bytes: Gauge,
     pub upstreams: Gauge,

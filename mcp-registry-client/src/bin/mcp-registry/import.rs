@@ -166,12 +166,12 @@ impl Importer<'_> {
             row.reason = Some("it is this registry's own gateway".into());
             return (row, None);
         }
-        if let Ok(server) = &mut entry.server {
-            if let Transport::Stdio(stdio) = &mut server.transport {
-                let project = entry.project.as_deref().filter(|_| self.is_local);
-                let workspace = self.options.workspace.as_deref().or(project);
-                row.notes.extend(paths::anchor_imported(stdio, workspace).map(str::to_owned));
-            }
+        if let Ok(server) = &mut entry.server
+            && let Transport::Stdio(stdio) = &mut server.transport
+        {
+            let project = entry.project.as_deref().filter(|_| self.is_local);
+            let workspace = self.options.workspace.as_deref().or(project);
+            row.notes.extend(paths::anchor_imported(stdio, workspace).map(str::to_owned));
         }
         let new = match entry.to_new_server() {
             Ok(new) => new,
