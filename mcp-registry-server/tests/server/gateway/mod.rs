@@ -5,6 +5,7 @@ mod call_log;
 pub mod client;
 #[cfg(target_os = "linux")]
 mod commands;
+mod comparison;
 mod groups;
 mod interop;
 mod limits;
