@@ -36,6 +36,7 @@ impl Nginx {
             "daemon off; master_process off; pid nginx.pid; events {{}}
             http {{ access_log off; {temporary} server {{
                 listen {address} ssl; ssl_certificate certificate.pem; ssl_certificate_key key.pem;
+                location = /favicon.ico {{ return 204; }}
                 {location}
             }} }}"
         );
