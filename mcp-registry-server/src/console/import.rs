@@ -14,7 +14,7 @@ use mcp_core::{
 };
 
 use super::{
-    editing, examples,
+    confinement, editing, examples,
     form::{Fields, Form},
     page::{Reply, Section},
     pasted,
@@ -192,7 +192,7 @@ impl Preview {
         for (index, (entry, bare)) in entries.into_iter().zip(&bare).enumerate() {
             let mut row = Row::new(index, &entry);
             match to_server(request, &entry, &typed) {
-                Ok(server) => row.describe(request, server),
+                Ok(server) => row.describe(server),
                 // A stand-in is no URL, where the real value may be one.
                 Err(_) if matches!(bare.server, Err(HeldBack::Missing(_))) => {}
                 Err(reason) => row.obstacle = Some(text::sentence(&reason)),
@@ -244,16 +244,11 @@ impl Row {
         }
     }
 
-    fn describe(&mut self, request: &ConsoleRequest, mut server: McpServerUpdate) {
-        for (place, value) in examples::values(&mut server) {
+    fn describe(&mut self, settings: ServerSettings) {
+        for (place, value) in examples::values(&mut settings.to_input().fields().clone()) {
             let found = examples::find(value.expose()).into_iter();
             self.examples.extend(found.map(|example| (place.clone(), example.to_owned())));
         }
-        let settings =
-            match ServerSettings::new(server.into(), &request.registry.config().input_limits) {
-                Ok(settings) => settings,
-                Err(invalid) => return self.obstacle = Some(text::sentence(&invalid.to_string())),
-            };
         self.target = Some(servers::target(&settings));
         let listed = |label: &str, names: Vec<&String>| {
             format!("{label} {}", Vec::from_iter(names.into_iter().map(String::as_str)).join(", "))
@@ -261,7 +256,7 @@ impl Row {
         let ServerSettings { pinned, disabled, tools, user_headers, .. } = &settings;
         let sandbox = settings.to_record("").sandbox;
         let restrictions = [
-            sandbox.map(|sandbox| servers::describe_sandbox(&sandbox).join(". ")),
+            sandbox.map(|sandbox| confinement::describe_sandbox(&sandbox).join(". ")),
             pinned.then(|| "Pinned".to_owned()),
             disabled.then(|| "Disabled".to_owned()),
             tools.allowed.as_ref().map(|names| listed("Only", names.iter().collect())),
@@ -278,37 +273,33 @@ fn to_server(
     request: &ConsoleRequest,
     entry: &Entry,
     typed: &McpServerUpdate,
-) -> Result<McpServerUpdate, String> {
-    fn extend<T: IntoIterator + Extend<T::Item>>(patch: &mut Patch<T>, more: Patch<T>) {
-        match (patch, more) {
-            (Patch::Value(items), Patch::Value(more)) => items.extend(more),
-            (patch, more @ Patch::Value(_)) => *patch = more,
-            _ => {}
+) -> Result<ServerSettings, String> {
+    fn join<T: Clone + IntoIterator + Extend<T::Item>>(typed: &mut Patch<T>, own: &Patch<T>) {
+        if let (Patch::Value(typed), Patch::Value(own)) = (typed, own) {
+            let later = std::mem::replace(typed, own.clone());
+            typed.extend(later);
         }
     }
     if request.gateway_url(None).is_ok_and(|gateway| entry.leads_to(&gateway)) {
         return Err("it is this registry's own gateway".into());
     }
-    let mut server = entry.to_new_server().map_err(|why| why.to_string())?.fields().clone();
-    let typed = typed.clone();
-    server.description = typed.description.or(server.description);
-    server.cwd = typed.cwd.or(server.cwd);
-    if !(server.sandbox.is_absent() || typed.sandbox.is_absent()) {
+    let new = entry.to_new_server().map_err(|why| why.to_string())?;
+    let (own, mut typed) = (new.fields(), typed.clone());
+    if !(own.sandbox.is_absent() || typed.sandbox.is_absent()) {
         return Err("it has a sandbox of its own, and you typed another".into());
     }
-    server.sandbox = typed.sandbox.or(server.sandbox);
-    server.pinned = typed.pinned.or(server.pinned);
-    server.disabled = typed.disabled.or(server.disabled);
-    (server.auth_type, server.auth_config) = (typed.auth_type, typed.auth_config);
-    extend(&mut server.headers, typed.headers);
-    extend(&mut server.env, typed.env);
-    extend(&mut server.denied_tools, typed.denied_tools);
-    extend(&mut server.user_headers, typed.user_headers);
-    if let Patch::Value(mut names) = typed.allowed_tools {
-        names.retain(|name| server.allowed_tools.value().is_none_or(|own| own.contains(name)));
-        server.allowed_tools = Patch::Value(names);
+    typed.name = Patch::Absent;
+    join(&mut typed.headers, &own.headers);
+    join(&mut typed.env, &own.env);
+    join(&mut typed.denied_tools, &own.denied_tools);
+    join(&mut typed.user_headers, &own.user_headers);
+    if let (Patch::Value(typed), Patch::Value(own)) = (&mut typed.allowed_tools, &own.allowed_tools)
+    {
+        typed.retain(|name| own.contains(name));
     }
-    Ok(server)
+    let limits = &request.registry.config().input_limits;
+    let merged = ServerSettings::new(new, limits).and_then(|own| own.merge(typed, limits));
+    merged.map_err(|invalid| invalid.to_string())
 }
 
 async fn store(
@@ -362,7 +353,8 @@ fn complete(
     }
     let unusable =
         |why| InvalidInput::new(row.name_control(), format!("server cannot be added: {why}"));
-    let mut server = to_server(request, entry, typed).map_err(unusable)?;
+    let mut server =
+        to_server(request, entry, typed).map_err(unusable)?.to_input().fields().clone();
     for (place, value) in examples::values(&mut server) {
         for (_, example) in row.examples.iter().filter(|(of, _)| *of == place) {
             let control = row.example_control(&place, example);

@@ -9,6 +9,7 @@ mod browser;
 mod calls;
 mod changes;
 mod command_line;
+mod confinement;
 mod editing;
 mod examples;
 mod form;

@@ -4,7 +4,7 @@ use askama::Template;
 use mcp_core::{
     Transport,
     registry::{
-        ConnectStage, ListQuery, McpServerConnection, McpServerSummary, Sandbox, ServerSettings,
+        ConnectStage, ListQuery, McpServerConnection, McpServerSummary, ServerSettings,
         TransportKind,
     },
     secrets::masking::Masker,
@@ -167,14 +167,6 @@ pub(super) fn target(settings: &ServerSettings) -> String {
                 .chain(masker.arguments(&stdio.command, &stdio.args)),
         ),
     })
-}
-
-/// What a sandbox leaves to a command, a line for each part.
-pub(super) fn describe_sandbox(sandbox: &Sandbox) -> Vec<String> {
-    let read = sandbox.read.iter().map(|path| format!("May read {path}"));
-    let write = sandbox.write.iter().map(|path| format!("May read and write {path}"));
-    let network = (!sandbox.network).then(|| "No network".to_owned());
-    read.chain(write).chain(network).map(|line| text::visible(&line)).collect()
 }
 
 impl askama::filters::HtmlSafe for Heading<'_> {}

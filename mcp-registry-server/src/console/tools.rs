@@ -9,6 +9,7 @@ use mcp_core::{
 };
 
 use super::{
+    confinement::Confinement,
     page::{Reply, Section},
     pager::Pager,
     request::{ConsoleRequest, Id, SignedIn},
@@ -51,6 +52,8 @@ struct List<'a> {
     server: &'a Server,
     heading: Heading<'a>,
     verdict: Option<&'a McpServerConnection>,
+    /// For editors.
+    confinement: Option<Confinement>,
     tools: Vec<&'a Tool>,
     pager: Pager,
 }
@@ -72,7 +75,9 @@ pub(super) async fn list_with(
         .filter(|tool| holds(tool.name()) || tool.description().is_some_and(holds));
     let (tools, pager) = Pager::cut(&request.query, matching.collect());
     let heading = Heading::new(request, server, Tab::Tools);
-    let list = List { request, server, heading, verdict, tools, pager };
+    let is_shown = request.is_editor() && server.settings.http().is_none();
+    let confinement = is_shown.then(|| Confinement::of(&server.to_record())).flatten();
+    let list = List { request, server, heading, verdict, confinement, tools, pager };
     Ok(request.page(Section::Servers, &server.settings.name, &list))
 }
 

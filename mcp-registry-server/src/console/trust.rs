@@ -9,10 +9,12 @@ use mcp_core::{
 };
 
 use super::{
-    command_line, editing,
+    command_line,
+    confinement::{self, Confinement},
+    editing,
     page::{Reply, Section},
     request::{ConsoleRequest, Id, SignedIn},
-    servers, text,
+    text,
 };
 use crate::api::extract::Path;
 

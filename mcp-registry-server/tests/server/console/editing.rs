@@ -437,7 +437,15 @@ async fn a_sandbox_is_edited_and_shown() {
     let refused = visitor.fill(&settings, "Save only", &[("sandbox.read", "docs")]).await;
     assert!(refused.error_at("sandbox.read").contains("full paths"));
     let typed = [("sandbox.read", "/srv/my docs\n/etc"), ("noNetwork", "on")];
-    visitor.press(&refused, "Save only", &typed).await.shows(200, "Saved");
+    let saved = visitor.press(&refused, "Save only", &typed).await;
+    let report = registry.get(&path).await.data()["confinement"].take();
+    let is_enforced = report["enforced"].as_array().unwrap().contains(&json!("network"));
+    let text = saved.text();
+    let (enforced, rest) = text.split_once("Not enforced").unwrap_or((&text, ""));
+    assert!(
+        if is_enforced { enforced } else { rest }.contains("It cannot use the network."),
+        "{text}"
+    );
     let sandbox = json!({"read": ["/srv/my docs", "/etc"], "write": [], "network": false});
     assert_eq!(registry.get(&path).await.data()["sandbox"], sandbox);
     visitor.get(&format!("{}/trust", page_of(&path))).await.shows(200, "May read /etcNo network");
