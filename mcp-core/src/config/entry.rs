@@ -35,7 +35,7 @@ impl Entry {
         let own = self.registry_settings.clone();
         let mut fields = NewMcpServer::from(server).fields().clone();
         (fields.pinned, fields.user_headers) = (own.pinned, own.user_headers);
-        fields.sharing = own.sharing;
+        (fields.sharing, fields.rate) = (own.sharing, own.rate);
         Ok(if self.disabled { fields.disabled(true) } else { fields }.into())
     }
 
@@ -60,7 +60,7 @@ impl Entry {
     /// The notes for someone who runs the server without a registry.
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
         let unenforced = (self.registry_settings != McpServerUpdate::new())
-            .then_some("`pinned`, `sharing` and `userHeaders` apply only in a registry");
+            .then_some("`pinned`, `rate`, `sharing` and `userHeaders` apply only in a registry");
         let notes = self.notes.iter().map(String::as_str).chain(unenforced);
         notes.map(|note| format!("{}: {note}", self.name))
     }

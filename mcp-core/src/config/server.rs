@@ -16,7 +16,7 @@ use crate::{
 
 const URL_KEYS: &[&str] = &["httpUrl", "url", "serverUrl", "baseUrl"];
 /// The keys of our own records that no client has.
-const REGISTRY_KEYS: &[&str] = &["pinned", "userHeaders", "sharing"];
+const REGISTRY_KEYS: &[&str] = &["pinned", "userHeaders", "sharing", "rate"];
 const MAX_HEADERS: usize = 100;
 const MAX_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 3600);
 

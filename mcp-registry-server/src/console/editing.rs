@@ -16,7 +16,7 @@ use super::{
     pasted,
     request::{ConsoleRequest, Id, SignedIn},
     servers::{Heading, Tab},
-    settings::{SANDBOX_FIELDS, Shown},
+    settings::{SANDBOX_FIELDS, Shown, TIMEOUT_FIELDS},
 };
 use crate::{Error, Server, api::extract::Path};
 
@@ -40,7 +40,11 @@ struct Settings<'a> {
 impl Settings<'_> {
     fn opens_advanced(&self) -> bool {
         self.heading.is_some()
-            || ADVANCED.iter().chain(&SANDBOX_FIELDS).any(|name| self.form.fields.has(name))
+            || ADVANCED
+                .iter()
+                .chain(&SANDBOX_FIELDS)
+                .chain(&TIMEOUT_FIELDS)
+                .any(|name| self.form.fields.has(name))
     }
 
     fn mask_hint(&self, name: &str) -> &'static str {

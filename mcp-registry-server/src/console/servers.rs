@@ -5,7 +5,7 @@ use mcp_core::{
     Transport,
     registry::{
         ConnectStage, ListQuery, McpServerConnection, McpServerSummary, ServerSettings,
-        TransportKind,
+        ServerState, ServerStatus,
     },
     secrets::masking::Masker,
 };
@@ -19,18 +19,15 @@ use super::{
 };
 use crate::{Error, Server, api::extract::Path};
 
-/// A word for a state, and the class that colours it.
-type Status = (&'static str, &'static str);
-
-fn status(server: &McpServerSummary) -> Status {
-    match server {
-        McpServerSummary { disabled: true, .. } => ("Disabled", "off"),
-        McpServerSummary { connected: true, .. } => ("Connected", "good"),
-        McpServerSummary { transport: TransportKind::Stdio, trusted: Some(false), .. } => {
-            ("Needs trust", "warn")
-        }
-        _ => ("Not connected", "off"),
-    }
+/// The word for a state, and the class that colours it.
+pub(super) fn describe(status: &ServerStatus) -> (String, &'static str) {
+    let tone = match status.state {
+        ServerState::Up => "good",
+        ServerState::Down | ServerState::Damaged => "bad",
+        ServerState::Starting | ServerState::NeedsTrust => "warn",
+        _ => "off",
+    };
+    (text::sentence(&status.state.to_string()).replace('.', ""), tone)
 }
 
 #[derive(Template)]
@@ -131,24 +128,22 @@ pub(super) struct Heading<'a> {
     request: &'a ConsoleRequest,
     server: &'a Server,
     tab: Tab,
+    /// For editors.
+    pub status: Option<ServerStatus>,
     /// The server's page.
     pub path: String,
 }
 
 impl<'a> Heading<'a> {
     pub(super) fn new(request: &'a ConsoleRequest, server: &'a Server, tab: Tab) -> Self {
+        let status = request.is_editor().then(|| request.registry.status(server));
         Self {
             request,
             server,
             tab,
+            status,
             path: format!("{}/servers/{}", request.project_path, server.id),
         }
-    }
-
-    fn status(&self) -> Status {
-        let mut summary = self.server.settings.to_summary("");
-        (summary.connected, summary.trusted) = (self.server.connected, Some(self.is_trusted()));
-        status(&summary)
     }
 
     fn is_trusted(&self) -> bool {

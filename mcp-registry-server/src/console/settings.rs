@@ -20,6 +20,7 @@ use super::{
 };
 
 pub(super) const SANDBOX_FIELDS: [&str; 3] = ["sandbox.read", "sandbox.write", "noNetwork"];
+pub(super) const TIMEOUT_FIELDS: [&str; 2] = ["connectTimeoutSeconds", "callTimeoutSeconds"];
 const LOST_MASK: &str = "has a mask that stands for no stored value; type the value instead";
 
 /// What a form began with. The default is the form for a new server.
@@ -59,6 +60,11 @@ impl Shown {
         fields.set("sandbox.read", sandbox.read.join("\n"));
         fields.set("sandbox.write", sandbox.write.join("\n"));
         fields.set("noNetwork", if sandbox.network { "" } else { "on" });
+        fields.set("sharing", record.sharing);
+        let limits = [record.connect_timeout_seconds, record.call_timeout_seconds];
+        for (name, seconds) in TIMEOUT_FIELDS.into_iter().zip(limits) {
+            fields.set(name, seconds.map(|seconds| seconds.to_string()).unwrap_or_default());
+        }
         fields.set("pinned", if record.pinned { "on" } else { "" });
         fields.set("disabled", if record.disabled { "on" } else { "" });
         fields.set("limitsTools", if record.allowed_tools.is_some() { "on" } else { "" });
@@ -75,7 +81,7 @@ impl Shown {
     /// and a secret that is sent again is bound to wherever the server now leads.
     pub(super) fn update(&self, sent: &Fields) -> Result<McpServerUpdate, InvalidInput> {
         let edit = Edit { shown: self, sent };
-        let mut update = edit.common();
+        let mut update = edit.common()?;
         if sent.text("transport") == "STDIO" {
             update.transport = Patch::Value(TransportKind::Stdio);
             edit.environment(&mut update)?;
@@ -92,7 +98,7 @@ impl Shown {
 /// What the form for a new server sets, apart from its URL or command line.
 pub(super) fn without_target(sent: &Fields) -> Result<McpServerUpdate, InvalidInput> {
     let edit = Edit { shown: &Shown::default(), sent };
-    let mut update = edit.common();
+    let mut update = edit.common()?;
     edit.environment(&mut update)?;
     edit.authentication(&mut update)?;
     Ok(update)
@@ -146,7 +152,14 @@ impl Edit<'_> {
         }
     }
 
-    fn common(&self) -> McpServerUpdate {
+    fn seconds(&self, name: &str) -> Result<Patch<u32>, InvalidInput> {
+        let seconds = self.sent.has(name).then(|| self.sent.text(name).parse()).transpose();
+        let seconds =
+            seconds.map_err(|_| InvalidInput::new(name, "must be a whole number of seconds"))?;
+        Ok(self.patch(name, || seconds))
+    }
+
+    fn common(&self) -> Result<McpServerUpdate, InvalidInput> {
         let mut update = McpServerUpdate::new();
         update.name = self.text("name");
         update.description = self.text("description");
@@ -154,7 +167,12 @@ impl Edit<'_> {
         update.disabled = self.patch("disabled", || Some(self.sent.has("disabled")));
         update.allowed_tools = self.tools("allowedTools");
         update.denied_tools = self.tools("deniedTools");
-        update
+        let shown = self.shown.record.as_ref().map(|record| record.sharing).unwrap_or_default();
+        let sharing = self.sent.text("sharing").parse().ok().filter(|sent| *sent != shown);
+        update.sharing = sharing.map_or(Patch::Absent, Patch::Value);
+        let [connect, call] = TIMEOUT_FIELDS.map(|name| self.seconds(name));
+        (update.connect_timeout_seconds, update.call_timeout_seconds) = (connect?, call?);
+        Ok(update)
     }
 
     fn stored_url(&self) -> Option<&Secret> {

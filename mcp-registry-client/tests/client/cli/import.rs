@@ -45,13 +45,16 @@ fn every_sample_is_imported_once() {
     assert_eq!(get("orbit")["allowedTools"], json!(["locate"]));
     assert_eq!(get("crm")["headers"], json!({"Authorization": "Bearer /s3cret"}));
     assert_eq!(get("com.example/tides")["disabled"], true);
+    assert_eq!(get("almanac")["connectTimeoutSeconds"], 20);
+    assert_eq!(get("forge")["callTimeoutSeconds"], 3);
     assert_eq!(get("quarry")["cwd"], "./quarry");
 }
 
 #[test]
 fn restrictions_are_kept_and_an_env_file_is_never_dropped() {
     let registry = Registry::start();
-    let own = json!({"deniedTools": ["drop"], "pinned": true, "userHeaders": ["X-Own"]});
+    let own =
+        json!({"deniedTools": ["drop"], "pinned": true, "userHeaders": ["X-Own"], "rate": "5/min"});
     let mut servers = json!({"a": own, "b": {"command": "x", "envFile": ".env"}});
     servers["a"]["url"] = "https://a.example/mcp".into();
     fs::write(registry.directory().join(".env"), "TOKEN=s3cret").unwrap();

@@ -452,3 +452,20 @@ async fn a_sandbox_is_edited_and_shown() {
     visitor.fill(&settings, "Save only", &[("sandbox.read", ""), ("noNetwork", "")]).await;
     assert_eq!(registry.get(&path).await.data()["sandbox"], Value::Null);
 }
+
+#[tokio::test]
+async fn sharing_and_deadlines_are_edited() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let path =
+        registry.create(with(command("a", "x", json!([])), json!({"callTimeoutSeconds": 5}))).await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let settings = format!("{}/settings", page_of(&path));
+    let refused = visitor.fill(&settings, "Save only", &[("connectTimeoutSeconds", "2m")]).await;
+    assert!(refused.error_at("connectTimeoutSeconds").contains("whole number"));
+    let typed =
+        [("connectTimeoutSeconds", "120"), ("callTimeoutSeconds", ""), ("sharing", "everyone")];
+    visitor.press(&refused, "Save only", &typed).await.shows(200, "Saved");
+    let record = registry.get(&path).await.data();
+    assert_eq!(json!(typed.map(|(name, _)| &record[name])), json!([120, null, "everyone"]));
+}

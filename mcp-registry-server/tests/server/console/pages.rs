@@ -145,3 +145,26 @@ async fn calls_are_found_by_their_period_and_any_part_of_a_name(storage: Storage
         );
     }
 }
+
+#[tokio::test]
+async fn the_list_tells_each_status_apart_and_keeps_the_last_error() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let (works, fails) = (FakeServer::new(), FakeServer::new());
+    let up = api_path_of(&connected(&registry, "works", &works).await);
+    registry.put(&up, json!({"description": "Edited."})).await.data();
+    let down = connected(&registry, "fails", &fails).await;
+    fails.stop().await;
+    let error = registry.connect(&api_path_of(&down)).await["error"].take();
+    let command = json!({"name": "waits", "transport": "STDIO", "command": "x"});
+    registry.as_role("editor").await.create(command).await;
+
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let (list, error) = (visitor.get("/servers").await, error.as_str().unwrap().replace('`', ""));
+    let rows = Vec::from_iter(list.html.split("<tr class=\"linked\">").skip(1));
+    for (row, status) in rows.iter().zip([">Down<", ">Needs trust<", ">Up<"]) {
+        assert!(row.contains(status), "{row}");
+    }
+    list.shows(200, &error);
+    visitor.get(&down).await.shows(200, "Down since").shows(200, &error);
+}
