@@ -192,7 +192,7 @@ fn an_export_refers_to_the_key_and_never_holds_it() {
     let registry = Registry::start();
     let id = registry.cli("add a --json -- x").json()["id"].clone();
     let config = registry.cli("export --for claude-code a").json();
-    let url = format!("{}/mcp/{}", registry.url, id.as_str().unwrap());
+    let url = format!("{}/mcp/{}?max-name-length=56", registry.url, id.as_str().unwrap());
     let headers = json!({"Authorization": "Bearer ${MCP_REGISTRY_API_KEY}"});
     assert_eq!(
         config,

@@ -326,7 +326,7 @@ async fn it_works_under_a_prefix_and_behind_a_tls_proxy() {
     );
 
     let gateway = visitor.get("/tools/gateway").await;
-    gateway.shows(200, "\"url\": \"https://team.example/tools/mcp\"");
+    gateway.shows(200, "\"url\": \"https://team.example/tools/mcp?");
     let addresses =
         ["href=\"/", "src=\"/", "action=\"/"].map(|start| gateway.html.split(start).skip(1));
     assert!(addresses.into_iter().flatten().all(|rest| rest.starts_with("tools/")));
