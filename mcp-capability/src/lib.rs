@@ -44,6 +44,7 @@
 //! | `config` | reading the config files of MCP clients | yes |
 //! | `in-process` | an rmcp server in this process as the local side | no |
 //! | `sign-in` | signing a person in through the browser | no |
+//! | `temporal` | durable runs on Temporal, with its official SDK | no |
 //! | `cli` | the `mcp-agent` command | no |
 
 mod agent;
@@ -58,6 +59,8 @@ mod message;
 mod profile;
 mod provider;
 mod run;
+#[cfg(feature = "temporal")]
+pub mod temporal;
 mod tool;
 #[cfg(feature = "local")]
 mod toolset;
@@ -100,3 +103,7 @@ pub use toolset::{LogMessage, McpToolset, Progress};
 #[doc = include_str!("../../docs/providers.md")]
 #[doc = include_str!("../../docs/tool-search.md")]
 struct Guides;
+
+#[cfg(all(doctest, feature = "temporal"))]
+#[doc = include_str!("../../docs/temporal.md")]
+struct TemporalGuide;

@@ -32,6 +32,7 @@
 //!   [`samples`] holds tools that clients stumble on.
 //! - [`ScriptedModel`] is a model provider that plays a script of [`Turn`]s.
 //! - [`FakeOAuth`] is an authorization server, whose tokens a fake server can require.
+//! - [`TemporalServer`] is no fake: it runs Temporal's own development server.
 //! - [`fixture`] is the server that the official conformance suite expects.
 //!
 //! # Invariants
@@ -52,6 +53,7 @@ mod oauth;
 mod runtime;
 pub mod samples;
 mod server;
+mod temporal;
 
 pub use listener::HttpRequest;
 pub use model::{Api, ModelRequest, ScriptedModel, Turn};
@@ -60,3 +62,4 @@ pub use serde_json::{Value, json};
 pub use server::{
     Call, Child, Era, FakeServer, FakeTool, Fault, Gate, Received, Reply, StdioCommand,
 };
+pub use temporal::TemporalServer;

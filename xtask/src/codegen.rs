@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::support::{Run, build_binary, root};
+use crate::support::{Features, Run, build_binary, root};
 
 const SERVER: &str = "mcp-registry-server";
 const BINARIES: [&str; 3] = ["mcp-agent", "mcp-registry", SERVER];
@@ -16,10 +16,10 @@ pub struct Options {
     pub check: bool,
 }
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &Options, features: &Features) -> Result<()> {
     let files = [
-        ("docs/openapi.json", output(&build_binary(SERVER)?, &["openapi"])?),
-        ("docs/cli.md", command_reference()?),
+        ("docs/openapi.json", output(&build_binary(SERVER, features)?, &["openapi"])?),
+        ("docs/cli.md", command_reference(features)?),
     ];
     for (name, text) in files {
         let path = root().join(name);
@@ -34,13 +34,13 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn command_reference() -> Result<String> {
+fn command_reference(features: &Features) -> Result<String> {
     let mut page = String::from(
         "# Command-line reference\n\n\
          `cargo xtask codegen` writes this page from each command's `--help`.\n",
     );
     for name in BINARIES {
-        describe(&build_binary(name)?, &[name], &mut page)?;
+        describe(&build_binary(name, features)?, &[name], &mut page)?;
     }
     Ok(page)
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::support::{AS_THE_TESTS, Node, Report, Run, Server, build, build_binary, target_dir};
+use crate::support::{Features, Node, Report, Run, Server, build, build_binary, target_dir};
 
 const REVISIONS: [&str; 2] = ["2025-11-25", "2026-07-28"];
 const SUBJECTS: [&str; 3] = ["client", "fixture", "gateway"];
@@ -22,8 +22,9 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let node = Node::install()?;
-    let mut fixture = Server::start(Command::new(build_binary("mcp-testkit")?).arg("fixture"))?;
+    let (node, features) = (Node::install()?, Features::usual()?);
+    let mut fixture =
+        Server::start(Command::new(build_binary("mcp-testkit", &features)?).arg("fixture"))?;
     let fixture_url = fixture.next_line()?;
 
     let mut report = Report::default();
@@ -31,7 +32,7 @@ pub fn run(options: &Options) -> Result<()> {
     for revision in REVISIONS.into_iter().filter(|it| is_chosen(&options.revision, *it)) {
         if is_chosen(&options.only, "client") {
             report.step(&format!("our client, {revision}"), || {
-                let client = build(AS_THE_TESTS, "conformance_client")?;
+                let client = build(&features.as_the_tests(), "conformance_client")?;
                 // The suite hands the command to a shell.
                 let command = format!("\"{}\"", client.display());
                 suite(&node, "client", revision, "client").args(["--command", &command]).run()
@@ -44,16 +45,21 @@ pub fn run(options: &Options) -> Result<()> {
         }
         if is_chosen(&options.only, "gateway") {
             report.step(&format!("the gateway, {revision}"), || {
-                through_the_gateway(&node, revision, &fixture_url)
+                through_the_gateway(&node, &features, revision, &fixture_url)
             });
         }
     }
     report.finish()
 }
 
-fn through_the_gateway(node: &Node, revision: &str, fixture_url: &str) -> Result<()> {
+fn through_the_gateway(
+    node: &Node,
+    features: &Features,
+    revision: &str,
+    fixture_url: &str,
+) -> Result<()> {
     let data = TempDir::new()?;
-    let mut registry = Command::new(build_binary("mcp-registry-server")?);
+    let mut registry = Command::new(build_binary("mcp-registry-server", features)?);
     registry.env_clear().env("MCP_REGISTRY_OPERATOR_KEY", OPERATOR_KEY);
     let mut registry =
         Server::start(registry.args(["--listen=127.0.0.1:0", "--data-dir"]).arg(data.path()))?;

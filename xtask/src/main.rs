@@ -14,6 +14,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::support::Features;
+
 /// Project automation.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -26,7 +28,7 @@ enum Task {
     Conformance(conformance::Options),
     /// Times release builds beside rig, Pydantic AI, nginx and ContextForge
     Bench(bench::Options),
-    /// Installs the Node and Python peers of the interop tests, and prints where
+    /// Installs the Node, Python and Temporal peers of the interop tests, and prints where
     Peers,
     /// Checks, sets the version, builds the archive and tags. It publishes nothing
     Release(release::Options),
@@ -35,7 +37,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Test(options) => test::run(&options),
-        Task::Codegen(options) => codegen::run(&options),
+        Task::Codegen(options) => Features::usual().and_then(|it| codegen::run(&options, &it)),
         Task::Conformance(options) => conformance::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Peers => peers::run(),

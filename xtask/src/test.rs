@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use serde_json::Value;
 
 use crate::support::{
-    AS_THE_TESTS, Node, Postgres, Python, Report, Run, cargo, git, is_ci, peers_dir, root,
-    target_dir,
+    Features, Node, Postgres, Python, Report, Run, cargo, git, install_temporal, is_ci, peers_dir,
+    root, target_dir,
 };
 
 const HEAVY: &[&str] = &["rmcp", "axum", "sqlx"];
@@ -22,6 +21,7 @@ const LAYERS: &[(&str, &str, &[&str])] = &[
     ("mcp-core", "", &["tokio", "reqwest"]),
     ("mcp-registry-client", "", HEAVY),
     ("mcp-capability", "--no-default-features", HEAVY),
+    ("mcp-capability", "--features=cli,in-process", &["temporalio-common", "object_store"]),
     (
         "mcp-core",
         "--all-features",
@@ -35,7 +35,8 @@ const LAYERS: &[(&str, &str, &[&str])] = &[
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Also install the Node and Python peers, check our scripts and run the tests that use them
+    /// Also build the `temporal` feature, install the peers, check our scripts and run the tests
+    /// that use them
     #[arg(long)]
     interop: bool,
     /// Also install the last commit in each way that a user can, and do the main job with it
@@ -63,6 +64,9 @@ enum Step {
 pub fn run(options: &Options) -> Result<()> {
     let steps = if options.only.is_empty() { Step::value_variants() } else { &options.only };
     let with_peers = options.interop || is_ci() || !options.only.is_empty();
+    let with_temporal = options.interop || options.only.contains(&Step::Interop);
+    let features = if with_temporal { Features::all()? } else { Features::usual()? };
+    let workspace = features.flags();
     let mut report = Report::default();
     let postgres = if steps.contains(&Step::Tests) || steps.contains(&Step::Interop) {
         let postgres = Postgres::start()?;
@@ -74,7 +78,7 @@ pub fn run(options: &Options) -> Result<()> {
         None
     };
     let tests = |more: &str| {
-        let mut command = cargo(&format!("test --workspace --all-features --no-fail-fast {more}"));
+        let mut command = cargo(&format!("test {workspace} --no-fail-fast {more}"));
         command.envs(postgres.as_ref().map(|it| ("MCP_REGISTRY_TEST_POSTGRES_URL", it.url())));
         command
     };
@@ -90,24 +94,33 @@ pub fn run(options: &Options) -> Result<()> {
             }
             Step::Scripts | Step::Interop if !with_peers => report.skip(name, "pass --interop"),
             Step::Format => report.step(name, check_format),
-            Step::Install if options.install || !options.only.is_empty() => report.step(name, crate::install::run),
+            Step::Install if options.install || !options.only.is_empty() => {
+                report.step(name, crate::install::run)
+            }
             Step::Install => report.not_asked_for(name, "--install"),
             Step::Layers => report.step(name, check_layers),
             Step::Clippy => report.step(name, || {
-                cargo("clippy --workspace --all-features --all-targets --keep-going -- -D warnings").run()
-            }),
-            Step::Features => report.step(name, check_each_feature),
-            Step::Docs => report.step(name, || {
-                cargo(&format!("doc {AS_THE_TESTS} --no-deps --lib {DOCUMENTED_BINARIES}"))
-                    .env("RUSTDOCFLAGS", "-D warnings")
+                cargo(&format!("clippy {workspace} --all-targets --keep-going -- -D warnings"))
                     .run()
             }),
+            Step::Features => report.step(name, || check_each_feature(&features)),
+            Step::Docs => report.step(name, || {
+                cargo(&format!(
+                    "doc {} --no-deps --lib {DOCUMENTED_BINARIES}",
+                    features.as_the_tests()
+                ))
+                .env("RUSTDOCFLAGS", "-D warnings")
+                .run()
+            }),
             Step::Tests => report.step(name, || tests("").run()),
-            Step::Codegen => report.step(name, || crate::codegen::run(&crate::codegen::Options { check: true })),
+            Step::Codegen => report.step(name, || {
+                crate::codegen::run(&crate::codegen::Options { check: true }, &features)
+            }),
             Step::Scripts => report.step(name, check_scripts),
             Step::Interop => report.step(name, || {
                 Node::install()?;
                 Python::install()?;
+                install_temporal()?;
                 tests("--tests -- --ignored interop::").env("MCP_INTEROP_DIR", peers_dir()).run()
             }),
         }
@@ -136,18 +149,10 @@ fn check_layers() -> Result<()> {
 /// In a workspace build one crate's features hide what another forgot to ask for.
 ///
 /// xtask is in each of these builds, so that they share macros and C libraries: see its manifest.
-fn check_each_feature() -> Result<()> {
-    let metadata: Value =
-        serde_json::from_str(&cargo("metadata --no-deps --format-version 1").text()?)?;
+fn check_each_feature(features: &Features) -> Result<()> {
     let mut failed = Vec::new();
-    let packages = metadata["packages"].as_array().context("cargo lists packages")?;
-    for package in packages.iter().filter(|package| package["name"] != "xtask") {
-        let name = package["name"].as_str().context("a package has a name")?;
-        let features = package["features"].as_object().context("a package has features")?;
-        let features = features.keys().filter(|feature| *feature != "default");
-        for feature in
-            std::iter::once(String::new()).chain(features.map(|it| format!("{name}/{it}")))
-        {
+    for (name, features) in features.0.iter().filter(|(name, _)| name != "xtask") {
+        for feature in std::iter::once("").chain(features.iter().map(String::as_str)) {
             let flags = format!(
                 "--package {name} --package xtask --no-default-features --features={feature}"
             );

@@ -9,6 +9,8 @@ mod output;
 mod run;
 mod search;
 mod spans;
+#[cfg(feature = "temporal")]
+mod worker;
 
 use std::{fmt, sync::Arc};
 

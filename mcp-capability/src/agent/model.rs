@@ -86,6 +86,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
             messages: &ask.messages,
             tools: &toolbox.definitions,
             settings: self.setup.settings,
+            single_attempt: self.setup.single_attempt,
             output: self.setup.output.as_ref().map(|output| &output.schema),
             on_text: self.events.has_handler().then_some(&on_text as TextSink),
             ..ModelRequest::default()

@@ -36,6 +36,8 @@ pub(super) struct Setup<D> {
     pub limits: Limits,
     pub output: Option<Arc<OutputType>>,
     pub on_event: Option<Handler>,
+    /// Whether an engine retries model requests, so that the provider must not.
+    pub single_attempt: bool,
     /// The first value that a setter could not accept.
     pub fault: Option<ConfigError>,
 }
@@ -72,6 +74,7 @@ impl<D> Run<D> {
             limits: agent.0.options.limits,
             output: None,
             on_event: None,
+            single_attempt: false,
             fault: None,
             agent,
         };

@@ -30,6 +30,8 @@ mod sign_in;
 mod spans;
 mod support;
 mod support_desk;
+#[cfg(feature = "temporal")]
+mod temporal;
 mod tools;
 mod toolset;
 mod ways;

@@ -9,11 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::root;
-
-/// Flags that give every dependency the features that it has in the tests, so that none is compiled
-/// again. Cargo counts the features of dev-dependencies only if a test or an example is selected.
-pub const AS_THE_TESTS: &str = "--workspace --all-features --example conformance_client";
+use super::{Features, root};
 
 pub trait Run {
     /// Shows the command and its output, and fails if it does.
@@ -69,8 +65,8 @@ pub fn git<'a>(args: impl IntoIterator<Item = &'a str>) -> Command {
 }
 
 /// Builds one of the workspace's binaries as the tests do, and returns its path.
-pub fn build_binary(name: &str) -> Result<PathBuf> {
-    build(&format!("{AS_THE_TESTS} --bin {name}"), name)
+pub fn build_binary(name: &str, features: &Features) -> Result<PathBuf> {
+    build(&format!("{} --bin {name}", features.as_the_tests()), name)
 }
 
 /// Runs `cargo build` with these flags, and returns the path of the executable called `name`.

@@ -1,6 +1,7 @@
 //! What the commands share.
 
 mod command;
+mod features;
 mod peers;
 mod postgres;
 mod report;
@@ -12,8 +13,9 @@ use std::{
 };
 
 pub use self::{
-    command::{AS_THE_TESTS, Run, build, build_binary, cargo, git},
-    peers::{Node, Python, conda_forge, peers_dir},
+    command::{Run, build, build_binary, cargo, git},
+    features::Features,
+    peers::{Node, Python, conda_forge, install_temporal, peers_dir},
     postgres::Postgres,
     report::Report,
     server::{Server, free_port},

@@ -1,4 +1,4 @@
-//! Node and Python, with the packages that `interop/` pins.
+//! Node and Python, with the packages that `interop/` pins, and Temporal.
 
 #[cfg(unix)]
 use std::os::unix::fs::symlink;
@@ -16,7 +16,7 @@ use super::{Run, root, target_dir};
 
 const NODE_MAJOR: u32 = 22;
 
-/// Holds `bin/node`, `node_modules/` and `venv/`.
+/// Holds `bin/node`, `node_modules/`, `venv/` and `temporal/`.
 pub fn peers_dir() -> PathBuf {
     env::var_os("MCP_INTEROP_DIR")
         .map_or_else(|| target_dir().join("interop"), |dir| root().join(dir))
@@ -92,6 +92,15 @@ fn find_or_fetch_node(dir: &Path) -> Result<PathBuf> {
     conda_forge(&format!("nodejs={NODE_MAJOR}"), &prefix)
         .with_context(|| format!("install Node {NODE_MAJOR} or later"))?;
     Ok(prefix.join("bin/node"))
+}
+
+/// Installs the `temporal` command, which has Temporal's development server.
+pub fn install_temporal() -> Result<()> {
+    let prefix = peers_dir().join("temporal");
+    if !prefix.join("bin/temporal").exists() {
+        conda_forge("temporalio-cli", &prefix).context("install Temporal's command")?;
+    }
+    Ok(())
 }
 
 /// Installs a program under `prefix`.
