@@ -7,7 +7,7 @@ use mcp_core::{
     registry::{InputLimits, Means},
 };
 
-use crate::EncryptionKey;
+use crate::{EncryptionKey, PublicUrl};
 
 /// Where a registry keeps its data, and what it may do.
 #[derive(Debug, Clone)]
@@ -45,6 +45,24 @@ pub struct Config {
     pub drain_timeout: Duration,
     /// Whom the gateway serves, and its limits.
     pub gateway: GatewayConfig,
+    /// How people and their clients sign in.
+    pub sign_in: SignInConfig,
+}
+
+/// How people and their clients sign in.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct SignInConfig {
+    /// Where clients and browsers find the registry. Default: where each request was sent.
+    pub public_url: Option<PublicUrl>,
+    /// How long an access token works before its client must renew it. Default: 1 hour.
+    pub access_token_lifetime: Duration,
+}
+
+impl Default for SignInConfig {
+    fn default() -> Self {
+        Self { public_url: None, access_token_lifetime: Duration::from_secs(3600) }
+    }
 }
 
 /// Whom the gateway serves, and its limits. They hold for each replica by itself.
@@ -134,6 +152,7 @@ impl Config {
             max_connects: 128,
             drain_timeout: Duration::from_secs(25),
             gateway: GatewayConfig::default(),
+            sign_in: SignInConfig::default(),
         }
     }
 

@@ -48,7 +48,9 @@ mod machine;
 pub mod maintenance;
 mod members;
 mod metrics;
+mod oauth;
 mod observe;
+mod public_url;
 mod quota;
 mod registry;
 mod request_id;
@@ -61,10 +63,11 @@ use tower_http::catch_panic::CatchPanicLayer;
 
 pub use api::openapi;
 use call_error::CallError;
-pub use config::{Config, GatewayConfig};
+pub use config::{Config, GatewayConfig, SignInConfig};
 pub use error::{Error, OpenError};
 pub use identity::Principal;
 pub use listening::Listening;
+pub use public_url::PublicUrl;
 pub use registry::Registry;
 pub use servers::Server;
 pub use store::{Change, EncryptionKey};
@@ -78,6 +81,7 @@ pub fn router(registry: &Registry) -> Router {
     let observe = middleware::from_fn_with_state(registry.clone(), observe::request);
     api::routes(registry)
         .merge(gateway::routes(registry))
+        .merge(oauth::routes())
         .merge(console::routes(registry))
         .fallback(async || Error::NotFound("route"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)

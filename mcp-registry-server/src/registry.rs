@@ -21,7 +21,7 @@ use crate::{
     background::Background,
     calls::Calls,
     catalog::Catalog,
-    identity::{Identity, check_operator_key},
+    identity::{Authorizations, Identity, check_operator_key},
     machine,
     metrics::Metrics,
     servers::Servers,
@@ -42,6 +42,7 @@ pub struct Parts {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) store: Arc<Store>,
     pub(crate) identity: Arc<Identity>,
+    pub(crate) authorizations: Arc<Authorizations>,
     pub(crate) servers: Arc<Servers>,
     pub(crate) upstreams: Arc<Upstreams>,
     pub(crate) catalog: Arc<Catalog>,
@@ -71,11 +72,14 @@ impl Registry {
         if_absent: IfAbsent,
     ) -> Result<Self, OpenError> {
         check_operator_key(config.operator_key.as_ref())?;
+        let public_host = config.sign_in.public_url.iter().map(|it| it.url().host().to_owned());
+        config.gateway.allow_hosts.extend(public_host);
         let max_connections = machine::fit_to_open_files(&mut config.gateway);
         let store = Arc::new(Store::open(&config, if_absent).await?);
         let (background, metrics) = (Background::default(), Arc::new(Metrics::new()));
         background.spawn_until_halted(store.clone().follow_changes());
         let identity = Identity::start(&store, &config, &background);
+        let authorizations = Authorizations::start(&identity, &config, &background);
         let servers = Servers::new(&store, &config);
         background.spawn_until_halted(servers.clone().remove_unused_homes(store.changes()));
         let (upstreams, started) =
@@ -93,6 +97,7 @@ impl Registry {
             metrics,
             store,
             identity,
+            authorizations,
             servers,
             upstreams,
             catalog,

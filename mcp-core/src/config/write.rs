@@ -18,12 +18,19 @@ pub struct GatewayEntry {
     url: HttpUrl,
     project_id: Option<String>,
     user_headers: Vec<String>,
+    signs_in: bool,
 }
 
 impl GatewayEntry {
     /// An entry under [the form of `name` that clients accept](names::config_key).
     pub fn new(name: &str, url: HttpUrl) -> Self {
-        Self { name: names::config_key(name), url, project_id: None, user_headers: Vec::new() }
+        Self {
+            name: names::config_key(name),
+            url,
+            project_id: None,
+            user_headers: Vec::new(),
+            signs_in: false,
+        }
     }
 
     /// Makes the names distinct, since `Team Docs` and `Team-Docs` would otherwise share one entry.
@@ -44,6 +51,11 @@ impl GatewayEntry {
     pub fn project(mut self, id: impl Into<String>) -> Self {
         self.project_id = Some(id.into());
         self
+    }
+
+    /// Leaves the key out, so that the client has its user sign in.
+    pub fn signing_in(self) -> Self {
+        Self { signs_in: true, ..self }
     }
 
     /// Sends the caller's own value for each of these headers.
@@ -89,6 +101,10 @@ impl GatewayEntry {
         if client == Client::Codex {
             // Without `required`, Codex starts its turn before a slow tool list has come.
             let mut entry = json!({"url": url, "bearer_token_env_var": key, "required": true});
+            if self.signs_in {
+                // A required server keeps Codex from starting until `codex mcp login` has been run.
+                entry = json!({"url": url});
+            }
             let tables =
                 [("http_headers", Value::from_iter(project)), ("env_http_headers", own.collect())];
             for (key, table) in tables.into_iter().filter(|(_, table)| *table != json!({})) {
@@ -98,21 +114,24 @@ impl GatewayEntry {
         }
         let bearer = ("Authorization".to_owned(), format!("Bearer {}", reference(client, key)));
         let own = own.map(|(header, source)| (header, reference(client, &source)));
-        let headers = [bearer].into_iter().chain(project).chain(own);
+        let headers = (!self.signs_in).then_some(bearer).into_iter().chain(project).chain(own);
         if client == Client::ClaudeDesktop {
             return bridge(&url, headers);
         }
+        let mut entry = match client {
+            Client::ClaudeCode | Client::VsCode => json!({"type": "http", "url": url}),
+            Client::Gemini => json!({"httpUrl": url}),
+            Client::OpenCode => json!({"type": "remote", "url": url}),
+            _ => json!({"url": url}),
+        };
         let headers = Value::from_iter(headers);
-        match client {
-            Client::ClaudeCode | Client::VsCode => {
-                json!({"type": "http", "url": url, "headers": headers})
-            }
-            Client::Gemini => json!({"httpUrl": url, "headers": headers}),
-            Client::OpenCode => {
-                json!({"type": "remote", "url": url, "headers": headers, "oauth": false})
-            }
-            _ => json!({"url": url, "headers": headers}),
+        if headers != json!({}) {
+            entry["headers"] = headers;
         }
+        if client == Client::OpenCode && !self.signs_in {
+            entry["oauth"] = false.into();
+        }
+        entry
     }
 }
 

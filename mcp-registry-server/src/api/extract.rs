@@ -59,7 +59,7 @@ pub(crate) fn user_headers(headers: &HeaderMap) -> Result<Headers, Error> {
     Ok(supplied)
 }
 
-fn api_key(headers: &HeaderMap) -> Option<&str> {
+pub(crate) fn api_key(headers: &HeaderMap) -> Option<&str> {
     let text = |name: &str| str::from_utf8(headers.get(name)?.as_bytes()).ok();
     text(API_KEY_HEADER).filter(|key| !key.is_empty()).or_else(|| {
         let (scheme, key) = text(header::AUTHORIZATION.as_str())?.split_once(' ')?;

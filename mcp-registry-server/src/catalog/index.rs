@@ -68,7 +68,10 @@ impl Cache for Index {
                 drop(self.projects.write().remove(id))
             }
             Change::Everything => self.projects.write().clear(),
-            Change::Key { .. } | Change::Revoked { .. } | Change::Groups { .. } => {}
+            Change::Key { .. }
+            | Change::Revoked { .. }
+            | Change::Groups { .. }
+            | Change::Disconnected { .. } => {}
         }
     }
 }

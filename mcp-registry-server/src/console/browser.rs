@@ -1,7 +1,7 @@
 //! What a request says about the browser that sent it, and what every page asks of that browser.
 
 use axum::{
-    extract::{OriginalUri, Request},
+    extract::Request,
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 use mcp_core::HttpUrl;
 
 use super::page;
-use crate::{Error, Registry, identity::SIGN_IN_SECONDS};
+use crate::{Error, Registry, identity::SIGN_IN_SECONDS, public_url};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self' data:; media-src data:; form-action 'self'; base-uri 'none'; \
@@ -28,9 +28,16 @@ const PAGE_HEADERS: [(HeaderName, &str); 5] = [
 #[derive(Clone)]
 pub(super) struct Base(pub String);
 
+/// Whether the forms at this path are answered with a redirect to another site. Browsers hold that
+/// redirect, and each one after it, to `form-action`.
+fn has_forms_that_leave(path: &str) -> bool {
+    path == "/oauth/authorize"
+}
+
 /// Refuses changes that another origin asks for, and sets the headers of every page.
 pub(super) async fn protect(mut request: Request, next: Next) -> Response {
-    let base = base(&request);
+    let base = public_url::base_path(request.uri(), request.headers(), request.extensions());
+    let may_leave = has_forms_that_leave(request.uri().path());
     let mut response = if request.method().is_safe() || is_from_our_page(&request) {
         request.extensions_mut().insert(Base(base.clone()));
         next.run(request).await
@@ -40,28 +47,17 @@ pub(super) async fn protect(mut request: Request, next: Next) -> Response {
     };
     response = page::render_error(response, &base, None);
     response.headers_mut().extend(PAGE_HEADERS.map(|(n, v)| (n, HeaderValue::from_static(v))));
+    if may_leave {
+        let policy = HeaderValue::try_from(POLICY.replace("form-action 'self'; ", ""));
+        response
+            .headers_mut()
+            .insert(header::CONTENT_SECURITY_POLICY, policy.expect("it is ASCII"));
+    }
     response
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
-}
-
-/// What a proxy has cut from the path, and then what `Router::nest` has.
-fn base(request: &Request) -> String {
-    let ours = request.uri().path();
-    let whole = request.extensions().get::<OriginalUri>().map_or(ours, |uri| uri.path());
-    let nested = whole.strip_suffix(ours).unwrap_or(whole);
-    let proxied = text(request.headers(), "x-forwarded-prefix").unwrap_or_default();
-    let is_plain = |part: &&str| {
-        !part.is_empty() && part.chars().all(|c| c.is_ascii_graphic() && !"\\;?#".contains(c))
-    };
-    proxied.split('/').chain(nested.split('/')).filter(is_plain).flat_map(|p| ["/", p]).collect()
-}
-
-fn host(request: &Request) -> &str {
-    let authority = request.uri().authority().map(|authority| authority.as_str());
-    text(request.headers(), "host").or(authority).unwrap_or("localhost")
 }
 
 /// `same-site` is not enough: to a browser, every port of `localhost` is the same site.
@@ -71,7 +67,8 @@ fn is_from_our_page(request: &Request) -> bool {
         (Some(site), _) => matches!(site, "same-origin" | "none"),
         // Browsers leave `Sec-Fetch-Site` out over plain HTTP, except to a loopback address.
         (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, theirs)| {
-            theirs == host(request) || Some(theirs) == text(headers, "x-forwarded-host")
+            theirs == public_url::host(request.uri(), headers)
+                || Some(theirs) == text(headers, "x-forwarded-host")
         }),
         // Not a browser, so it holds no one else's cookie.
         (None, None) => true,
@@ -82,10 +79,7 @@ fn is_from_our_page(request: &Request) -> bool {
 pub(super) fn origin(request: &Request) -> String {
     let headers = request.headers();
     let sent = text(headers, "origin").and_then(|origin| origin.parse::<HttpUrl>().ok());
-    sent.map(|url| url.origin()).unwrap_or_else(|| {
-        let is_secure = text(headers, "x-forwarded-proto") == Some("https");
-        format!("{}://{}", if is_secure { "https" } else { "http" }, host(request))
-    })
+    sent.map(|url| url.origin()).unwrap_or_else(|| public_url::origin(request.uri(), headers))
 }
 
 /// The ticket in the browser's cookie.

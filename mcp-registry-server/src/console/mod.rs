@@ -8,8 +8,10 @@ mod assets;
 mod browser;
 mod calls;
 mod changes;
+mod clients;
 mod command_line;
 mod confinement;
+mod consent;
 mod editing;
 mod examples;
 mod form;
@@ -39,11 +41,12 @@ use axum::{
 use crate::Registry;
 
 /// Addresses that name no project. Each leads to that page of the key's own project.
-const SHORT_LINKS: [&str; 8] = [
+const SHORT_LINKS: [&str; 9] = [
     "/",
     "/servers",
     "/servers/{*rest}",
     "/calls",
+    "/clients",
     "/gateway",
     "/keys",
     "/keys/{*rest}",
@@ -56,6 +59,7 @@ pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
         .fold(Router::new(), |routes, path| routes.route(path, get(projects::enter_own)));
     short_links
         .nest("/p/{project}", project_routes())
+        .route("/oauth/authorize", get(consent::authorize).post(consent::authorize))
         .route_layer(middleware::from_fn_with_state(registry.clone(), request::admit))
         .route("/sign-in", get(access::show).post(access::sign_in))
         .route("/sign-out", post(access::sign_out))
@@ -82,6 +86,8 @@ fn project_routes() -> Router<Registry> {
         .route("/servers/{id}/withdraw", get(changes::confirm_withdrawal).post(changes::withdraw))
         .route("/calls", get(calls::show))
         .route("/gateway", get(snippets::for_project))
+        .route("/clients", get(clients::list))
+        .route("/clients/{id}/disconnect", get(clients::list).post(clients::disconnect))
         .route("/keys", get(keys::list).post(keys::create))
         .route("/keys/new", get(keys::blank))
         .route("/keys/{id}/valid", get(keys::list).post(keys::set_valid))

@@ -16,6 +16,7 @@ pub(super) type Reply = Result<Response, ErrorPage>;
 pub(super) enum Section {
     Servers,
     Gateway,
+    Clients,
     Calls,
     Keys,
     Other,
@@ -58,6 +59,7 @@ impl Frame<'_> {
             "connected" => "Connected. Pick a tool to try it.",
             "deleted" => "The server is deleted.",
             "withdrawn" => "The approval is withdrawn.",
+            "disconnected" => "The client is disconnected.",
             "revoked" => "The key is revoked.",
             _ => return None,
         })

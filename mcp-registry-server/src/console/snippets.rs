@@ -39,6 +39,8 @@ struct Snippets<'a> {
     /// `None` for Rust.
     client: Option<Client>,
     snippet: String,
+    /// The same with no key, for a client that signs in.
+    keyless_snippet: Option<String>,
     /// Each header that the caller must supply, and where the snippet takes its value from.
     own_headers: Vec<(String, String)>,
     /// The servers that the snippet cannot reach, because they need the caller's own headers.
@@ -60,12 +62,23 @@ impl<'a> Snippets<'a> {
         // Like most clients, a Rust program takes them from its environment.
         let sources = entry.user_header_sources(client.unwrap_or(CLIENTS[0]));
         let own_headers = Vec::from_iter(sources.map(|(name, source)| (name.to_owned(), source)));
+        let keyless_snippet =
+            client.map(|client| config::write(client, &[entry.clone().signing_in()]));
         let snippet = match client {
             Some(client) => config::write(client, &[entry]),
             None => page::html(&RustSnippet { request, server, own_headers: &own_headers }),
         };
         let heading = server.map(|server| Heading::new(request, server, Tab::Use));
-        Ok(Self { request, heading, url, client, snippet, own_headers, personal: Vec::new() })
+        Ok(Self {
+            request,
+            heading,
+            url,
+            client,
+            snippet,
+            keyless_snippet,
+            own_headers,
+            personal: Vec::new(),
+        })
     }
 
     fn has_variables(&self) -> bool {
@@ -90,7 +103,9 @@ impl ConsoleRequest {
     /// The gateway's URL as this browser knows the registry: for one server, or else for all.
     pub(super) fn gateway_url(&self, server_id: Option<&str>) -> Result<HttpUrl, InvalidInput> {
         let path = server_id.map(|id| format!("/{id}")).unwrap_or_default();
-        format!("{}{}/mcp{path}", self.origin, self.base)
+        let configured = self.registry.config().sign_in.public_url.as_ref();
+        let root = configured.map_or(format!("{}{}", self.origin, self.base), ToString::to_string);
+        format!("{root}/mcp{path}")
             .parse()
             .map_err(|_| InvalidInput::general("the address at which you signed in is not a URL"))
     }

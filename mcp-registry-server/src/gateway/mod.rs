@@ -34,9 +34,10 @@ use mcp_core::{
 use self::{error_reply::ErrorReply, message::Message};
 use crate::{
     Error, Registry,
-    api::extract::{Path, authenticate, read_message, user_headers},
+    api::extract::{Path, read_message, user_headers},
     calls::{ClientSession, Context},
     delivery::Delivery,
+    oauth,
     servers::Client,
 };
 
@@ -78,7 +79,10 @@ async fn enter(
     request: Request,
 ) -> Result<Response, Error> {
     let (parts, body) = request.into_parts();
-    let who = authenticate(&registry, &parts.headers).await?;
+    let who = match oauth::authenticate(&registry, &parts.headers, server.as_deref()).await {
+        Ok(who) => who,
+        Err(error) => return Ok(oauth::challenge(&registry, &parts, error)),
+    };
     let mut context =
         registry.calls.context(who, server.as_deref(), user_headers(&parts.headers)?).await?;
     context.max_name_length = max_name_length(&parts.uri)?;

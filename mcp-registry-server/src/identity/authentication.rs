@@ -43,7 +43,7 @@ impl Cache for Identity {
     fn forget(&self, change: &Change) {
         let known = &mut *self.known.write();
         match change {
-            Change::Server { .. } | Change::Project { .. } => return,
+            Change::Server { .. } | Change::Project { .. } | Change::Disconnected { .. } => return,
             Change::Key { id } | Change::Revoked { id } => known.outdate(|it| it.id == *id),
             Change::Groups { project_id } => known.outdate(|it| *it.project_id == **project_id),
             Change::ProjectDeleted { id } => {
@@ -86,7 +86,8 @@ impl Identity {
     /// The same subject with the rights that it has now. This does not count as a use.
     pub(super) async fn reauthenticate(&self, who: &Principal) -> Result<Principal, Error> {
         let subject = self.subject(who.subject.credential).await?;
-        Ok(self.principal(subject, Some(who.project_id())).await?.through(who.door))
+        let current = self.principal(subject, Some(who.project_id())).await?;
+        current.through(who.door).with_client(who.client.clone())
     }
 
     pub(super) async fn authenticate_hash(
@@ -134,7 +135,7 @@ impl Identity {
             }
             _ => subject.project_id.clone(),
         };
-        Ok(Principal { subject, project_id, door: Door::Library })
+        Ok(Principal { subject, project_id, door: Door::Library, client: None })
     }
 
     async fn read_subject(&self, credential: [u8; 32]) -> Result<Arc<Subject>, Error> {

@@ -6,6 +6,7 @@ mod grants;
 mod groups;
 mod key_values;
 mod keys;
+mod oauth;
 mod projects;
 mod rights;
 mod sign_ins;
@@ -21,6 +22,10 @@ use std::{
 use mcp_core::registry::InputLimits;
 use parking_lot::{Mutex, RwLock};
 
+pub(crate) use self::oauth::{
+    Authorizations, ClientMetadata, Consent, OAuthError, Redemption, RedirectUri, TokenRequest,
+    Tokens, is_access_token,
+};
 pub use self::subject::Principal;
 use self::{authentication::Known, subject::Subject};
 pub(crate) use self::{

@@ -53,7 +53,7 @@ impl Identity {
         Ok(proof(ticket, self.key_hash_of(ticket).await?))
     }
 
-    async fn key_hash_of(&self, ticket: &str) -> Result<[u8; 32], Error> {
+    pub(super) async fn key_hash_of(&self, ticket: &str) -> Result<[u8; 32], Error> {
         match ticket.split_once('.').and_then(|(id, _)| id.parse().ok()).ok_or(ENDED)? {
             0 => self.configured.as_ref().map(|key| key.credential),
             key_id => self.store.key_hash(key_id).await?,
@@ -63,6 +63,6 @@ impl Identity {
 }
 
 /// With the key's hash in it, a ticket ends when the configured operator key is replaced.
-fn proof(ticket: &str, key_hash: [u8; 32]) -> [u8; 32] {
+pub(super) fn proof(ticket: &str, key_hash: [u8; 32]) -> [u8; 32] {
     Sha256::new().chain_update(key_hash).chain_update(ticket).finalize().into()
 }

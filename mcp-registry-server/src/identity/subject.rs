@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Identity,
+    oauth::ConnectedClient,
     rights::{RateLimit, Rights},
 };
 use crate::{
@@ -32,6 +33,8 @@ pub struct Principal {
     /// The subject's own, unless it is an operator.
     pub(super) project_id: Arc<str>,
     pub(super) door: Door,
+    /// The client that acts for the subject, if it sent an access token.
+    pub(super) client: Option<Arc<ConnectedClient>>,
 }
 
 /// What one credential stands for, as of one moment.
@@ -103,7 +106,7 @@ impl Principal {
 
     /// What they may do.
     pub fn role(&self) -> Role {
-        self.subject.rights.role
+        if self.client.is_some() { Role::Caller } else { self.subject.rights.role }
     }
 
     /// The project in which they act.
@@ -161,16 +164,47 @@ impl Principal {
 
     /// Ends when their rights may have changed on any replica, or their credential expires.
     pub(crate) async fn outdated(&self) {
+        match &self.client {
+            Some(client) => {
+                _ = client.disconnected.run_until_cancelled(self.subject_outdated()).await
+            }
+            None => self.subject_outdated().await,
+        }
+    }
+
+    async fn subject_outdated(&self) {
         let outdated = self.subject.outdated.cancelled();
         let Some(end) = self.subject.expires_at else { return outdated.await };
         let left = Duration::from_millis(end.saturating_sub(now()).max(0).cast_unsigned());
         let _ = Box::pin(tokio::time::timeout(left, outdated)).await;
     }
 
+    /// A client gets no grace when its key is rotated.
+    pub(super) fn with_client(self, client: Option<Arc<ConnectedClient>>) -> Result<Self, Error> {
+        if client
+            .as_ref()
+            .is_some_and(|it| self.subject.is_replaced || it.disconnected.is_cancelled())
+        {
+            return Err(Error::Unauthorized("this client has been disconnected"));
+        }
+        Ok(Self { client, ..self })
+    }
+
+    /// The subject itself, for what outlives one client's connection.
+    pub(crate) fn without_client(self) -> Self {
+        Self { client: None, ..self }
+    }
+
+    /// The same subject with the rights that it has now. It fails if its access has ended.
+    pub(crate) async fn confirmed(&self) -> Result<Self, Error> {
+        let identity = self.subject.identity.upgrade();
+        identity.ok_or(Error::Unauthorized("the registry has stopped"))?.reauthenticate(self).await
+    }
+
     /// The same subject with the rights that it has now, or `None` if its access has ended.
     pub(crate) async fn renewed(&self) -> Option<Self> {
         loop {
-            match self.subject.identity.upgrade()?.reauthenticate(self).await {
+            match self.confirmed().await {
                 Err(Error::Unavailable(_)) => tokio::time::sleep(RETRY_PAUSE).await,
                 outcome => return outcome.ok(),
             }

@@ -42,7 +42,10 @@ impl Cache for ServerCache {
     fn forget(&self, change: &Change) {
         let mut generation = self.generation.write();
         match change {
-            Change::Key { .. } | Change::Revoked { .. } | Change::Groups { .. } => return,
+            Change::Key { .. }
+            | Change::Revoked { .. }
+            | Change::Groups { .. }
+            | Change::Disconnected { .. } => return,
             Change::Server { id, .. } => drop(self.by_id.remove(id)),
             Change::Project { .. } => {}
             Change::ProjectDeleted { id } => {

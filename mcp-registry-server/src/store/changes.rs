@@ -37,6 +37,11 @@ pub enum Change {
         /// Its project.
         project_id: String,
     },
+    /// Clients that had signed in lost their access. Whatever they have under way ends.
+    Disconnected {
+        /// The ids of their authorizations.
+        ids: Vec<String>,
+    },
     /// A project was created or updated, or many servers were added to it.
     Project {
         /// Its id.

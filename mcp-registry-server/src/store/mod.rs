@@ -4,6 +4,7 @@
 //! lock, so whatever is read while it lives, through either, is current until it commits.
 
 mod audit;
+mod authorizations;
 mod calls;
 mod changes;
 mod cipher;
@@ -30,6 +31,7 @@ use sqlx::{Any, Transaction};
 
 pub(crate) use self::{
     audit::{Actor, AuditSelection, Event, Target, differences, flat_fields},
+    authorizations::{Renewal, StoredAuthorization},
     calls::{CallRow, CallSelection},
     changes::SessionChange,
     cipher::{Cipher, random_bytes},

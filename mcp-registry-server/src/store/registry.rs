@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_initial.sql"),
     include_str!("../../migrations/0002_teams.sql"),
     include_str!("../../migrations/0003_groups_and_audit.sql"),
+    include_str!("../../migrations/0004_sign_in.sql"),
 ];
 const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 

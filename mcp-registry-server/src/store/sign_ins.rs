@@ -55,6 +55,6 @@ impl Write<'_> {
     pub(crate) async fn delete_sign_ins(&mut self, key_id: i64) -> Result<(), Error> {
         let query = sqlx::query("DELETE FROM sign_ins WHERE key_id = $1").bind(key_id);
         query.execute(&mut *self.transaction).await?;
-        Ok(())
+        self.delete_authorizations(key_id).await
     }
 }

@@ -18,6 +18,7 @@ mod keeping_data;
 mod metrics;
 mod replicas;
 mod servers;
+mod sign_in;
 mod stored_formats;
 mod trust;
 mod wire;

@@ -64,7 +64,7 @@ impl Fetcher {
         body: Option<Bytes>,
     ) -> Result<Reply, Error> {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
-        let fetching = async { read(self.send(url, headers, body).await?).await };
+        let fetching = async { read(self.send(url, headers, body).await?, MAX_BODY_BYTES).await };
         let outcome = self.in_time(fetching).await;
         outcome.map_err(|error| error.while_getting_token(&describe(what, url)))
     }
@@ -108,11 +108,11 @@ impl Fetcher {
     }
 }
 
-async fn read(mut response: Response) -> Result<Reply, Error> {
+pub async fn read(mut response: Response, max_bytes: usize) -> Result<Reply, Error> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        if body.len() + chunk.len() > MAX_BODY_BYTES {
-            return Err(Error::too_large(MAX_BODY_BYTES));
+        if body.len() + chunk.len() > max_bytes {
+            return Err(Error::too_large(max_bytes));
         }
         body.extend_from_slice(&chunk);
     }

@@ -4,6 +4,7 @@
 mod challenge;
 mod client_credentials;
 mod discovery;
+mod document;
 mod exchange;
 mod fetch;
 mod renewals;
@@ -14,6 +15,7 @@ mod token;
 use std::sync::Arc;
 
 pub(super) use client_credentials::ClientTokens;
+pub(super) use document::fetch_document;
 #[cfg(feature = "sign-in")]
 pub use sign_in::{
     FileTokenStore, Grant, MemoryTokenStore, SignIn, SignInPrompt, StoreLock, TokenStore,

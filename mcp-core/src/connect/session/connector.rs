@@ -12,6 +12,7 @@ use super::SessionBuilder;
 use crate::{
     HttpUrl, Limits,
     connect::{
+        Error, auth,
         http_client::Pools,
         policy::{LaunchPolicy, Resolver, SystemResolver},
         transport::Target,
@@ -70,6 +71,17 @@ impl Connector {
     /// The limits that its sessions start with.
     pub fn limits(&self) -> Limits {
         self.0.limits
+    }
+
+    /// Gets a JSON document from an address that a stranger supplied. It goes through the address
+    /// guard, sends no credentials and follows no redirect.
+    pub async fn fetch_document(
+        &self,
+        url: &HttpUrl,
+        max_bytes: usize,
+        timeout: Duration,
+    ) -> Result<Vec<u8>, Error> {
+        auth::fetch_document(&self.0.pools, url, max_bytes, timeout).await
     }
 
     pub(super) fn recall(&self, server: u64) -> Option<KnownServer> {

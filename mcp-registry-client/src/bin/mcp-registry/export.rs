@@ -23,6 +23,9 @@ pub struct Export {
     /// Write an entry for each of these servers, in place of one entry that serves them all
     #[arg(value_name = "SERVER")]
     servers: Vec<String>,
+    /// Leave the key out, so that the client opens a browser for its user to sign in
+    #[arg(long)]
+    sign_in: bool,
 }
 
 pub fn client_parser() -> impl TypedValueParser<Value = Client> {
@@ -34,7 +37,10 @@ pub fn client_parser() -> impl TypedValueParser<Value = Client> {
 
 impl Export {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, entries) = (self.client, self.entries(context).await?);
+        let (client, mut entries) = (self.client, self.entries(context).await?);
+        if self.sign_in {
+            entries = entries.into_iter().map(GatewayEntry::signing_in).collect();
+        }
         let content = config::write(client, &entries);
         let value = json!({"client": client.id(), "file": client.file(), "content": content});
         context.show(&value, || output::escape_strings(&content))?;
@@ -42,12 +48,16 @@ impl Export {
             true => format!("set {place} to {what} where {client} runs"),
             false => format!("put {what} in place of {place}"),
         };
-        context.hint(format!(
-            "Merge this into {}. Issue a key with `mcp-registry keys create NAME --role caller{}`, and {}.",
-            client.file(),
-            context.project_flag(),
-            put("it", if client.has_variables() { KEY_VARIABLE } else { KEY_PLACEHOLDER }),
-        ));
+        let next_step = match self.sign_in {
+            true => format!("Then sign in from {client}"),
+            false => format!(
+                "Issue a key with `mcp-registry keys create NAME --role caller{}`, and {}. \
+                 For a config with no key, add --sign-in",
+                context.project_flag(),
+                put("it", if client.has_variables() { KEY_VARIABLE } else { KEY_PLACEHOLDER }),
+            ),
+        };
+        context.hint(format!("Merge this into {}. {next_step}.", client.file()));
         for (header, source) in entries.iter().flat_map(|it| it.user_header_sources(client)) {
             context.hint(format!("Also {}.", put(&format!("your own {header} header"), &source)));
         }

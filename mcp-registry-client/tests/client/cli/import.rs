@@ -199,6 +199,16 @@ fn an_export_refers_to_the_key_and_never_holds_it() {
         json!({"mcpServers": {"a": {"type": "http", "url": url, "headers": headers}}})
     );
 
+    let config = registry.cli("export --for claude-code --sign-in a").json();
+    assert_eq!(config, json!({"mcpServers": {"a": {"type": "http", "url": url}}}));
+    for client in mcp_core::config::Client::ALL {
+        let config = registry.cli(&format!("export --for {} --sign-in", client.id())).succeeds();
+        assert!(
+            config.contains("/mcp") && !config.contains("KEY") && !config.contains("oauth"),
+            "{config}"
+        );
+    }
+
     let mut keyless = bare_command(registry.directory());
     let config = keyless.args(["export", "--for", "codex", "--registry", &registry.url]).succeeds();
     assert!(config.contains(&format!("url = \"{}/mcp\"", registry.url)), "{config}");

@@ -47,6 +47,9 @@ pub struct Args {
 
     #[command(flatten)]
     gateway: crate::gateway_args::GatewayArgs,
+
+    #[command(flatten)]
+    sign_in: crate::sign_in_args::SignInArgs,
 }
 
 #[derive(Subcommand)]
@@ -219,6 +222,7 @@ impl Args {
         config.limits.connect_timeout = Duration::from_secs(limits.connect_timeout);
         config.limits.call_timeout = Duration::from_secs(limits.call_timeout);
         config.gateway = self.gateway.config();
+        config.sign_in = self.sign_in.config();
         Ok(config)
     }
 }

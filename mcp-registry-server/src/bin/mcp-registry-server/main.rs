@@ -3,6 +3,7 @@
 mod args;
 mod gateway_args;
 mod login;
+mod sign_in_args;
 
 use std::{
     io::{self, Write},

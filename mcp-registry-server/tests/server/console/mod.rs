@@ -3,12 +3,12 @@
 mod access;
 mod editing;
 mod import;
-mod interop;
+pub mod interop;
 mod once;
 mod pages;
 mod snippets;
 mod tools;
-mod visitor;
+pub mod visitor;
 
 pub use visitor::Visitor;
 

@@ -59,7 +59,7 @@ impl Chromium {
             --disable-background-networking --disable-component-update --disable-dev-shm-usage \
             --no-proxy-server --window-size=1280,900";
         let mut args: Vec<_> = flags.split(' ').collect();
-        args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
+        args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost");
         args.extend(is_root().then_some("--no-sandbox"));
         let setting = if script == JavaScript::On { 1 } else { 2 };
         let prefs = json!({"profile.managed_default_content_settings.javascript": setting});

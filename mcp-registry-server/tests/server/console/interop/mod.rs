@@ -1,6 +1,6 @@
 //! The console in headless Chromium.
 
-mod chromium;
+pub mod chromium;
 mod nginx;
 
 use axum::{Router, response::Html, routing::get};

@@ -1,0 +1,128 @@
+//! `/oauth/authorize`: a person allows an MCP client to act for them, or refuses.
+
+use askama::Template;
+use axum::response::{IntoResponse, Redirect, Response};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use http::{StatusCode, request::Parts};
+
+use super::{
+    page::{Frame, Reply, Section, html},
+    request::{ConsoleRequest, SignedIn},
+    text::{self, url_encoded},
+};
+use crate::{
+    PublicUrl,
+    identity::{Consent, OAuthError, RedirectUri},
+    oauth::Parameters,
+};
+
+#[derive(Template)]
+#[template(path = "consent.html")]
+struct Question<'a> {
+    request: &'a ConsoleRequest,
+    consent: &'a Consent,
+    /// This page's path and query, encoded for the sign-in page to come back to.
+    here: String,
+}
+
+#[derive(Template)]
+#[template(path = "consent_refused.html")]
+struct Refused {
+    problem: String,
+    /// Where the client is, and the link that tells it what went wrong.
+    way_back: Option<(String, String)>,
+}
+
+/// How the client gets its answer.
+struct WayBack {
+    redirect_uri: RedirectUri,
+    state: Option<String>,
+    issuer: String,
+}
+
+impl WayBack {
+    fn with(&self, answer: &[(&str, &str)]) -> String {
+        let state = self.state.as_deref().map(|state| ("state", state));
+        self.redirect_uri.with(answer.iter().copied().chain(state).chain([("iss", &*self.issuer)]))
+    }
+}
+
+/// Shows the question, and takes the answer. Consent is asked for every time.
+pub(super) async fn authorize(request: SignedIn, parts: Parts) -> Reply {
+    let mut way_back = None;
+    match ask_or_answer(&request, &parts, &mut way_back).await {
+        Ok(response) => Ok(response),
+        Err(OAuthError::Registry(error)) => Err(error.into()),
+        // Anyone can register any address, so nobody is sent to one without a click.
+        Err(OAuthError::Refused(code, problem)) => {
+            let way_back = way_back.map(|way: WayBack| {
+                let link = way.with(&[("error", code), ("error_description", &problem)]);
+                (way.redirect_uri.destination().to_owned(), link)
+            });
+            let refused = Refused { problem: text::sentence(&problem), way_back };
+            Ok((StatusCode::BAD_REQUEST, page(&request, &refused)).into_response())
+        }
+    }
+}
+
+/// Sets `way_back` as soon as the redirect URI is known to be the client's.
+async fn ask_or_answer(
+    request: &ConsoleRequest,
+    parts: &Parts,
+    way_back: &mut Option<WayBack>,
+) -> Result<Response, OAuthError> {
+    let ConsoleRequest { registry, who, .. } = request;
+    let raw_query = parts.uri.query().unwrap_or_default();
+    let query = Parameters::parse(raw_query.as_bytes())?;
+    let issuer = PublicUrl::of(registry.config(), parts).map_err(crate::Error::from)?;
+    let client = registry.authorizations.client(who, query.require("client_id")?).await?;
+    let redirect_uri = client.redirect_uri(query.get("redirect_uri"))?;
+    let way_back = way_back.insert(WayBack {
+        redirect_uri: redirect_uri.clone(),
+        state: query.get("state").map(Into::into),
+        issuer: issuer.to_string(),
+    });
+    let (code_challenge, server) = (code_challenge(&query)?, server(&query, &issuer)?);
+    let consent = Consent { client, redirect_uri, issuer, server, code_challenge };
+
+    let answer = match request.posted.text("decision") {
+        "allow" => {
+            let code = registry.authorizations.allow(who, &consent).await?;
+            way_back.with(&[("code", code.expose())])
+        }
+        "deny" => way_back.with(&[("error", "access_denied")]),
+        _ => {
+            let here = url_encoded(&format!("/oauth/authorize?{raw_query}"));
+            return Ok(page(request, &Question { request, consent: &consent, here }));
+        }
+    };
+    Ok(Redirect::to(&answer).into_response())
+}
+
+fn code_challenge(query: &Parameters) -> Result<String, OAuthError> {
+    if query.require("response_type")? != "code" {
+        return Err(OAuthError::new("unsupported_response_type", "`response_type` must be `code`"));
+    }
+    let challenge = query.require("code_challenge")?;
+    let is_hash = BASE64_URL_SAFE_NO_PAD.decode(challenge).is_ok_and(|hash| hash.len() == 32);
+    if !is_hash || query.get("code_challenge_method") != Some("S256") {
+        return Err(OAuthError::new("invalid_request", "the client must use PKCE with `S256`"));
+    }
+    Ok(challenge.into())
+}
+
+fn server(query: &Parameters, issuer: &PublicUrl) -> Result<Option<String>, OAuthError> {
+    query.get("resource").map_or(Some(None), |resource| issuer.server_in(resource)).ok_or_else(
+        || {
+            let problem =
+                format!("the client asks for a `resource` other than the gateway at {issuer}/mcp");
+            OAuthError::new("invalid_target", problem)
+        },
+    )
+}
+
+/// A page without the console's navigation, since the person is on their way to the client.
+fn page(request: &ConsoleRequest, body: &impl Template) -> Response {
+    let (base, title) = (&*request.base, "Connect a client");
+    Frame { base, request: None, section: Section::Other, title, body: html(body) }.respond()
+}

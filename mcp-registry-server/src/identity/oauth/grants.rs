@@ -1,0 +1,247 @@
+//! An authorization's life: consent, the code, each refresh, and its end.
+
+use std::time::Duration;
+
+use mcp_core::{Secret, registry::Door};
+use oauth2::{PkceCodeChallenge, PkceCodeVerifier};
+use serde_json::json;
+
+use super::{
+    Authorizations, Client, OAuthError, RedirectUri, access_tokens::ACCESS_PREFIX, new_secret,
+    proof, random_text,
+};
+use crate::{
+    Error,
+    identity::Principal,
+    public_url::PublicUrl,
+    store::{Actor, Change, Event, Renewal, StoredAuthorization, Target, is_id, new_id, now},
+};
+
+const CODE_PREFIX: &str = "mcpac_";
+const REFRESH_PREFIX: &str = "mcprt_";
+const CODE_LIFETIME_MS: i64 = 5 * 60_000;
+/// Each refresh starts it anew.
+const REFRESH_LIFETIME_MS: i64 = 30 * 86_400_000;
+
+/// What a client asks a person to allow.
+pub(crate) struct Consent {
+    pub client: Client,
+    pub redirect_uri: RedirectUri,
+    pub issuer: PublicUrl,
+    /// `None` for the whole gateway.
+    pub server: Option<String>,
+    pub code_challenge: String,
+}
+
+pub(crate) struct TokenRequest<'a> {
+    pub client_id: &'a str,
+    pub resource: Option<&'a str>,
+    pub redemption: Redemption<'a>,
+}
+
+/// What a client hands in for tokens. Each works once.
+pub(crate) enum Redemption<'a> {
+    Code { code: &'a str, verifier: &'a str, redirect_uri: Option<&'a str> },
+    RefreshToken(&'a str),
+}
+
+pub(crate) struct Tokens {
+    pub access: Secret,
+    pub refresh: Secret,
+    pub lifetime: Duration,
+}
+
+impl Authorizations {
+    /// Records a person's consent. The result is the code for the client.
+    pub async fn allow(&self, who: &Principal, consent: &Consent) -> Result<Secret, Error> {
+        self.identity.admit_sign_in(who.id())?;
+        let (code, now) = (new_secret(CODE_PREFIX, who.id()), now());
+        let authorization = StoredAuthorization {
+            id: new_id(),
+            subject_id: who.id(),
+            project_id: who.project_id().into(),
+            client_id: consent.client.id.clone(),
+            client_name: consent.client.name.clone(),
+            redirect_uri: consent.redirect_uri.as_str().into(),
+            issuer: consent.issuer.to_string(),
+            server: consent.server.clone(),
+            code_challenge: consent.code_challenge.clone(),
+            refresh_proof: None,
+            generation: 0,
+            created_at: now,
+            renewed_at: now,
+            expires_at: now + CODE_LIFETIME_MS,
+        };
+        let mut write = self.store.begin().await?;
+        let code_proof = proof(&code, who.subject.credential);
+        let ids = write.insert_authorization(&authorization, &code_proof).await?;
+        let details =
+            json!({"returnsTo": consent.redirect_uri.destination(), "server": consent.server});
+        let event =
+            who.event("client.connect", Target::new(&authorization.id, &consent.client.name));
+        write.commit(Change::Disconnected { ids }, event.changes(&(), &details)).await?;
+        Ok(code.into())
+    }
+
+    /// Issues tokens. A code or refresh token that comes a second time ends the whole authorization,
+    /// since one of the two who sent it must have stolen it.
+    pub async fn redeem(&self, request: TokenRequest<'_>) -> Result<Tokens, OAuthError> {
+        let invalid = |problem: &str| OAuthError::new("invalid_grant", problem);
+        let found = match request.redemption {
+            Redemption::Code { code, .. } => self.find_by_code(code).await?,
+            Redemption::RefreshToken(token) => self.find_by_refresh_token(token).await?,
+        };
+        let (stored, credential) =
+            found.ok_or_else(|| invalid("it is not known, has expired or was revoked"))?;
+        if stored.client_id != request.client_id {
+            return Err(invalid("it was issued to another client"));
+        }
+        let (is_unused, family) = match request.redemption {
+            Redemption::Code { verifier, redirect_uri, .. } => {
+                if redirect_uri.is_some_and(|uri| uri != stored.redirect_uri) {
+                    return Err(invalid("it was issued for another redirect URI"));
+                }
+                if !answers(verifier, &stored.code_challenge) {
+                    return Err(invalid("the code verifier does not match the challenge"));
+                }
+                (stored.generation == 0, new_secret(REFRESH_PREFIX, stored.subject_id))
+            }
+            Redemption::RefreshToken(token) => {
+                let is_latest = stored.refresh_proof.as_deref() == Some(&proof(token, credential));
+                (is_latest, family_of(token).to_owned())
+            }
+        };
+        if is_unused {
+            check_resource(&stored, request.resource)?;
+            match self.identity.authenticate_hash(credential, Some(&stored.project_id)).await {
+                Err(Error::Unauthorized(why)) => return Err(invalid(why)),
+                checked => checked?,
+            };
+            if let Some(tokens) = self.issue(&stored, credential, &family).await? {
+                return Ok(tokens);
+            }
+        }
+        self.end_for_client(&stored, "client.token_reuse").await?;
+        Err(invalid("it was used before, so this client has been disconnected"))
+    }
+
+    /// `None` if someone else was quicker with the same code or refresh token.
+    async fn issue(
+        &self,
+        stored: &StoredAuthorization,
+        credential: [u8; 32],
+        family: &str,
+    ) -> Result<Option<Tokens>, Error> {
+        let access = new_secret(ACCESS_PREFIX, stored.subject_id);
+        let refresh = format!("{family}.{}", random_text());
+        let lifetime = self.access_token_lifetime;
+        let renewal = Renewal {
+            family_proof: proof(family, credential),
+            refresh_proof: proof(&refresh, credential),
+            refresh_expires_at: now() + REFRESH_LIFETIME_MS,
+            access_proof: proof(&access, credential),
+            access_expires_at: now() + lifetime.as_millis() as i64,
+        };
+        let is_renewed = self.store.renew_authorization(stored, &renewal).await?;
+        Ok(is_renewed.then(|| Tokens { access: access.into(), refresh: refresh.into(), lifetime }))
+    }
+
+    /// Ends the authorization that an access or refresh token belongs to. An unknown one is no error.
+    pub async fn revoke(&self, token: &str) -> Result<(), Error> {
+        let stored = match self.find_by_refresh_token(token).await? {
+            Some((stored, _)) => Some(stored),
+            None => self.find_by_access_token(token).await?.map(|found| found.authorization),
+        };
+        if let Some(stored) = stored {
+            self.end_for_client(&stored, "client.revoke").await?;
+        }
+        Ok(())
+    }
+
+    /// The clients that act for this subject.
+    pub async fn list(&self, who: &Principal) -> Result<Vec<StoredAuthorization>, Error> {
+        self.store.authorizations(who.id()).await
+    }
+
+    /// Ends the tokens and the running calls of one of the subject's own clients.
+    pub async fn disconnect(&self, who: &Principal, id: &str) -> Result<(), Error> {
+        let event = |target| who.event("client.disconnect", target);
+        let has_ended = is_id(id) && self.end(who.id(), id, event).await?;
+        if has_ended { Ok(()) } else { Err(Error::NotFound("client")) }
+    }
+
+    /// For an end that a request to the token or revocation endpoint causes.
+    async fn end_for_client(
+        &self,
+        stored: &StoredAuthorization,
+        action: &'static str,
+    ) -> Result<bool, Error> {
+        let actor = Actor {
+            id: Some(stored.subject_id),
+            name: stored.client_name.as_str().into(),
+            door: Door::Oauth,
+        };
+        let event = |target| Event::new(&stored.project_id, actor, action, target);
+        self.end(stored.subject_id, &stored.id, event).await
+    }
+
+    async fn end(
+        &self,
+        subject_id: i64,
+        id: &str,
+        event: impl FnOnce(Target) -> Event,
+    ) -> Result<bool, Error> {
+        let mut write = self.store.begin().await?;
+        let Some(name) = write.delete_authorization(subject_id, id).await? else {
+            return Ok(false);
+        };
+        write
+            .commit(Change::Disconnected { ids: vec![id.into()] }, event(Target::new(id, name)))
+            .await?;
+        Ok(true)
+    }
+
+    async fn find_by_code(&self, code: &str) -> Result<Option<Found>, Error> {
+        let Some(credential) = self.credential_in(code, CODE_PREFIX).await? else {
+            return Ok(None);
+        };
+        let stored = self.store.authorization_by_code(&proof(code, credential)).await?;
+        Ok(stored.zip(Some(credential)))
+    }
+
+    /// Finds it by any of its refresh tokens, also a used one.
+    async fn find_by_refresh_token(&self, token: &str) -> Result<Option<Found>, Error> {
+        let Some(credential) = self.credential_in(token, REFRESH_PREFIX).await? else {
+            return Ok(None);
+        };
+        let stored =
+            self.store.authorization_by_family(&proof(family_of(token), credential)).await?;
+        Ok(stored.zip(Some(credential)))
+    }
+}
+
+/// An authorization, and its subject's credential.
+type Found = (StoredAuthorization, [u8; 32]);
+
+/// The part that all refresh tokens of one authorization share. It lets a used token be recognised
+/// without a row for each.
+fn family_of(refresh_token: &str) -> &str {
+    refresh_token.rsplit_once('.').map_or("", |(family, _)| family)
+}
+
+fn answers(verifier: &str, challenge: &str) -> bool {
+    // The library panics on any other length.
+    (43..=128).contains(&verifier.len())
+        && PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(verifier.into()))
+            .as_str()
+            == challenge
+}
+
+fn check_resource(stored: &StoredAuthorization, resource: Option<&str>) -> Result<(), OAuthError> {
+    let Some(resource) = resource else { return Ok(()) };
+    let server = stored.issuer.parse::<PublicUrl>().ok().and_then(|it| it.server_in(resource));
+    if server.as_ref() == Some(&stored.server) {
+        return Ok(());
+    }
+    Err(OAuthError::new("invalid_target", "the person allowed another `resource`"))
+}

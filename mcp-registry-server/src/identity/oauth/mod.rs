@@ -1,0 +1,92 @@
+//! The registry as an OAuth authorization server for its own gateway.
+//!
+//! A subject consents to one of the `clients`, which makes an authorization. `grants` turns that into
+//! tokens, and `access_tokens` turns a token back into the subject, with a caller's role.
+
+mod access_tokens;
+mod clients;
+mod grants;
+mod redirect_uri;
+
+use std::{sync::Arc, time::Duration};
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use mcp_core::connect::Connector;
+
+pub(super) use self::access_tokens::ConnectedClient;
+use self::access_tokens::KnownTokens;
+pub(crate) use self::{
+    access_tokens::is_access_token,
+    clients::{Client, ClientMetadata},
+    grants::{Consent, Redemption, TokenRequest, Tokens},
+    redirect_uri::RedirectUri,
+};
+use super::{Identity, sign_ins::proof};
+use crate::{
+    Config, Error,
+    background::Background,
+    quota::Quota,
+    store::{Store, random_bytes},
+};
+
+const MAX_DOCUMENT_FETCHES: usize = 32;
+
+pub(crate) struct Authorizations {
+    store: Arc<Store>,
+    identity: Arc<Identity>,
+    connector: Connector,
+    document_fetches: Arc<Quota>,
+    access_token_lifetime: Duration,
+    known: KnownTokens,
+}
+
+impl Authorizations {
+    pub fn start(identity: &Arc<Identity>, config: &Config, background: &Background) -> Arc<Self> {
+        let store = &identity.store;
+        let authorizations = Arc::new(Self {
+            store: store.clone(),
+            identity: identity.clone(),
+            connector: config.connector(),
+            document_fetches: Quota::new(MAX_DOCUMENT_FETCHES),
+            access_token_lifetime: config.sign_in.access_token_lifetime,
+            known: KnownTokens::new(),
+        });
+        store.keep_current(&authorizations);
+        background.spawn_until_halted(authorizations.clone().catch_missed_ends(store.changes()));
+        authorizations
+    }
+
+    /// The credential of the subject that a secret from [`new_secret`] names, if there is one.
+    async fn credential_in(&self, secret: &str, prefix: &str) -> Result<Option<[u8; 32]>, Error> {
+        let Some(ticket) = secret.strip_prefix(prefix) else { return Ok(None) };
+        match self.identity.key_hash_of(ticket).await {
+            Err(Error::Unauthorized(_)) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+}
+
+/// The prefix tells the kinds apart, also for secret scanners.
+fn new_secret(prefix: &str, subject_id: i64) -> String {
+    format!("{prefix}{subject_id}.{}", random_text())
+}
+
+fn random_text() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>())
+}
+
+/// Why an OAuth request is refused.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OAuthError {
+    /// One of OAuth's error codes, and a sentence for the client's developer or user.
+    #[error("{1}")]
+    Refused(&'static str, String),
+    #[error(transparent)]
+    Registry(#[from] Error),
+}
+
+impl OAuthError {
+    pub fn new(code: &'static str, description: impl Into<String>) -> Self {
+        Self::Refused(code, description.into())
+    }
+}

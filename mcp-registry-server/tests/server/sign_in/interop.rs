@@ -1,0 +1,103 @@
+//! Clients that we did not write get from the bare URL to a tool call, with Chromium as the browser.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use mcp_testkit::{ScriptedModel, Turn};
+use serde_json::json;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Command,
+};
+
+use super::add_notes;
+use crate::{
+    console::interop::chromium::{Chromium, JavaScript, with_chromium},
+    support::Storage,
+};
+
+fn peers() -> PathBuf {
+    env::var_os("MCP_INTEROP_DIR").expect("xtask sets MCP_INTEROP_DIR").into()
+}
+
+pub fn script(program: &str, name: &str) -> Command {
+    let mut command = Command::new(peers().join(program));
+    command.env_clear().arg(format!("{}/../interop/{name}", env!("CARGO_MANIFEST_DIR")));
+    command
+}
+
+/// Runs a client, shows the person the page that it prints, and returns what it then writes.
+async fn run(mut client: Command, chromium: &Chromium, sign_in: impl AsyncFnOnce()) -> String {
+    let home = tempfile::tempdir().unwrap();
+    client.env("HOME", home.path()).env("BROWSER", "/bin/true").kill_on_drop(true);
+    let mut child = client.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (mut lines, mut said) = (BufReader::new(child.stderr.take().unwrap()).lines(), Vec::new());
+    let page = loop {
+        let line = lines.next_line().await.unwrap().unwrap_or_else(|| panic!("{said:#?}"));
+        if line.trim().starts_with("http://") {
+            break line;
+        }
+        said.push(line);
+    };
+    chromium.open(page.trim()).await;
+    sign_in().await;
+    while let Some(line) = lines.next_line().await.unwrap() {
+        said.push(line);
+    }
+    let output = child.wait_with_output().await.unwrap();
+    assert!(output.status.success(), "{said:#?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Each calls `notes_read` and prints its result.
+fn clients(url: &str, model: &ScriptedModel) -> [Command; 4] {
+    let [mut typescript, mut bridge] = [(); 2].map(|()| script("bin/node", "sign_in_client.js"));
+    let mut python = script("venv/bin/python", "sign_in_client.py");
+    let registry = Path::new(env!("CARGO_BIN_EXE_mcp-registry-server"));
+    let mut agent = Command::new(registry.with_file_name("mcp-agent"));
+    typescript.arg(url);
+    bridge.arg(url).arg(peers().join("node_modules/mcp-remote/dist/proxy.js"));
+    python.arg(url);
+    agent.env_clear().envs(model.env()).args([
+        "--model",
+        "openai-chat:m",
+        "--mcp",
+        url,
+        "Read it.",
+    ]);
+    [typescript, python, bridge, agent]
+}
+
+#[tokio::test]
+#[ignore = "needs cargo xtask test --interop"]
+async fn real_clients_sign_in_with_a_key() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let _notes = add_notes(&registry).await;
+    let key = registry.as_role("caller").await.key;
+    let model =
+        ScriptedModel::new([Turn::call("notes_read", json!({})), Turn::echo_tool_results()]);
+    with_chromium(JavaScript::Off, async |chromium| {
+        for (index, client) in
+            clients(&format!("{}/mcp", registry.url), &model).into_iter().enumerate()
+        {
+            let allow = async || {
+                if index == 0 {
+                    chromium.type_into("API key", &key).await;
+                    chromium.click("Sign in").await;
+                }
+                chromium.click("Allow").await;
+            };
+            let said = tokio::time::timeout(Duration::from_secs(120), run(client, chromium, allow));
+            assert_eq!(said.await.as_deref().map(str::trim), Ok("a note"), "client {index}");
+        }
+        // The clients' own pages have no icon.
+        let log = chromium.take_log().await;
+        assert!(log.iter().all(|line| line.contains("favicon.ico")), "{log:?}");
+    })
+    .await;
+}

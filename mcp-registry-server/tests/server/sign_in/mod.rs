@@ -1,0 +1,21 @@
+//! Signing in: clients at the gateway, and the registry at upstream servers.
+
+mod client;
+mod consent;
+#[cfg(feature = "cli")]
+mod interop;
+mod registration;
+mod tokens;
+
+use mcp_testkit::{FakeServer, FakeTool};
+use serde_json::json;
+
+use crate::support::{Api, http_server};
+
+/// Registers the server `notes`, with the tools `read` and `wait`. The second never answers.
+async fn add_notes(api: &Api) -> FakeServer {
+    let notes =
+        FakeServer::new().tools([FakeTool::text("read", "a note"), FakeTool::hanging("wait")]);
+    api.create(http_server("notes", &notes.url(), json!({}))).await;
+    notes
+}
