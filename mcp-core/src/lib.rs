@@ -19,6 +19,8 @@
 //! - A value that may hold a credential never prints it. A URL prints as its host.
 //! - JSON from a server stays as it came: unknown fields, key order and numbers of any width.
 
+#[cfg(feature = "browser")]
+pub mod browser;
 #[cfg(feature = "config")]
 pub mod config;
 #[cfg(feature = "connect")]

@@ -29,6 +29,7 @@ struct Details {
     /// The server had taken the call on before this failure. Nothing clears it.
     was_accepted: bool,
     needs_input: bool,
+    needs_sign_in: bool,
     session_refused: bool,
 }
 
@@ -126,6 +127,11 @@ impl Error {
         self.0.needs_input
     }
 
+    /// Whether a person must sign in, under a sign-in that does not wait for one.
+    pub fn needs_sign_in(&self) -> bool {
+        self.0.needs_sign_in
+    }
+
     /// The HTTP status of a refusal.
     pub fn status(&self) -> Option<u16> {
         self.0.status
@@ -155,6 +161,7 @@ impl Error {
             was_sent: false,
             was_accepted: false,
             needs_input: false,
+            needs_sign_in: false,
             session_refused: false,
         }))
     }
@@ -166,6 +173,13 @@ impl Error {
     pub(super) fn unanswered(why: &str) -> Self {
         let mut error = Self::protocol(format!("the server needs input, but {why}"));
         error.0.needs_input = true;
+        error
+    }
+
+    #[cfg(feature = "sign-in")]
+    pub(super) fn sign_in_needed() -> Self {
+        let mut error = Self::token("the server needs a sign-in");
+        error.0.needs_sign_in = true;
         error
     }
 

@@ -42,7 +42,8 @@ mod transport;
 
 #[cfg(feature = "sign-in")]
 pub use auth::{
-    FileTokenStore, Grant, MemoryTokenStore, SignIn, SignInPrompt, StoreLock, TokenStore,
+    FileTokenStore, Grant, MemoryTokenStore, PendingSignIn, SignIn, SignInCallback, SignInPrompt,
+    SignInSteps, StoreLock, TokenStore,
 };
 pub use auth::{Rejection, TokenSource};
 pub use error::{Error, ErrorKind, Stage};

@@ -166,7 +166,8 @@ pub(super) async fn discover(
     for issuer in issuers.iter().take(MAX_ISSUERS) {
         match verified_metadata(fetcher, &source, issuer).await {
             Ok((source, metadata)) => {
-                let issuer = issuer_of(&metadata).unwrap_or(issuer).to_owned();
+                let claimed = issuer_of(&metadata).filter(|it| is_same_issuer(it, issuer));
+                let issuer = claimed.unwrap_or(issuer).to_owned();
                 let scopes = named.scopes_supported.unwrap_or_default();
                 return Ok(Some(Provider {
                     issuer,
@@ -201,9 +202,9 @@ async fn verified_metadata(
     let (source, metadata) = found
         .ok_or_else(|| Error::token(format!("the issuer {issuer} publishes no OAuth metadata")))?;
     match issuer_of(&metadata) {
-        Some(claimed) if !is_same_issuer(claimed, issuer) => Err(forbidden(format!(
-            "the metadata of the issuer {issuer} belongs to another, {claimed}"
-        ))),
+        Some(claimed) if !is_same_issuer(claimed, issuer) && !is_tenant_of(claimed, issuer) => Err(
+            forbidden(format!("the metadata of the issuer {issuer} belongs to another, {claimed}")),
+        ),
         _ => Ok((source, metadata)),
     }
 }
@@ -255,6 +256,17 @@ fn issuer_of(metadata: &Map<String, Value>) -> Option<&str> {
 /// Providers and the servers that name them often differ by a final slash.
 pub fn is_same_issuer(one: &str, other: &str) -> bool {
     one.trim_end_matches('/') == other.trim_end_matches('/')
+}
+
+/// Entra's issuers for many tenants, such as `…/common/v2.0`, call themselves by one tenant's id, or by
+/// the literal `{tenantid}`.
+pub fn is_tenant_of(claimed: &str, issuer: &str) -> bool {
+    fn split(issuer: &str) -> Option<(&str, &str)> {
+        issuer.trim_end_matches('/').strip_suffix("/v2.0")?.rsplit_once('/')
+    }
+    split(claimed).zip(split(issuer)).is_some_and(|((host, _), (own_host, tenant))| {
+        host == own_host && matches!(tenant, "common" | "organizations" | "consumers")
+    })
 }
 
 /// Whether `resource` is the server or a parent of it. Any other would get us someone else's token.

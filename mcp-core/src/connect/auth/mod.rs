@@ -18,7 +18,8 @@ pub(super) use client_credentials::ClientTokens;
 pub(super) use document::fetch_document;
 #[cfg(feature = "sign-in")]
 pub use sign_in::{
-    FileTokenStore, Grant, MemoryTokenStore, SignIn, SignInPrompt, StoreLock, TokenStore,
+    FileTokenStore, Grant, MemoryTokenStore, PendingSignIn, SignIn, SignInCallback, SignInPrompt,
+    SignInSteps, StoreLock, TokenStore,
 };
 pub(super) use token::challenge_of;
 pub use token::{Rejection, TokenSource};

@@ -96,6 +96,15 @@ impl SessionBuilder {
         self
     }
 
+    /// The steps of its [`sign_in`](Self::sign_in), under its trust and limits. `None` if it has
+    /// none, or the target is not a URL.
+    #[cfg(feature = "sign-in")]
+    pub fn sign_in_steps(mut self) -> Option<crate::connect::SignInSteps> {
+        let (sign_in, http) = (self.sign_in.take()?, self.target.http_mut()?.clone());
+        let context = super::settings::Settings::new(self).context;
+        Some(sign_in.steps(crate::connect::auth::Server { context, http }))
+    }
+
     /// Declares that we answer this kind of question. `handler` takes the request's `params` and
     /// returns its result, or a reason that the server is told. For rmcp's types, wrap it in
     /// [`typed`](super::typed).

@@ -1,19 +1,13 @@
-//! Sends a person to an authorization server, and redeems the code that they come back with.
+//! Sends a person to an authorization server.
 
 use oauth2::{CsrfToken, PkceCodeChallenge};
-use url::Url;
 
-use super::{Grant, Redirect, SignIn, SignInPrompt, loopback};
+use super::{Grant, PendingSignIn, Redirect, SignIn, SignInPrompt, loopback};
 use crate::{
-    Secret,
+    HttpUrl, Secret,
     connect::{
         Error,
-        auth::{
-            discovery::Provider,
-            exchange::is_error_code,
-            fetch::{Fetcher, forbidden},
-            join_scopes,
-        },
+        auth::{discovery::Provider, fetch::Fetcher, join_scopes},
     },
 };
 
@@ -22,15 +16,35 @@ const OFFLINE_ACCESS: &str = "offline_access";
 /// One authorization code grant with PKCE.
 pub struct Authorization<'a> {
     pub settings: &'a SignIn,
-    pub server_name: &'a str,
     pub fetcher: &'a Fetcher,
     pub provider: &'a Provider,
     pub scope: String,
 }
 
 impl Authorization<'_> {
-    /// `None` if the provider was only a guess, and is not there.
-    pub async fn run(self) -> Result<Option<Grant>, Error> {
+    /// Waits for the person. `None` if the provider was only a guess, and is not there.
+    pub async fn run(self, server_name: &str) -> Result<Option<Grant>, Error> {
+        let fixed = self.settings.redirect_uri.clone();
+        let (redirect_uri, visit) = match self.settings.redirect.clone() {
+            Redirect::Hosted(uri, visit) => (fixed.unwrap_or(uri), visit),
+            Redirect::Loopback(show) => loopback::listen(fixed, show).await?,
+            Redirect::Deferred => return Err(Error::sign_in_needed()),
+        };
+        let Some((url, pending)) = self.begin(&redirect_uri).await? else { return Ok(None) };
+        let prompt = SignInPrompt { server: server_name.into(), url, state: pending.state.clone() };
+        let limit = self.settings.timeout;
+        let visited = tokio::time::timeout(limit, visit(prompt)).await;
+        let visited = visited.unwrap_or_else(|_| Err(format!("nobody came back within {limit:?}")));
+        let callback = visited
+            .map_err(|why| Error::token(format!("the server needs a sign-in, but {why}")))?;
+        pending.finish(self.settings, self.fetcher, &callback).await.map(Some)
+    }
+
+    /// The page for the person. `None` if the provider was only a guess, and is not there.
+    pub async fn begin(
+        &self,
+        redirect_uri: &HttpUrl,
+    ) -> Result<Option<(HttpUrl, PendingSignIn)>, Error> {
         let provider = self.provider;
         let mut url = provider.endpoint("authorization_endpoint")?;
         for (key, needed) in
@@ -44,13 +58,8 @@ impl Authorization<'_> {
                 )));
             }
         }
-        let fixed = self.settings.redirect_uri.clone();
-        let (redirect_uri, visit) = match self.settings.redirect.clone() {
-            Redirect::Hosted(uri, visit) => (fixed.unwrap_or(uri), visit),
-            Redirect::Loopback(show) => loopback::listen(fixed, show).await?,
-        };
         let scope = self.scope_with_offline_access();
-        let Some(mut client) = self.client(&redirect_uri, &scope).await? else { return Ok(None) };
+        let Some(client) = self.client(redirect_uri, &scope).await? else { return Ok(None) };
 
         let state = CsrfToken::new_random().into_secret();
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
@@ -67,25 +76,6 @@ impl Authorization<'_> {
             .extend_pairs((!scope.is_empty()).then_some(("scope", &scope)))
             .extend_pairs(client.resource_parameter().map(|it| ("resource", it)))
             .extend_pairs(wants_consent.then_some(("prompt", "consent")));
-        let prompt = SignInPrompt {
-            server: self.server_name.to_owned(),
-            url: url.as_str().parse().expect("the endpoint is an HTTP URL"),
-            state: state.clone(),
-        };
-        let limit = self.settings.timeout;
-        let visited = tokio::time::timeout(limit, visit(prompt)).await;
-        let visited = visited.unwrap_or_else(|_| Err(format!("nobody came back within {limit:?}")));
-        let target = visited
-            .map_err(|why| Error::token(format!("the server needs a sign-in, but {why}")))?;
-        let code = self.read_code(redirect_uri.expose_url().join(&target).ok(), &state)?;
-
-        let fields = [
-            ("grant_type", "authorization_code"),
-            ("code", &code),
-            ("code_verifier", verifier.secret()),
-            ("redirect_uri", redirect_uri.expose()),
-        ];
-        let tokens = client.exchange(self.fetcher, &fields).await?;
         let grant = Grant {
             issuer: self.provider.issuer.clone(),
             token_url: client.token_url.as_str().into(),
@@ -98,7 +88,14 @@ impl Authorization<'_> {
             refresh_token: None,
             renew_at: None,
         };
-        Ok(Some(grant.with_tokens(tokens)))
+        let pending = PendingSignIn {
+            state,
+            verifier: verifier.into_secret().into(),
+            redirect_uri: redirect_uri.expose().into(),
+            expects_issuer: provider.promises("authorization_response_iss_parameter_supported"),
+            grant,
+        };
+        Ok(Some((url.as_str().parse().expect("the endpoint is an HTTP URL"), pending)))
     }
 
     /// Asks for a refresh token where the issuer offers one. An empty scope stays empty, since it
@@ -108,27 +105,4 @@ impl Authorization<'_> {
         let extra = (is_offered && !self.scope.is_empty()).then(|| OFFLINE_ACCESS.to_owned());
         join_scopes([&self.scope].into_iter().chain(&extra))
     }
-
-    /// Checks that the answer is to our request and from our issuer (RFC 9207), and only then reads it.
-    fn read_code(&self, url: Option<Url>, state: &str) -> Result<String, Error> {
-        let value = |name| parameter(url.as_ref()?, name);
-        if value("state").as_deref() != Some(state) {
-            return Err(forbidden("the browser came back from another sign-in".into()));
-        }
-        let expected = &self.provider.issuer;
-        let is_promised = self.provider.promises("authorization_response_iss_parameter_supported");
-        if value("iss").map_or(is_promised, |issuer| issuer != *expected) {
-            return Err(forbidden(format!(
-                "the browser came back without proof that it was at the issuer {expected}"
-            )));
-        }
-        value("code").ok_or_else(|| match value("error").filter(|code| is_error_code(code)) {
-            Some(code) => Error::token(format!("the sign-in was refused with `{code}`")),
-            None => Error::token("the browser came back without a code"),
-        })
-    }
-}
-
-pub fn parameter(url: &Url, name: &str) -> Option<String> {
-    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
 }

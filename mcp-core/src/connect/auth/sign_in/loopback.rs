@@ -14,7 +14,7 @@ use tokio::{
 };
 use url::{Host, Url};
 
-use super::{Callback, authorize::parameter};
+use super::{Callback, pending::parameter};
 use crate::{HttpUrl, connect::Error, http_url::is_loopback};
 
 const MAX_HEAD_BYTES: u64 = 128 << 10;

@@ -4,14 +4,18 @@ mod authorize;
 mod browser;
 mod file;
 mod loopback;
+mod pending;
 mod register;
 mod source;
+mod steps;
 mod store;
 
 use std::{fmt, io, sync::Arc, time::Duration};
 
 pub use file::FileTokenStore;
 use futures_util::FutureExt;
+pub use pending::PendingSignIn;
+pub use steps::SignInSteps;
 pub use store::{Grant, MemoryTokenStore, StoreLock, TokenStore};
 
 use crate::{HttpUrl, Secret, connect::BoxFuture};
@@ -51,6 +55,8 @@ pub struct SignIn {
 enum Redirect {
     Loopback(Callback<()>),
     Hosted(HttpUrl, Callback<String>),
+    /// To the application, which takes the [`SignInSteps`] itself.
+    Deferred,
 }
 
 /// A page that a person has to visit.
@@ -63,6 +69,15 @@ pub struct SignInPrompt {
     pub url: HttpUrl,
     /// The `state` parameter that the browser will come back with.
     pub state: String,
+}
+
+/// A request that reached a web application's callback route.
+#[derive(Debug, Clone)]
+pub struct SignInCallback<U> {
+    /// Who is signed in to the application in the browser that sent it, by its session cookie.
+    pub user: U,
+    /// Its URL, or its path and query.
+    pub url: Secret,
 }
 
 impl SignIn {
@@ -81,16 +96,37 @@ impl SignIn {
         Self::new(Redirect::Loopback(Arc::new(move |prompt| show(prompt).boxed())))
     }
 
-    /// For a web application, which serves `redirect_uri` itself. `visit` takes the person to the
-    /// page, and returns the URL that they came back to, or its path and query.
-    pub fn hosted<F>(
+    /// For a web application, which serves `redirect_uri` itself. `visit` takes `user` to the page,
+    /// and returns the request that comes back.
+    ///
+    /// The sign-in fails if another user's browser comes back. So a user who passes the page on does
+    /// not gain the account of whoever opens it.
+    pub fn hosted<U, F>(
         redirect_uri: HttpUrl,
+        user: U,
         visit: impl Fn(SignInPrompt) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = Result<String, String>> + Send + 'static,
+        U: PartialEq + Send + Sync + 'static,
+        F: Future<Output = Result<SignInCallback<U>, String>> + Send + 'static,
     {
-        Self::new(Redirect::Hosted(redirect_uri, Arc::new(move |prompt| visit(prompt).boxed())))
+        let user = Arc::new(user);
+        let visit = move |prompt| {
+            let user = user.clone();
+            let check = move |callback: SignInCallback<U>| match callback.user == *user {
+                true => Ok(callback.url.expose().to_owned()),
+                false => Err("the browser that came back is another user's".to_owned()),
+            };
+            visit(prompt).map(|outcome| outcome.and_then(check)).boxed()
+        };
+        Self::new(Redirect::Hosted(redirect_uri, Arc::new(visit)))
+    }
+
+    /// For a service whose sessions never wait for a person. They use and refresh the stored tokens,
+    /// and otherwise fail with [`needs_sign_in`](crate::connect::Error::needs_sign_in). The service
+    /// then takes the [`SignInSteps`] when the person is there.
+    pub fn deferred() -> Self {
+        Self::new(Redirect::Deferred)
     }
 
     fn new(redirect: Redirect) -> Self {

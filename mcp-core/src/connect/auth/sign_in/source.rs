@@ -14,7 +14,7 @@ use tokio::{
 };
 use url::Url;
 
-use super::{Grant, SignIn, StoreLock, authorize::Authorization, store};
+use super::{Grant, Redirect, SignIn, StoreLock, authorize::Authorization, store};
 use crate::{
     BearerToken,
     connect::{
@@ -23,7 +23,7 @@ use crate::{
             Rejection, Server, TokenSource,
             challenge::Challenge,
             discovery::{Provider, discover, is_same_issuer},
-            exchange::{Client, Tokens, time_until_renewal},
+            exchange::{Client, TokenError, time_until_renewal},
             fetch::Fetcher,
             join_scopes,
             renewals::Renewals,
@@ -62,13 +62,36 @@ enum Origin {
 }
 
 impl Grant {
-    pub(super) fn with_tokens(self, tokens: Tokens) -> Self {
-        Self {
+    /// The same grant with the tokens that its endpoint gives for `fields`.
+    pub(super) async fn exchange(
+        &self,
+        settings: &SignIn,
+        fetcher: &Fetcher,
+        fields: &[(&str, &str)],
+    ) -> Result<Self, TokenError> {
+        let damaged = |_| TokenError {
+            is_final: true,
+            ..Error::token("the stored token endpoint is not a URL").into()
+        };
+        let mut client = Client {
+            token_url: Url::parse(self.token_url.expose()).map_err(damaged)?,
+            id: self.client_id.clone(),
+            secret: settings
+                .client_secret
+                .clone()
+                .filter(|it| !it.expose().is_empty())
+                .or_else(|| self.client_secret.clone()),
+            secret_in_form: self.secret_in_form,
+            resource: Some(self.resource.expose().to_owned()),
+        };
+        let tokens = client.exchange(fetcher, fields).await?;
+        Ok(Self {
             access_token: tokens.access.expose().into(),
-            refresh_token: tokens.refresh.or(self.refresh_token),
+            refresh_token: tokens.refresh.or_else(|| self.refresh_token.clone()),
             renew_at: tokens.lifetime.map(|it| (now() + time_until_renewal(it)).as_secs()),
-            ..self
-        }
+            secret_in_form: client.secret_in_form,
+            ..self.clone()
+        })
     }
 
     fn needs_refresh(&self) -> bool {
@@ -151,26 +174,12 @@ impl UserTokens {
         outcome.await.unwrap_or_else(|_| Err(Error::closed()))
     }
 
-    async fn redeem_refresh_token(&self, mut grant: Grant) -> Result<bool, Error> {
-        let (Some(token), Ok(token_url)) =
-            (&grant.refresh_token, Url::parse(grant.token_url.expose()))
-        else {
-            return Ok(false);
-        };
-        let mut client = Client {
-            token_url,
-            id: grant.client_id.clone(),
-            secret: self.0.settings.client_secret.clone().or_else(|| grant.client_secret.clone()),
-            secret_in_form: grant.secret_in_form,
-            resource: Some(grant.resource.expose().to_owned()),
-        };
+    async fn redeem_refresh_token(&self, grant: Grant) -> Result<bool, Error> {
+        let Some(token) = &grant.refresh_token else { return Ok(false) };
         let fields = [("grant_type", "refresh_token"), ("refresh_token", token.expose())];
-        match client.exchange(&Fetcher::new(&self.0.server).await?, &fields).await {
-            Ok(tokens) => {
-                grant.secret_in_form = client.secret_in_form;
-                self.save(grant.with_tokens(tokens), Origin::Refresh).await?;
-                Ok(true)
-            }
+        let fetcher = Fetcher::new(&self.0.server).await?;
+        match grant.exchange(&self.0.settings, &fetcher, &fields).await {
+            Ok(renewed) => self.save(renewed, Origin::Refresh).await.map(|()| true),
             // The tokens stay until a sign-in replaces them, and only a refusal tries this again.
             Err(failure) if failure.is_final => {
                 self.save(Grant { renew_at: None, ..grant }, Origin::Store).await?;
@@ -213,6 +222,9 @@ impl UserTokens {
                 if wider == grant.scope && *origin == Origin::SignIn {
                     return Ok(false);
                 }
+                if let Redirect::Deferred = settings.redirect {
+                    self.save(Grant { scope: wider.clone(), ..(**grant).clone() }, *origin).await?;
+                }
                 wider
             }
             _ => join_scopes([settings.scope.as_ref().unwrap_or(&named)]),
@@ -226,9 +238,9 @@ impl UserTokens {
             }
         }
 
-        let (server_name, fetcher, provider) = (&*server.context.name, &fetcher, &provider);
-        let authorization = Authorization { settings, server_name, fetcher, provider, scope };
-        let Some(grant) = authorization.run().await? else { return Ok(false) };
+        let authorization =
+            Authorization { settings, fetcher: &fetcher, provider: &provider, scope };
+        let Some(grant) = authorization.run(&server.context.name).await? else { return Ok(false) };
         self.save(grant, Origin::SignIn).await?;
         Ok(true)
     }

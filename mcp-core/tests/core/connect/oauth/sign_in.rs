@@ -1,6 +1,6 @@
 //! Signing a person in, with an HTTP client for a browser.
 
-use mcp_core::connect::{MemoryTokenStore, SignIn, SignInPrompt};
+use mcp_core::connect::{MemoryTokenStore, SignIn, SignInCallback, SignInPrompt};
 use mcp_testkit::HttpRequest;
 use url::Url;
 
@@ -212,14 +212,47 @@ async fn a_hosted_sign_in_redeems_only_an_answer_to_its_request_from_its_issuer(
         ("iss=", "other=", Some("without proof")),
         ("https://app.test", "", None),
     ] {
-        let visit = move |prompt| async move { Ok(way_back(&prompt).await.replace(from, to)) };
-        let person = SignIn::hosted("https://app.test/back".parse().unwrap(), visit);
+        let visit = move |prompt| async move {
+            Ok(SignInCallback {
+                user: "ann",
+                url: way_back(&prompt).await.replace(from, to).into(),
+            })
+        };
+        let person = SignIn::hosted("https://app.test/back".parse().unwrap(), "ann", visit);
         match (sign_in(&server, &person).await, expected) {
             (Err(error), Some(expected)) => assert_mentions(&error, &[expected]),
             (outcome, expected) => assert!(outcome.is_ok() && expected.is_none(), "{outcome:?}"),
         }
     }
     assert_eq!(oauth.token_requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_hosted_sign_in_that_is_passed_on_gains_its_sender_nothing() {
+    let oauth = FakeOAuth::new();
+    let pass_on =
+        async |prompt| Ok(SignInCallback { user: "bob", url: way_back(&prompt).await.into() });
+    let ann = SignIn::hosted("https://app.test/back".parse().unwrap(), "ann", pass_on);
+    assert_mentions(&sign_in(&guarded_by(&oauth), &ann).await.unwrap_err(), &["another user's"]);
+    assert!(oauth.token_requests().is_empty());
+}
+
+#[tokio::test]
+async fn an_issuer_for_many_tenants_may_call_itself_by_a_placeholder() {
+    for (path, claimed, works) in [
+        ("/common/v2.0", "/{tenantid}/v2.0", true),
+        ("/organizations/v2.0", "/{tenantid}/v2.0", true),
+        ("/one-tenant/v2.0", "/{tenantid}/v2.0", false),
+        ("/common/v2.0", "0/{tenantid}/v2.0", false),
+    ] {
+        let oauth = FakeOAuth::new().issuer_path(path);
+        let oauth = oauth.clone().metadata("issuer", oauth.origin() + claimed);
+        assert_eq!(
+            sign_in(&guarded_by(&oauth), &person()).await.is_ok(),
+            works,
+            "{path} {claimed}"
+        );
+    }
 }
 
 #[tokio::test]
