@@ -17,8 +17,8 @@ use crate::{
     CallCounts, CallLog, CallQuery, ClientBuilder, CreatedProject, Error, Group, GroupInput,
     GroupRef, Headers, HistoryQuery, ListQuery, McpServer, McpServerComparison,
     McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerUpdate, NewApiKey,
-    NewMcpServer, NewProject, Organization, Project, ProjectRef, ProjectUpdate, Result, Secret,
-    ServerEntry, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
+    NewMcpServer, NewProject, Organization, Person, Project, ProjectRef, ProjectUpdate, Result,
+    Secret, ServerEntry, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
 };
 
 /// Declares the blocking twin of each async type, from the signatures of its methods.
@@ -40,6 +40,8 @@ macro_rules! twins {
 twins! {
     Client {
         organization() -> Organization;
+        people() -> Vec<Person>;
+        set_person_disabled(person: &str, disabled: bool) -> Person;
         audit(query: AuditQuery) -> AuditLog;
         calls(query: CallQuery) -> CallLog;
         call_counts(query: CallCountQuery) -> CallCounts;

@@ -37,6 +37,7 @@ mod builder;
 mod client;
 mod error;
 mod groups;
+mod people;
 mod request;
 mod servers;
 mod tools;
@@ -56,7 +57,7 @@ pub use mcp_core::{
         FieldChange, Group, GroupInput, GroupRef, HistoryQuery, ListQuery, LoggedCall,
         MaskedAuthConfig, McpServer, McpServerComparison, McpServerConnection, McpServerList,
         McpServerRef, McpServerSummary, McpServerTool, McpServerUpdate, Means, NewApiKey,
-        NewMcpServer, NewProject, Organization, Patch, Project, ProjectRef, ProjectUpdate,
+        NewMcpServer, NewProject, Organization, Patch, Person, Project, ProjectRef, ProjectUpdate,
         Protection, Rate, Role, Sandbox, ServerGrant, ServerState, ServerStatus, Sharing,
         ToolApproval, ToolCall, ToolCallReport, ToolChange, ToolChangeKind, ToolEvent, ToolHistory,
         ToolReview, TransportKind,

@@ -7,7 +7,7 @@ use mcp_core::{
     registry::{InputLimits, Means},
 };
 
-use crate::{EncryptionKey, PublicUrl};
+use crate::{EncryptionKey, OidcConfig, PublicUrl};
 
 /// Where a registry keeps its data, and what it may do.
 #[derive(Debug, Clone)]
@@ -57,11 +57,13 @@ pub struct SignInConfig {
     pub public_url: Option<PublicUrl>,
     /// How long an access token works before its client must renew it. Default: 1 hour.
     pub access_token_lifetime: Duration,
+    /// Where people sign in. Without it, they sign in with keys.
+    pub oidc: Option<OidcConfig>,
 }
 
 impl Default for SignInConfig {
     fn default() -> Self {
-        Self { public_url: None, access_token_lifetime: Duration::from_secs(3600) }
+        Self { public_url: None, oidc: None, access_token_lifetime: Duration::from_secs(3600) }
     }
 }
 

@@ -62,6 +62,9 @@ pub enum Error {
     /// The database is lost, full or too slow.
     #[error("the registry cannot use its database just now; its log has the cause")]
     Unavailable(#[source] Cause),
+    /// The identity provider cannot be reached, or gave no usable answer.
+    #[error("{0}")]
+    Provider(String),
     /// A fault in the registry.
     #[error("the registry met a fault; its log has the cause")]
     Internal(#[source] Cause),
@@ -84,6 +87,7 @@ impl Error {
                 (StatusCode::TOO_MANY_REQUESTS, ErrorCode::TooManyRequests)
             }
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, ErrorCode::Unavailable),
+            Self::Provider(_) => (StatusCode::BAD_GATEWAY, ErrorCode::Unavailable),
             Self::Internal(_) => (StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal),
         }
     }

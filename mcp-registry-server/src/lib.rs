@@ -65,7 +65,7 @@ pub use api::openapi;
 use call_error::CallError;
 pub use config::{Config, GatewayConfig, SignInConfig};
 pub use error::{Error, OpenError};
-pub use identity::Principal;
+pub use identity::{OidcConfig, Principal};
 pub use listening::Listening;
 pub use public_url::PublicUrl;
 pub use registry::Registry;

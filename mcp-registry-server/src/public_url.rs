@@ -57,6 +57,10 @@ impl PublicUrl {
         &self.0
     }
 
+    pub(crate) fn is_secure(&self) -> bool {
+        self.0.expose_url().scheme() == "https"
+    }
+
     pub(crate) fn has_path(&self) -> bool {
         self.0.expose_url().path() != "/"
     }

@@ -9,8 +9,8 @@ use mcp_core::{
         ApiKey, ApiKeyRotation, ApiKeyUpdate, AuditLog, AuditQuery, CallCountQuery, CallCounts,
         CallLog, CallQuery, CreatedProject, Group, GroupInput, HistoryQuery, ListQuery,
         McpServerComparison, McpServerConnection, McpServerList, McpServerUpdate, NewApiKey,
-        NewMcpServer, NewProject, Organization, Project, ProjectUpdate, ToolApproval, ToolCall,
-        ToolCallReport, ToolHistory, ToolReview,
+        NewMcpServer, NewProject, Organization, Person, Project, ProjectUpdate, ToolApproval,
+        ToolCall, ToolCallReport, ToolHistory, ToolReview,
     },
 };
 use tokio::sync::broadcast;
@@ -21,7 +21,7 @@ use crate::{
     background::Background,
     calls::Calls,
     catalog::Catalog,
-    identity::{Authorizations, Identity, check_operator_key},
+    identity::{Authorizations, Identity, Provider, check_operator_key},
     machine,
     metrics::Metrics,
     servers::Servers,
@@ -72,13 +72,15 @@ impl Registry {
         if_absent: IfAbsent,
     ) -> Result<Self, OpenError> {
         check_operator_key(config.operator_key.as_ref())?;
+        let oidc = config.sign_in.oidc.as_ref();
+        let provider = oidc.map(|oidc| Provider::new(oidc, config.proxy_from_env)).transpose()?;
         let public_host = config.sign_in.public_url.iter().map(|it| it.url().host().to_owned());
         config.gateway.allow_hosts.extend(public_host);
         let max_connections = machine::fit_to_open_files(&mut config.gateway);
         let store = Arc::new(Store::open(&config, if_absent).await?);
         let (background, metrics) = (Background::default(), Arc::new(Metrics::new()));
         background.spawn_until_halted(store.clone().follow_changes());
-        let identity = Identity::start(&store, &config, &background);
+        let identity = Identity::start(&store, provider, &config, &background);
         let authorizations = Authorizations::start(&identity, &config, &background);
         let servers = Servers::new(&store, &config);
         background.spawn_until_halted(servers.clone().remove_unused_homes(store.changes()));
@@ -197,6 +199,10 @@ impl Registry {
             pub async fn delete_group(&self, who: &Principal, id_or_name: &str) -> Result<String, Error>;
             /// One page of the audit log. Editors see the events about servers, and operators all.
             pub async fn audit_log(&self, who: &Principal, query: AuditQuery) -> Result<AuditLog, Error>;
+            /// The people who have signed in to the project, ordered by name. For operators.
+            pub async fn list_people(&self, who: &Principal) -> Result<Vec<Person>, Error>;
+            /// Ends all that a person has in every project, or lets them sign in again. For operators.
+            pub async fn set_person_disabled(&self, who: &Principal, id_or_name: &str, disabled: bool) -> Result<Person, Error>;
             /// Makes an operator key if there is none, neither configured nor stored. Show it: it is not kept.
             pub async fn first_operator_key(&self) -> Result<Option<Secret>, Error>;
             /// Revokes the operator key that the server made, and makes another. No route leads here.

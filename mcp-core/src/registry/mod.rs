@@ -32,6 +32,7 @@ mod invalid;
 #[cfg(feature = "login")]
 mod login;
 mod patch;
+mod people;
 mod rate;
 mod review;
 mod sandbox;
@@ -58,6 +59,7 @@ pub use invalid::{InputLimits, InvalidInput, read_input};
 #[cfg(feature = "login")]
 pub use login::{Login, LoginError, write_private_file};
 pub use patch::Patch;
+pub use people::{Person, PersonList, PersonUpdate};
 pub use rate::{InvalidRate, Rate};
 pub use review::{
     FieldChange, HistoryQuery, ToolApproval, ToolChange, ToolChangeKind, ToolEvent, ToolHistory,

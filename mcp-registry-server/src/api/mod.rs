@@ -8,6 +8,7 @@ mod groups;
 mod keys;
 pub(crate) mod limits;
 mod operations;
+mod people;
 mod projects;
 mod servers;
 mod tools;
@@ -54,6 +55,7 @@ fn described_routes(registry: Option<&Registry>) -> OpenApiRouter<Registry> {
         .merge(calls::routes())
         .merge(audit::routes())
         .merge(groups::routes())
+        .merge(people::routes())
         .merge(projects::routes())
         .merge(keys::routes());
     if let Some(registry) = registry {

@@ -13,6 +13,7 @@ use super::{
     browser::{self, Base},
     form::{Fields, Form},
     page::{Frame, Reply, Section, html},
+    single_sign_on,
 };
 use crate::{Error, Registry};
 
@@ -25,17 +26,30 @@ struct SignIn<'a> {
     form: &'a Form,
     /// A form that was sent after its sign-in had ended. It is sent again with the key.
     interrupted: Option<&'a Fields>,
+    single_sign_on: Option<String>,
 }
 
-pub(super) fn page(base: &str, form: &Form, interrupted: Option<&Fields>) -> Response {
-    let body = html(&SignIn { form, interrupted });
+/// `next` is the page to come back to from the identity provider.
+pub(super) fn page(
+    registry: &Registry,
+    base: &str,
+    next: &str,
+    form: &Form,
+    interrupted: Option<&Fields>,
+) -> Response {
+    let single_sign_on = single_sign_on::link(registry, base, next);
+    let body = html(&SignIn { form, interrupted, single_sign_on });
     form.with_status(
         Frame { base, request: None, section: Section::Other, title: "Sign in", body }.respond(),
     )
 }
 
-pub(super) async fn show(Extension(Base(base)): Extension<Base>) -> Response {
-    page(&base, &Form::default(), None)
+pub(super) async fn show(
+    State(registry): State<Registry>,
+    Extension(Base(base)): Extension<Base>,
+    uri: Uri,
+) -> Response {
+    page(&registry, &base, Fields::of_query(&uri).text("next"), &Form::default(), None)
 }
 
 /// A ticket for the key that was typed, or the sign-in form with the reason for none.
@@ -64,11 +78,15 @@ pub(super) async fn sign_in(
     let posted = Fields::read(&registry, request.into_body()).await?;
     let ticket = match exchange_key(&registry, &posted, &origin).await {
         Ok(ticket) => ticket,
-        Err(form) => return Ok(page(&base, &form, None)),
+        Err(form) => return Ok(page(&registry, &base, query.text("next"), &form, None)),
     };
-    let next = Some(query.text("next")).filter(|path| is_our_path(path)).unwrap_or("/servers");
+    let next = path_after_sign_in(query.text("next"));
     let cookie = browser::set_cookie(&registry, ticket.expose(), &origin, &base);
     Ok((cookie, Redirect::to(&format!("{base}{next}"))).into_response())
+}
+
+pub(super) fn path_after_sign_in(wanted: &str) -> &str {
+    if is_our_path(wanted) { wanted } else { "/servers" }
 }
 
 /// A browser takes `//host` and `/\host` for another site.

@@ -84,14 +84,16 @@ pub(super) fn origin(request: &Request) -> String {
 
 /// The ticket in the browser's cookie.
 pub(super) fn ticket<'a>(registry: &Registry, headers: &'a HeaderMap) -> Option<&'a str> {
-    let value_of = |wanted: String| {
-        // Another application's cookie on this host need not be text.
-        let lines = headers.get_all(header::COOKIE).into_iter();
-        let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok());
-        pairs.find_map(|pair| pair.trim().strip_prefix(&wanted)?.strip_prefix('='))
-    };
-    value_of(cookie_name(registry, true)).or_else(|| value_of(cookie_name(registry, false)))
+    cookie(headers, &cookie_name(registry, true))
+        .or_else(|| cookie(headers, &cookie_name(registry, false)))
+}
+
+pub(super) fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    // Another application's cookie on this host need not be text.
+    let lines = headers.get_all(header::COOKIE).into_iter();
+    let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok());
+    pairs.find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
 }
 
 /// The header that stores a ticket in the cookie. An empty ticket removes the cookie.

@@ -8,6 +8,7 @@ use http::{StatusCode, request::Parts};
 use super::{
     page::{Frame, Reply, Section, html},
     request::{ConsoleRequest, SignedIn},
+    single_sign_on,
     text::{self, url_encoded},
 };
 use crate::{
@@ -23,6 +24,8 @@ struct Question<'a> {
     consent: &'a Consent,
     /// This page's path and query, encoded for the sign-in page to come back to.
     here: String,
+    /// The name of each other project that the person belongs to, and the link that switches to it.
+    other_projects: Vec<(String, String)>,
 }
 
 #[derive(Template)]
@@ -92,8 +95,17 @@ async fn ask_or_answer(
         }
         "deny" => way_back.with(&[("error", "access_denied")]),
         _ => {
-            let here = url_encoded(&format!("/oauth/authorize?{raw_query}"));
-            return Ok(page(request, &Question { request, consent: &consent, here }));
+            let here = format!("/oauth/authorize?{raw_query}");
+            let switch = single_sign_on::link(registry, &request.base, &here).unwrap_or_default();
+            let projects = registry.identity.projects_of_person(who).await?.into_iter();
+            let others = projects.filter(|(id, _)| id != who.project_id());
+            let other_projects =
+                others.map(|(id, name)| (name, format!("{switch}&project={id}"))).collect();
+            let here = url_encoded(&here);
+            return Ok(page(
+                request,
+                &Question { request, consent: &consent, here, other_projects },
+            ));
         }
     };
     Ok(Redirect::to(&answer).into_response())

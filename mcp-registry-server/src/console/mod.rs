@@ -23,10 +23,12 @@ mod outcome;
 mod page;
 mod pager;
 mod pasted;
+mod people;
 mod projects;
 mod request;
 mod servers;
 mod settings;
+mod single_sign_on;
 mod snippets;
 mod text;
 mod tools;
@@ -41,7 +43,7 @@ use axum::{
 use crate::Registry;
 
 /// Addresses that name no project. Each leads to that page of the key's own project.
-const SHORT_LINKS: [&str; 9] = [
+const SHORT_LINKS: [&str; 10] = [
     "/",
     "/servers",
     "/servers/{*rest}",
@@ -50,6 +52,7 @@ const SHORT_LINKS: [&str; 9] = [
     "/gateway",
     "/keys",
     "/keys/{*rest}",
+    "/people",
     "/projects",
 ];
 
@@ -62,6 +65,8 @@ pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
         .route("/oauth/authorize", get(consent::authorize).post(consent::authorize))
         .route_layer(middleware::from_fn_with_state(registry.clone(), request::admit))
         .route("/sign-in", get(access::show).post(access::sign_in))
+        .route("/oauth/oidc/start", get(single_sign_on::start))
+        .route("/oauth/oidc/callback", get(single_sign_on::callback))
         .route("/sign-out", post(access::sign_out))
         .route_layer(middleware::from_fn(browser::protect))
         .route("/assets/{name}", get(assets::serve))
@@ -92,5 +97,8 @@ fn project_routes() -> Router<Registry> {
         .route("/keys/new", get(keys::blank))
         .route("/keys/{id}/valid", get(keys::list).post(keys::set_valid))
         .route("/keys/{id}/revoke", get(keys::confirm_revocation).post(keys::revoke))
+        .route("/people", get(people::list))
+        .route("/people/{id}/disable", get(people::confirm_disabling).post(people::disable))
+        .route("/people/{id}/enable", get(people::list).post(people::enable))
         .route("/projects", get(projects::list).post(projects::create))
 }

@@ -19,6 +19,7 @@ pub(super) enum Section {
     Clients,
     Calls,
     Keys,
+    People,
     Other,
 }
 

@@ -123,7 +123,9 @@ pub(super) async fn admit(
     }
     let ticket = match access::exchange_key(&registry, &posted, &origin).await {
         Ok(ticket) => ticket,
-        Err(form) => return Ok(access::page(&base, &form, Some(&posted))),
+        Err(form) => {
+            return Ok(access::page(&registry, &base, wanted_page(&parts), &form, Some(&posted)));
+        }
     };
     let cookie = browser::set_cookie(&registry, ticket.expose(), &origin, &base);
     Ok((cookie, serve(registry, base, ticket, parts, posted, next).await?).into_response())
@@ -147,7 +149,9 @@ async fn serve(
             resumed => (resumed, None),
         };
     let (who, origin) = match resumed {
-        Err(Error::Unauthorized(_)) => return Ok(ask_to_sign_in(&base, &parts, &posted)),
+        Err(Error::Unauthorized(_)) => {
+            return Ok(ask_to_sign_in(&registry, &base, &parts, &posted));
+        }
         resumed => resumed?,
     };
     let project_name = match who.role() {
@@ -182,11 +186,15 @@ async fn serve(
     Ok(page::render_error(response, &request.base, Some(&request)))
 }
 
-fn ask_to_sign_in(base: &str, parts: &Parts, posted: &Fields) -> Response {
+fn wanted_page(parts: &Parts) -> &str {
+    parts.uri.path_and_query().map_or("/", |path| path.as_str())
+}
+
+fn ask_to_sign_in(registry: &Registry, base: &str, parts: &Parts, posted: &Fields) -> Response {
+    let wanted = wanted_page(parts);
     if !parts.method.is_safe() {
-        return access::page(base, &Form::default(), Some(posted));
+        return access::page(registry, base, wanted, &Form::default(), Some(posted));
     }
-    let wanted = parts.uri.path_and_query().map_or("/", |path| path.as_str());
     let query =
         if wanted == "/" { String::new() } else { format!("?next={}", url_encoded(wanted)) };
     Redirect::to(&format!("{base}/sign-in{query}")).into_response()

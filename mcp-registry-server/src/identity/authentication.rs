@@ -114,6 +114,7 @@ impl Identity {
         };
         match subject.expires_at {
             Some(end) if end <= now() && subject.is_replaced => Err(ROTATED),
+            Some(end) if end <= now() && subject.is_person => Err(super::people::LAPSED),
             Some(end) if end <= now() => Err(Error::Unauthorized("this API key has expired")),
             _ => Ok(subject),
         }
@@ -153,8 +154,10 @@ impl Identity {
 
     /// What the database says that a credential stands for.
     async fn load_subject(&self, credential: [u8; 32]) -> Result<Subject, Error> {
-        let key = self.store.key_by_hash(&credential).await?;
-        let key = key.ok_or(Error::Unauthorized("this API key is not known"))?;
+        let Some(key) = self.store.key_by_hash(&credential).await? else {
+            let person = self.load_person(credential).await?;
+            return person.ok_or(Error::Unauthorized("this API key is not known"));
+        };
         if !key.valid {
             return Err(Error::Unauthorized("this API key has been deactivated"));
         }

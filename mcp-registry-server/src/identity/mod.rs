@@ -7,6 +7,7 @@ mod groups;
 mod key_values;
 mod keys;
 mod oauth;
+mod people;
 mod projects;
 mod rights;
 mod sign_ins;
@@ -26,7 +27,7 @@ pub(crate) use self::oauth::{
     Authorizations, ClientMetadata, Consent, OAuthError, Redemption, RedirectUri, TokenRequest,
     Tokens, is_access_token,
 };
-pub use self::subject::Principal;
+pub(crate) use self::people::{Attempt, Provider};
 use self::{authentication::Known, subject::Subject};
 pub(crate) use self::{
     authentication::check_operator_key,
@@ -34,6 +35,7 @@ pub(crate) use self::{
     sign_ins::SIGN_IN_SECONDS,
     submissions::{REPLY_MINUTES, Submission},
 };
+pub use self::{people::OidcConfig, subject::Principal};
 use crate::{Config, background::Background, store::Store};
 
 const SAVE_USES_INTERVAL: Duration = Duration::from_secs(1);
@@ -44,6 +46,7 @@ pub(crate) struct Identity {
     input_limits: InputLimits,
     /// The operator key from the configuration, which the database never sees.
     configured: Option<Arc<Subject>>,
+    provider: Option<Provider>,
     known: RwLock<Known>,
     /// When keys were used, by id, until it is saved.
     uses: Mutex<BTreeMap<i64, i64>>,
@@ -51,7 +54,12 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    pub fn start(store: &Arc<Store>, config: &Config, background: &Background) -> Arc<Self> {
+    pub fn start(
+        store: &Arc<Store>,
+        provider: Option<Provider>,
+        config: &Config,
+        background: &Background,
+    ) -> Arc<Self> {
         let operator = |key: &mcp_core::Secret| {
             let credential = authentication::hash(key.expose().trim());
             Subject::configured_operator(credential, &store.info.default_project_id).into()
@@ -62,10 +70,12 @@ impl Identity {
             store: store.clone(),
             input_limits: config.input_limits,
             configured: config.operator_key.as_ref().map(operator),
+            provider,
             known: RwLock::default(),
             uses: Mutex::default(),
         });
         store.keep_current(&identity);
+        identity.start_rechecks(background);
         background.every(SAVE_USES_INTERVAL, &identity, async |it| it.save_key_uses().await);
         identity
     }

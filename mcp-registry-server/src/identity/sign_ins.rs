@@ -4,10 +4,10 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use mcp_core::{Secret, registry::Door};
 use sha2::{Digest, Sha256};
 
-use super::{Identity, Principal, authentication::hash};
+use super::{Identity, Principal};
 use crate::{
     Error,
-    store::{Target, now, random_bytes},
+    store::{Event, Target, now, random_bytes},
 };
 
 pub(crate) const SIGN_IN_SECONDS: i64 = 12 * 60 * 60;
@@ -23,12 +23,21 @@ impl Identity {
             return Err(Error::Unauthorized("this API key has been rotated; use its new value"));
         }
         let event = who.event("key.sign_in", Target::new(key_id, &**who.name()));
-        let ticket = format!("{key_id}.{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>()));
-        let proof = proof(&ticket, hash(key.trim()));
-        self.store
-            .insert_sign_in(&proof, key_id, origin, now() + SIGN_IN_SECONDS * 1000, event)
-            .await?;
-        tracing::info!(key = key_id, "signed in to the console");
+        self.issue_ticket(key_id, who.subject.credential, origin, event).await
+    }
+
+    pub(super) async fn issue_ticket(
+        &self,
+        subject_id: i64,
+        credential: [u8; 32],
+        origin: &str,
+        event: Event,
+    ) -> Result<Secret, Error> {
+        let ticket =
+            format!("{subject_id}.{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>()));
+        let (proof, expires_at) = (proof(&ticket, credential), now() + SIGN_IN_SECONDS * 1000);
+        self.store.insert_sign_in(&proof, subject_id, origin, expires_at, event).await?;
+        tracing::info!(key = subject_id, "signed in to the console");
         Ok(ticket.into())
     }
 

@@ -49,6 +49,7 @@ pub(super) struct Subject {
     pub expires_at: Option<i64>,
     /// Whether the credential has been replaced, and works only until `expires_at`.
     pub is_replaced: bool,
+    pub is_person: bool,
     pub last_used: AtomicI64,
     /// Cancelled once the database may say otherwise.
     pub outdated: CancellationToken,
@@ -73,6 +74,7 @@ impl Subject {
             rights,
             expires_at,
             is_replaced: false,
+            is_person: false,
             last_used: AtomicI64::new(0),
             outdated: CancellationToken::new(),
             identity: Weak::new(),
@@ -94,14 +96,18 @@ impl std::fmt::Debug for Subject {
 }
 
 impl Principal {
-    /// The key's id: 0 for the operator key from the configuration.
+    /// The key's or person's id: 0 for the operator key from the configuration.
     pub fn id(&self) -> i64 {
         self.subject.id
     }
 
-    /// The key's name.
+    /// The key's or person's name.
     pub fn name(&self) -> &Arc<str> {
         &self.subject.name
+    }
+
+    pub(crate) fn is_person(&self) -> bool {
+        self.subject.is_person
     }
 
     /// What they may do.
@@ -148,6 +154,11 @@ impl Principal {
             return Ok(());
         }
         let held = self.role();
+        if self.is_person() {
+            return Err(Error::Forbidden(format!(
+                "this needs the role `{role}`; your groups give you `{held}`"
+            )));
+        }
         Err(Error::Forbidden(format!("this needs a key of role `{role}`; this one's is `{held}`")))
     }
 

@@ -16,6 +16,7 @@ mod groups;
 mod key_file;
 mod keys;
 mod mail;
+mod people;
 mod projects;
 mod rates;
 mod registry;
@@ -40,6 +41,7 @@ pub(crate) use self::{
     filter::Page,
     key_file::KeyFile,
     keys::{OldValue, StoredKey},
+    people::{Account, Profile, StoredPerson},
     projects::StoredProject,
     rates::Spending,
     server_tools::ToolsRow,
@@ -115,6 +117,20 @@ impl Write<'_> {
         match change {
             Change::Server { .. } => self.finish(vec![change]).await,
             _ => Err(Error::Internal("a change other than a discovery needs an event".into())),
+        }
+    }
+
+    /// For what the identity provider says about a person, which has an event only if it is news.
+    pub(crate) async fn commit_confirmation(
+        self,
+        changes: Vec<Change>,
+        events: Vec<Event>,
+    ) -> Result<(), Error> {
+        match (events.is_empty(), changes.is_empty()) {
+            (false, _) => self.commit_all(changes, events).await,
+            (true, false) => self.finish(changes).await,
+            // Only an account without people changes nothing, and its number must not go missing.
+            (true, true) => self.finish(vec![Change::Disconnected { ids: Vec::new() }]).await,
         }
     }
 

@@ -13,6 +13,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0002_teams.sql"),
     include_str!("../../migrations/0003_groups_and_audit.sql"),
     include_str!("../../migrations/0004_sign_in.sql"),
+    include_str!("../../migrations/0005_people.sql"),
 ];
 const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 

@@ -45,7 +45,7 @@ impl Store {
     }
 
     pub(crate) async fn key_hash(&self, key_id: i64) -> Result<Option<[u8; 32]>, Error> {
-        let query = sqlx::query_scalar("SELECT hash FROM api_keys WHERE id = $1").bind(key_id);
+        let query = sqlx::query_scalar("SELECT hash FROM api_keys WHERE id = $1 UNION ALL SELECT credential FROM people WHERE id = $1").bind(key_id);
         let hash: Option<Vec<u8>> = query.fetch_optional(&self.database.readers).await?;
         Ok(hash.and_then(|hash| hash.try_into().ok()))
     }

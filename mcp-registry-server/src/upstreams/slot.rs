@@ -114,7 +114,8 @@ impl Slot {
     pub(super) fn set_user(&self, access: &Access) {
         let has_own_session = matches!(self.owner(), Owner::Caller(_, Some(_)));
         let session = access.client.session.clone().filter(|_| has_own_session);
-        *self.user.lock() = Some((access.who.clone().without_client(), session.map(|(_, ended)| ended)));
+        *self.user.lock() =
+            Some((access.who.clone().without_client(), session.map(|(_, ended)| ended)));
     }
 
     /// Whether the one caller or session that it serves has ended.

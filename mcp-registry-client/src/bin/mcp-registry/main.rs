@@ -9,6 +9,7 @@ mod keys;
 mod log;
 mod output;
 mod paths;
+mod people;
 mod projects;
 mod review;
 mod servers;
@@ -73,6 +74,8 @@ enum Command {
     Export(export::Export),
     /// List, issue and revoke API keys
     Keys(keys::Keys),
+    /// List, disable and enable the people who sign in at the identity provider
+    People(people::People),
     /// List, create and remove projects
     Projects(projects::Projects),
     /// Print a completion script
@@ -98,6 +101,7 @@ impl Command {
             Self::Import(command) => command.run(context).await,
             Self::Export(command) => command.run(context).await,
             Self::Keys(command) => command.run(context).await,
+            Self::People(command) => command.run(context).await,
             Self::Projects(command) => command.run(context).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

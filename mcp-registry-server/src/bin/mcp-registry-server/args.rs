@@ -222,7 +222,7 @@ impl Args {
         config.limits.connect_timeout = Duration::from_secs(limits.connect_timeout);
         config.limits.call_timeout = Duration::from_secs(limits.call_timeout);
         config.gateway = self.gateway.config();
-        config.sign_in = self.sign_in.config();
+        config.sign_in = self.sign_in.config()?;
         Ok(config)
     }
 }
@@ -233,7 +233,7 @@ pub fn encryption_key(variable: &str) -> anyhow::Result<Option<EncryptionKey>> {
 }
 
 /// An empty variable counts as unset, which is how container files pass one on.
-fn secret(variable: &str) -> anyhow::Result<Option<Secret>> {
+pub fn secret(variable: &str) -> anyhow::Result<Option<Secret>> {
     let value = std::env::var_os(variable).filter(|value| !value.is_empty());
     let text = value.map(|value| value.to_str().map(Secret::from));
     text.map(|text| text.with_context(|| format!("{variable} is not UTF-8"))).transpose()

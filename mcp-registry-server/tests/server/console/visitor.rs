@@ -115,8 +115,12 @@ impl Visitor {
         }
         let reply =
             Reply::to(if method == Method::POST { request.form(fields) } else { request }).await;
-        if let Some(cookie) = reply.headers.get(header::SET_COOKIE) {
-            self.cookie = cookie.to_str().unwrap().split(';').next().unwrap().into();
+        for line in reply.headers.get_all(header::SET_COOKIE) {
+            let new = line.to_str().unwrap().split(';').next().unwrap();
+            let is_other =
+                |old: &&str| !old.is_empty() && old.split('=').next() != new.split('=').next();
+            self.cookie =
+                Vec::from_iter(self.cookie.split("; ").filter(is_other).chain([new])).join("; ");
         }
         reply
     }

@@ -37,6 +37,18 @@ pub fn parameter(url: &Url, name: &str) -> Option<String> {
     url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into())
 }
 
+/// The path and query of a URL.
+pub fn path_of(url: &str) -> String {
+    Url::parse(url).unwrap()[url::Position::BeforePath..].into()
+}
+
+/// Visits an issuer's page, which agrees at once. The result is the path that it leads back to.
+pub async fn way_back(page: &Url) -> String {
+    let mut issuer = Visitor::new(&page.origin().ascii_serialization());
+    let reply = issuer.send(Method::GET, &path_of(page.as_str()), &[]).await;
+    path_of(reply.headers["location"].to_str().unwrap())
+}
+
 fn changed<'a>(right: Changes<'a>, changes: Changes<'a>) -> Vec<(&'a str, &'a str)> {
     let kept = right.iter().filter(|(name, _)| changes.iter().all(|(other, _)| other != name));
     kept.chain(changes).copied().filter(|(_, value)| !value.is_empty()).collect()

@@ -7,17 +7,18 @@ use std::{
     time::Duration,
 };
 
+use mcp_registry_server::OidcConfig;
 use mcp_testkit::{ScriptedModel, Turn};
 use serde_json::json;
 use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::Command,
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
+    process::{Child, ChildStdout, Command},
 };
 
 use super::add_notes;
 use crate::{
     console::interop::chromium::{Chromium, JavaScript, with_chromium},
-    support::Storage,
+    support::{Api, Storage, TestRegistry},
 };
 
 fn peers() -> PathBuf {
@@ -72,13 +73,8 @@ fn clients(url: &str, model: &ScriptedModel) -> [Command; 4] {
     [typescript, python, bridge, agent]
 }
 
-#[tokio::test]
-#[ignore = "needs cargo xtask test --interop"]
-async fn real_clients_sign_in_with_a_key() {
-    let storage = Storage::sqlite();
-    let registry = storage.start().await;
-    let _notes = add_notes(&registry).await;
-    let key = registry.as_role("caller").await.key;
+/// The person signs in for the first client, and only consents for the others.
+async fn use_each_client(registry: &Api, sign_in: impl AsyncFn(&Chromium)) {
     let model =
         ScriptedModel::new([Turn::call("notes_read", json!({})), Turn::echo_tool_results()]);
     with_chromium(JavaScript::Off, async |chromium| {
@@ -87,17 +83,79 @@ async fn real_clients_sign_in_with_a_key() {
         {
             let allow = async || {
                 if index == 0 {
-                    chromium.type_into("API key", &key).await;
-                    chromium.click("Sign in").await;
+                    sign_in(chromium).await;
                 }
                 chromium.click("Allow").await;
             };
             let said = tokio::time::timeout(Duration::from_secs(120), run(client, chromium, allow));
             assert_eq!(said.await.as_deref().map(str::trim), Ok("a note"), "client {index}");
         }
-        // The clients' own pages have no icon.
-        let log = chromium.take_log().await;
-        assert!(log.iter().all(|line| line.contains("favicon.ico")), "{log:?}");
+        expect_only_missing_icons(chromium).await;
     })
     .await;
+}
+
+/// The pages of clients and providers have no icon.
+async fn expect_only_missing_icons(chromium: &Chromium) {
+    let log = chromium.take_log().await;
+    assert!(log.iter().all(|line| line.contains("favicon.ico")), "{log:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs cargo xtask test --interop"]
+async fn real_clients_sign_in_with_a_key() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let _notes = add_notes(&registry).await;
+    let key = registry.as_role("caller").await.key;
+    use_each_client(&registry, async |chromium| {
+        chromium.type_into("API key", &key).await;
+        chromium.click("Sign in").await;
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs cargo xtask test --interop"]
+async fn real_clients_sign_in_at_the_identity_provider() {
+    let mut storage = Storage::sqlite();
+    let (_provider, registry) = with_identity_provider(&mut storage).await;
+    let _notes = add_notes(&registry).await;
+    use_each_client(&registry, async |chromium| {
+        chromium.click("Sign in with single sign-on").await;
+        chromium.click("ann").await;
+    })
+    .await;
+    let calls = registry.get("/v2/calls").await.data()["calls"].take();
+    assert!(calls.as_array().unwrap().iter().all(|call| call["keyName"] == "ann@example.com"));
+}
+
+/// Starts a server, and returns it with the lines that it prints.
+fn serve(mut command: Command) -> (Child, Lines<BufReader<ChildStdout>>) {
+    let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+    let mut child = command.spawn().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    (child, lines)
+}
+
+/// A registry at which everyone of `oidc-provider` belongs to a group that has every server.
+async fn with_identity_provider(
+    storage: &mut Storage,
+) -> ((Child, Lines<BufReader<ChildStdout>>), TestRegistry) {
+    let (mut provider, mut lines) = serve(script("bin/node", "identity_provider.js"));
+    let mut config =
+        OidcConfig::new(lines.next_line().await.unwrap().unwrap().parse().unwrap(), "registry");
+    config.client_secret = Some("p:a+s%s w/x".into());
+    // Access then lasts only while checks succeed.
+    config.recheck_interval = Duration::from_secs(8);
+    storage.config.sign_in.oidc = Some(config);
+    let registry = storage.start().await;
+    let callback = format!("{}/oauth/oidc/callback", registry.url);
+    provider.stdin.as_mut().unwrap().write_all(callback.as_bytes()).await.unwrap();
+    while lines.next_line().await.unwrap().unwrap() != "ready" {}
+    registry
+        .post("/v2/groups", json!({"name": "staff", "allServers": true, "claims": ["staff"]}))
+        .await
+        .data();
+    ((provider, lines), registry)
 }

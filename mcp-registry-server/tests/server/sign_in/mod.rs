@@ -4,6 +4,8 @@ mod client;
 mod consent;
 #[cfg(feature = "cli")]
 mod interop;
+mod people;
+mod provider;
 mod registration;
 mod tokens;
 
