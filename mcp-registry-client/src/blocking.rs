@@ -18,7 +18,8 @@ use crate::{
     GroupRef, Headers, HistoryQuery, ListQuery, McpServer, McpServerComparison,
     McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerUpdate, NewApiKey,
     NewMcpServer, NewProject, Organization, Person, Project, ProjectRef, ProjectUpdate, Result,
-    Secret, ServerEntry, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
+    Secret, ServerEntry, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory,
+    ToolReview,
 };
 
 /// Declares the blocking twin of each async type, from the signatures of its methods.
@@ -60,6 +61,7 @@ twins! {
         trust(id: &str, revision: Option<u64>) -> McpServer;
         call_tool(server: &str, call: ToolCall) -> ToolCallReport;
         call_tool_with(server: &str, call: ToolCall, user_headers: &Headers) -> ToolCallReport;
+        sign_in_link(server: &str) -> SignInLink;
         review_tools(id: &str) -> ToolReview;
         tool_history(id: &str, query: HistoryQuery) -> ToolHistory;
         approve_tools(id: &str, approval: ToolApproval) -> ToolReview;

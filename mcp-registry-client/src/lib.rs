@@ -59,8 +59,8 @@ pub use mcp_core::{
         McpServerRef, McpServerSummary, McpServerTool, McpServerUpdate, Means, NewApiKey,
         NewMcpServer, NewProject, Organization, Patch, Person, Project, ProjectRef, ProjectUpdate,
         Protection, Rate, Role, Sandbox, ServerGrant, ServerState, ServerStatus, Sharing,
-        ToolApproval, ToolCall, ToolCallReport, ToolChange, ToolChangeKind, ToolEvent, ToolHistory,
-        ToolReview, TransportKind,
+        SignInLink, SignInMode, ToolApproval, ToolCall, ToolCallReport, ToolChange, ToolChangeKind,
+        ToolEvent, ToolHistory, ToolReview, TransportKind,
     },
 };
 pub use servers::McpServers;

@@ -4,7 +4,8 @@ use reqwest::Method;
 
 use crate::{
     CallCountQuery, CallCounts, CallLog, CallQuery, Client, Headers, HistoryQuery, McpServers,
-    Result, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview, servers::SERVERS,
+    Result, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
+    servers::SERVERS,
 };
 
 impl McpServers {
@@ -24,6 +25,11 @@ impl McpServers {
     ) -> Result<ToolCallReport> {
         let request = self.0.request(Method::POST, &[SERVERS, server, "call-tool"])?;
         request.json(&call).user_headers(user_headers).timeout(self.0.0.call_timeout).send().await
+    }
+
+    /// The page at which this caller signs in to the server with this id or name. For any role.
+    pub async fn sign_in_link(&self, server: &str) -> Result<SignInLink> {
+        self.0.request(Method::POST, &[SERVERS, server, "sign-in"])?.send().await
     }
 
     /// The changes to a pinned server's tools that await approval.

@@ -18,6 +18,8 @@ pub(crate) enum CallError {
     RateLimited { message: String, seconds: u64 },
     /// The caller's access ended while the request was under way.
     Revoked,
+    /// Someone must sign in to the server first. The gateway puts the link into `message`.
+    SignInRequired { server_name: String, message: String },
     /// The server's own error.
     Server(RpcError),
     /// The server gave no usable answer. `detail` may show configuration, and `summary` never does.
@@ -35,7 +37,7 @@ impl CallError {
             Self::NoMethod(_) => RpcError::METHOD_NOT_FOUND,
             Self::HeaderMismatch(_) => RpcError::HEADER_MISMATCH,
             Self::Overloaded(_) | Self::RateLimited { .. } => OVERLOADED,
-            Self::Failed { .. } | Self::Revoked => RpcError::INTERNAL,
+            Self::Failed { .. } | Self::Revoked | Self::SignInRequired { .. } => RpcError::INTERNAL,
         };
         RpcError::new(code, self.message(role))
     }
@@ -53,6 +55,7 @@ impl CallError {
         match self {
             Self::Refused(text) | Self::HeaderMismatch(text) | Self::Overloaded(text) => text,
             Self::NoMethod(text) => text,
+            Self::SignInRequired { message, .. } => message,
             Self::RateLimited { message, .. } => message,
             Self::Revoked => {
                 "this key no longer works or may no longer do this, so its request was cancelled; a call may have run in part"
@@ -75,6 +78,7 @@ impl CallError {
         match self {
             Self::Refused(_) | Self::NoMethod(_) | Self::HeaderMismatch(_) => CallOutcome::Refused,
             Self::Overloaded(_) | Self::RateLimited { .. } => CallOutcome::Overloaded,
+            Self::SignInRequired { .. } => CallOutcome::Refused,
             Self::Revoked => CallOutcome::Cancelled,
             Self::Server(_) => CallOutcome::ServerError,
             Self::Failed { is_timeout: true, .. } => CallOutcome::Timeout,

@@ -36,6 +36,7 @@ pub async fn rotate_encryption_key(
     file.as_ref().map(|file| file.begin_rotation(&new)).transpose()?;
     write.reseal_servers(&new).await?;
     write.reseal_accounts(&new).await?;
+    write.reseal_upstream_tokens(&new).await?;
     write.reseal_events(&new).await?;
     write.set_key_fingerprint(&new).await?;
     let (project_id, target) =

@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use axum::extract::OriginalUri;
-use http::{Extensions, HeaderMap, Uri, request::Parts};
+use http::{Extensions, HeaderMap, HeaderValue, Uri, header::HOST, request::Parts};
 use mcp_core::{HttpUrl, registry::InvalidInput};
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -44,13 +44,7 @@ impl fmt::Display for PublicUrl {
 impl PublicUrl {
     /// The configured one, or else the one that this request was sent to.
     pub(crate) fn of(config: &Config, request: &Parts) -> Result<Self, InvalidInput> {
-        if let Some(url) = &config.sign_in.public_url {
-            return Ok(url.clone());
-        }
-        let Parts { uri, headers, extensions, .. } = request;
-        format!("{}{}", origin(uri, headers), base_path(uri, headers, extensions))
-            .parse()
-            .map_err(|_| InvalidInput::general("the `Host` header is not a host name"))
+        RequestAddress::of(request).public_url(config)
     }
 
     pub(crate) fn url(&self) -> &HttpUrl {
@@ -83,6 +77,33 @@ impl PublicUrl {
     }
 }
 
+/// Where a request was sent. It costs no parsing until the URL is needed.
+pub(crate) struct RequestAddress {
+    scheme: &'static str,
+    host: Option<HeaderValue>,
+    base_path: String,
+}
+
+impl RequestAddress {
+    pub fn of(Parts { uri, headers, extensions, .. }: &Parts) -> Self {
+        let host = headers.get(HOST).cloned().or_else(|| host(uri, headers).parse().ok());
+        Self { scheme: scheme(headers), host, base_path: base_path(uri, headers, extensions) }
+    }
+
+    /// The configured one, or else this address.
+    pub fn public_url(&self, config: &Config) -> Result<PublicUrl, InvalidInput> {
+        let Self { scheme, host, base_path } = self;
+        let own =
+            || format!("{scheme}://{}{base_path}", host.as_ref()?.to_str().ok()?).parse().ok();
+        let url = config.sign_in.public_url.clone().or_else(own);
+        url.ok_or_else(|| InvalidInput::general("the `Host` header is not a host name"))
+    }
+}
+
+fn scheme(headers: &HeaderMap) -> &'static str {
+    if text(headers, "x-forwarded-proto") == Some("https") { "https" } else { "http" }
+}
+
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
@@ -93,8 +114,7 @@ pub(crate) fn host<'a>(uri: &'a Uri, headers: &'a HeaderMap) -> &'a str {
 
 /// The origin that a request was sent to, as far as its headers tell.
 pub(crate) fn origin(uri: &Uri, headers: &HeaderMap) -> String {
-    let is_secure = text(headers, "x-forwarded-proto") == Some("https");
-    format!("{}://{}", if is_secure { "https" } else { "http" }, host(uri, headers))
+    format!("{}://{}", scheme(headers), host(uri, headers))
 }
 
 /// What a proxy has cut from the path, and then what `Router::nest` has.

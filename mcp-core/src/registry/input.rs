@@ -2,8 +2,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
-    AuthConfigInput, AuthType, Patch, Rate, Sandbox, Sharing, TransportKind, exposed::exposed,
-    invalid::Object,
+    AuthConfigInput, AuthType, Patch, Rate, Sandbox, Sharing, SignInMode, TransportKind,
+    exposed::exposed, invalid::Object,
 };
 use crate::{ClientCredentials, Secret, ServerEntry, ToolFilter, Transport};
 
@@ -61,6 +61,10 @@ pub struct McpServerUpdate {
     #[serde(default, skip_serializing_if = "Patch::is_absent", deserialize_with = "object")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Sandbox>))]
     pub sandbox: Patch<Sandbox>,
+    /// Whose account is used, for a server that wants a person's OAuth sign-in.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<SignInMode>))]
+    pub sign_in: Patch<SignInMode>,
     /// Whether the gateway holds new and changed tools until they are approved.
     #[serde(default, skip_serializing_if = "Patch::is_absent")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<bool>))]
@@ -336,6 +340,12 @@ macro_rules! setters {
             /// Narrows the command to named paths, or takes its network away.
             pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
                 self.fields_mut().sandbox = Patch::Value(sandbox);
+                self
+            }
+
+            /// Sets whose account is used, for a server that wants a person's OAuth sign-in.
+            pub fn sign_in(mut self, mode: SignInMode) -> Self {
+                self.fields_mut().sign_in = Patch::Value(mode);
                 self
             }
 

@@ -38,6 +38,7 @@ mod review;
 mod sandbox;
 mod server;
 mod settings;
+mod sign_in;
 mod status;
 mod tool;
 
@@ -72,6 +73,7 @@ pub use server::{
     TrustRequest,
 };
 pub use settings::ServerSettings;
+pub use sign_in::{SignInLink, SignInMode};
 pub use status::{ServerState, ServerStatus, Sharing};
 pub use tool::McpServerTool;
 

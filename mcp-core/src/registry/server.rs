@@ -3,7 +3,9 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{ConfinementReport, McpServerTool, Sandbox, ServerStatus, Sharing, exposed::exposed};
+use super::{
+    ConfinementReport, McpServerTool, Sandbox, ServerStatus, Sharing, SignInMode, exposed::exposed,
+};
 use crate::{ClientCredentials, HttpUrl, Secret, TokenEndpoint};
 
 /// How the registry reaches a server.
@@ -148,6 +150,9 @@ pub struct McpServer {
     /// What the registry that answered enforces on the program.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confinement: Option<ConfinementReport>,
+    /// Whose account is used, for a server that wants a person's OAuth sign-in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<SignInMode>,
     /// Whether the gateway holds new and changed tools until they are approved.
     #[serde(default)]
     pub pinned: bool,

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 
 use super::{
     AuthConfigInput, AuthType, InputLimits, InvalidInput, MaskedAuthConfig, McpServer,
-    McpServerSummary, McpServerUpdate, NewMcpServer, Patch, Rate, Sandbox, Sharing, TransportKind,
-    input::MAX_TIMEOUT_SECONDS, invalid::check_no_nul,
+    McpServerSummary, McpServerUpdate, NewMcpServer, Patch, Rate, Sandbox, Sharing, SignInMode,
+    TransportKind, input::MAX_TIMEOUT_SECONDS, invalid::check_no_nul,
 };
 use crate::{
     AzureTenant, ClientCredentials, Headers, HttpTransport, HttpUrl, InvalidValue, Secret,
@@ -24,6 +24,8 @@ pub struct ServerSettings {
     pub description: Option<String>,
     /// How to reach it, secrets included.
     pub transport: Transport,
+    /// Whose account is used, for a server that wants a person's OAuth sign-in.
+    pub sign_in: Option<SignInMode>,
     /// Whether the gateway holds new and changed tools until they are approved.
     pub pinned: bool,
     /// Whether the gateway leaves the server out.
@@ -49,6 +51,7 @@ impl ServerSettings {
     pub fn new(input: NewMcpServer, limits: &InputLimits) -> Result<Self, InvalidInput> {
         check_input(input.fields(), limits)?;
         let settings = Self::from_stored(input)?;
+        super::sign_in::check(&settings)?;
         check_upstream_settings(&settings).map(|()| settings)
     }
 
@@ -83,6 +86,7 @@ impl ServerSettings {
             name,
             description: input.description.into_value(),
             transport,
+            sign_in: input.sign_in.into_value(),
             pinned: input.pinned == Patch::Value(true),
             disabled: input.disabled == Patch::Value(true),
             tools: ToolFilter {
@@ -134,6 +138,7 @@ impl ServerSettings {
             env: update.env.or(stored.env),
             cwd: update.cwd.or(stored.cwd),
             sandbox: update.sandbox.or(stored.sandbox),
+            sign_in: update.sign_in.or(stored.sign_in),
             pinned: update.pinned.or(stored.pinned),
             disabled: update.disabled.or(stored.disabled),
             allowed_tools: update.allowed_tools.or(stored.allowed_tools),
@@ -163,6 +168,7 @@ impl ServerSettings {
         fields.call_timeout_seconds = self.call_timeout_seconds.into();
         fields.description = self.description.clone().into();
         fields.rate = self.rate.map_or(Patch::Absent, Patch::Value);
+        fields.sign_in = self.sign_in.into();
         fields.auth_config = self.auth_config.clone().into();
         fields.into()
     }
@@ -186,6 +192,7 @@ impl ServerSettings {
             ("env", a.env != b.env),
             ("cwd", a.cwd != b.cwd),
             ("sandbox", a.sandbox != b.sandbox),
+            ("signIn", a.sign_in != b.sign_in),
             ("pinned", a.pinned != b.pinned),
             ("disabled", a.disabled != b.disabled),
             ("allowedTools", a.allowed_tools != b.allowed_tools),
@@ -220,6 +227,7 @@ impl ServerSettings {
             cwd: fields.cwd.into_value(),
             sandbox: fields.sandbox.into_value(),
             confinement: None,
+            sign_in: self.sign_in,
             pinned: self.pinned,
             disabled: self.disabled,
             allowed_tools: self.tools.allowed.clone().map(Vec::from_iter),

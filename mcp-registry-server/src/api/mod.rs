@@ -11,6 +11,7 @@ mod operations;
 mod people;
 mod projects;
 mod servers;
+mod sign_in;
 mod tools;
 
 use axum::{
@@ -55,6 +56,7 @@ fn described_routes(registry: Option<&Registry>) -> OpenApiRouter<Registry> {
         .merge(calls::routes())
         .merge(audit::routes())
         .merge(groups::routes())
+        .merge(sign_in::routes())
         .merge(people::routes())
         .merge(projects::routes())
         .merge(keys::routes());

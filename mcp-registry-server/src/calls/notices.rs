@@ -51,7 +51,12 @@ impl Calls {
         let attachments = match &context.scope {
             Scope::Merged => self.attachments_for_uris(context, &mut interests).await,
             Scope::Server(server) => {
-                if !context.access(server)?.is_whole() {
+                // A caller who has yet to sign in hears when their tools appear.
+                let is_whole = match context.access(server) {
+                    Err(CallError::SignInRequired { .. }) => false,
+                    access => access?.is_whole(),
+                };
+                if !is_whole {
                     interests = Interests { tools: interests.tools, ..Default::default() };
                 }
                 vec![Attachment::new(&server.id, interests.clone())]
@@ -158,7 +163,11 @@ impl Listener {
         let old = std::mem::replace(&mut self.context.caller.who, who);
         self.have_rights_changed = false;
         let is_same = match &self.context.scope {
-            Scope::Server(server) => old.grant(&server.id) == self.context.who().grant(&server.id),
+            Scope::Server(server) => {
+                let (who, id) = (self.context.who(), &server.id);
+                old.grant(id) == who.grant(id)
+                    && old.upstream_sign_in(id) == who.upstream_sign_in(id)
+            }
             Scope::Merged => old.has_same_grants(self.context.who()),
         };
         if !is_same {

@@ -131,7 +131,11 @@ impl Call<'_> {
                 Scope::Server(_) => result,
             })
         });
-        context.while_allowed(|who| server.allows(who, &tool), rest).await
+        let sign_in = context.who().upstream_sign_in(&server.id);
+        let is_allowed = |who: &Principal| {
+            server.allows(who, &tool) && who.upstream_sign_in(&server.id) == sign_in
+        };
+        context.while_allowed(is_allowed, rest).await
     }
 
     /// The server, and the name that was asked for if it was a merged one.

@@ -35,6 +35,10 @@ impl Catalog {
         server.check_settings()?;
         server.check_may_run_for(who)?;
         let credentials = Credentials::lent_by_editor(&server, user_headers)?;
+        let credentials = match credentials.or_sign_in(who, &server) {
+            Ok(credentials) => credentials,
+            Err(failure) => return Ok(McpServerConnection::failed(failure.stage, failure.message)),
+        };
         let _share =
             self.connects.take(who.id(), 1, "connection attempts at once").map_err(Error::Busy)?;
         self.upstreams.reset_backoff(&server);
@@ -55,6 +59,7 @@ impl Catalog {
                 Ok(McpServerConnection::succeeded(tools.collect(), listing.skipped.clone()))
             }
             Err(failure) => {
+                let failure = self.upstreams.suggest_sign_in(&server, failure).await;
                 self.store_discovery(&server, None, Some(false)).await?;
                 request_id::info!(server = id, stage = %failure.stage, "connection attempt failed");
                 Ok(McpServerConnection::failed(failure.stage, failure.message))

@@ -141,7 +141,8 @@ impl Catalog {
             None if !caller.brings_credentials_for(&offer.server) => offer.clone(),
             listing => offer_from(&offer.server, listing.map(|it| &**it)),
         };
-        let own_names = (!own.is_empty() || !caller.user_headers.is_empty())
+        let is_personal = |offer: &Arc<Offer>| caller.brings_credentials_for(&offer.server);
+        let own_names = (!own.is_empty() || overview.offers.iter().any(is_personal))
             .then(|| Names::of_all(&Vec::from_iter(overview.offers.iter().map(own_offer))));
         let entries = own_names.as_ref().unwrap_or(&overview.names).entries.iter();
         let allowed = entries.filter(|(_, entry)| is_allowed(caller, entry));

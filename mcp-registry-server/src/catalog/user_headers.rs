@@ -28,7 +28,8 @@ impl Catalog {
 
 impl Caller {
     pub(super) fn brings_credentials_for(&self, server: &Server) -> bool {
-        self.user_headers.iter().any(|(name, _)| server.takes_header(name))
+        server.has_each_user_sign_in()
+            || self.user_headers.iter().any(|(name, _)| server.takes_header(name))
     }
 }
 

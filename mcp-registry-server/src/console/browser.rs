@@ -31,7 +31,7 @@ pub(super) struct Base(pub String);
 /// Whether the forms at this path are answered with a redirect to another site. Browsers hold that
 /// redirect, and each one after it, to `form-action`.
 fn has_forms_that_leave(path: &str) -> bool {
-    path == "/oauth/authorize"
+    path == "/oauth/authorize" || path.starts_with("/p/") && path.ends_with("/sign-in")
 }
 
 /// Refuses changes that another origin asks for, and sets the headers of every page.

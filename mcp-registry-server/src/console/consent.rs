@@ -1,5 +1,7 @@
 //! `/oauth/authorize`: a person allows an MCP client to act for them, or refuses.
 
+use std::sync::Arc;
+
 use askama::Template;
 use axum::response::{IntoResponse, Redirect, Response};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -12,7 +14,7 @@ use super::{
     text::{self, url_encoded},
 };
 use crate::{
-    PublicUrl,
+    PublicUrl, Server,
     identity::{Consent, OAuthError, RedirectUri},
     oauth::Parameters,
 };
@@ -34,6 +36,14 @@ struct Refused {
     problem: String,
     /// Where the client is, and the link that tells it what went wrong.
     way_back: Option<(String, String)>,
+}
+
+#[derive(Template)]
+#[template(path = "consent_servers.html")]
+struct Offer<'a> {
+    request: &'a ConsoleRequest,
+    consent: &'a Consent,
+    servers: Vec<Arc<Server>>,
 }
 
 /// How the client gets its answer.
@@ -90,6 +100,10 @@ async fn ask_or_answer(
 
     let answer = match request.posted.text("decision") {
         "allow" => {
+            let servers = servers_to_sign_in_to(request, &consent).await?;
+            if !servers.is_empty() && !request.posted.has("offered") {
+                return Ok(page(request, &Offer { request, consent: &consent, servers }));
+            }
             let code = registry.authorizations.allow(who, &consent).await?;
             way_back.with(&[("code", code.expose())])
         }
@@ -109,6 +123,25 @@ async fn ask_or_answer(
         }
     };
     Ok(Redirect::to(&answer).into_response())
+}
+
+async fn servers_to_sign_in_to(
+    request: &ConsoleRequest,
+    consent: &Consent,
+) -> Result<Vec<Arc<Server>>, crate::Error> {
+    let who = &request.who;
+    let mut servers = request.registry.project_servers(who).await?;
+    servers.retain(|server| {
+        let is_meant = consent
+            .server
+            .as_ref()
+            .is_none_or(|it| *it == server.id || *it == server.settings.name);
+        is_meant
+            && server.has_each_user_sign_in()
+            && server.is_offered_to(who)
+            && server.own_sign_in(who).is_none()
+    });
+    Ok(servers)
 }
 
 fn code_challenge(query: &Parameters) -> Result<String, OAuthError> {

@@ -26,6 +26,7 @@ mod pasted;
 mod people;
 mod projects;
 mod request;
+mod server_sign_in;
 mod servers;
 mod settings;
 mod single_sign_on;
@@ -62,6 +63,7 @@ pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
         .fold(Router::new(), |routes, path| routes.route(path, get(projects::enter_own)));
     short_links
         .nest("/p/{project}", project_routes())
+        .route("/oauth/callback", get(server_sign_in::callback))
         .route("/oauth/authorize", get(consent::authorize).post(consent::authorize))
         .route_layer(middleware::from_fn_with_state(registry.clone(), request::admit))
         .route("/sign-in", get(access::show).post(access::sign_in))
@@ -83,6 +85,7 @@ fn project_routes() -> Router<Registry> {
         .route("/servers/{id}/tool", get(try_tool::show).post(try_tool::send))
         .route("/servers/{id}/connect", get(tools::list).post(servers::connect))
         .route("/servers/{id}/trust", get(trust::show).post(trust::grant))
+        .route("/servers/{id}/sign-in", get(server_sign_in::show).post(server_sign_in::submit))
         .route("/servers/{id}/use", get(snippets::for_server))
         .route("/servers/{id}/settings", get(editing::show).post(editing::save))
         .route("/servers/{id}/delete", get(servers::confirm_deletion).post(servers::delete))

@@ -47,8 +47,12 @@ impl GatewayRequest {
     }
 
     async fn description(&self, message: &Message) -> Result<JsonObject, CallError> {
-        let Description { mut identity, instructions, capabilities } =
-            self.registry.calls.describe(&self.context, message.is_modern).await?;
+        let Description { mut identity, instructions, capabilities } = self
+            .registry
+            .calls
+            .describe(&self.context, message.is_modern)
+            .await
+            .or_else(super::sign_in::as_description)?;
         let mut result = JsonObject::from([("capabilities".into(), Json::of(&capabilities))]);
         result.extend(instructions.map(|it| ("instructions".into(), Json::of(&it))));
         let name = match &self.context.scope {

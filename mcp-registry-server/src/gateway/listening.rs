@@ -29,7 +29,10 @@ impl GatewayRequest {
             let invalid = || CallError::Refused("`notifications` is missing or not valid".into());
             let interests = message.param("notifications").ok_or_else(invalid)?;
             let mut listener = registry.calls.listen(&context, interests, LogLevel::Info).await?;
-            listener.attach().await.map(|()| listener)
+            match listener.attach().await {
+                Ok(()) | Err(CallError::SignInRequired { .. }) => Ok(listener),
+                Err(error) => Err(error),
+            }
         };
         let mut listener = match attached.await {
             Ok(listener) => listener,

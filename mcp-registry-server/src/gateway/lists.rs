@@ -24,7 +24,7 @@ pub(super) async fn list(
     let first =
         first.map_err(|_| CallError::Refused("`cursor` is not one of the gateway's".into()))?;
     let ServedTools { tools: items, unavailable } = match kind {
-        None => calls.list_tools(context).await?,
+        None => super::sign_in::add_tools(context, calls.list_tools(context).await)?,
         Some(kind) => ServedTools {
             tools: calls.list_merged_features(context, kind).await?,
             unavailable: Vec::new(),

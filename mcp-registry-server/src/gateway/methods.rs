@@ -15,6 +15,7 @@ use super::{
     lists::list,
     message::Message,
     reply::{Needs, Reply},
+    sign_in,
 };
 use crate::{
     CallError,
@@ -88,7 +89,8 @@ impl GatewayRequest {
             // A reader that is too far behind misses progress and log messages, never the result.
             sink: outbox.map(|outbox| Box::new(move |notice| _ = outbox.offer(&notice)) as _),
         };
-        let Self { registry, context, delivery, .. } = self;
+        let is_call = request.method == TOOLS_CALL;
+        let Self { registry, context, address, delivery, .. } = self;
         let mut work: BoxFuture<Option<Reply>> = Box::pin(async move {
             let serving =
                 std::pin::pin!(serve(&registry.calls, &context, session.as_deref(), request));
@@ -96,6 +98,20 @@ impl GatewayRequest {
             let outcome = match &session {
                 Some(session) => session.run(&id, serving).await?,
                 None => serving.await,
+            };
+            let outcome = match outcome {
+                Err(CallError::SignInRequired { server_name, message }) => {
+                    let asking = sign_in::ask(
+                        &registry,
+                        context.who(),
+                        &address,
+                        server_name,
+                        message,
+                        is_call,
+                    );
+                    Box::pin(asking).await
+                }
+                outcome => outcome,
             };
             Some(match outcome {
                 Ok(result) => {

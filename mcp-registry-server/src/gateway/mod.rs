@@ -15,6 +15,7 @@ mod observed;
 mod questions;
 mod reply;
 mod session_id;
+mod sign_in;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ use crate::{
     calls::{ClientSession, Context},
     delivery::Delivery,
     oauth,
+    public_url::RequestAddress,
     servers::Client,
 };
 
@@ -60,6 +62,7 @@ pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
 struct GatewayRequest {
     registry: Registry,
     context: Context,
+    address: RequestAddress,
     headers: HeaderMap,
     delivery: Delivery,
 }
@@ -87,7 +90,9 @@ async fn enter(
         registry.calls.context(who, server.as_deref(), user_headers(&parts.headers)?).await?;
     context.max_name_length = max_name_length(&parts.uri)?;
     let delivery = Delivery::new(context.who(), &context.permit, &parts.extensions);
-    let mut request = GatewayRequest { registry, context, headers: parts.headers, delivery };
+    let address = RequestAddress::of(&parts);
+    let mut request =
+        GatewayRequest { registry, context, address, headers: parts.headers, delivery };
     if parts.method == Method::POST {
         let message = Message::read(
             &read_message(&request.registry, &request.context, body).await?,

@@ -105,10 +105,8 @@ impl Identity {
     }
 
     async fn subject(&self, credential: [u8; 32]) -> Result<Arc<Subject>, Error> {
-        let configured = self.configured.as_ref().filter(|it| it.credential == credential).cloned();
-        let subject = match configured
-            .or_else(|| self.known.read().by_credential.get(&credential).cloned())
-        {
+        let known = self.known.read().by_credential.get(&credential).cloned();
+        let subject = match known {
             Some(subject) => subject,
             None => self.store.unless_lost(self.read_subject(credential)).await?,
         };
@@ -142,7 +140,8 @@ impl Identity {
     async fn read_subject(&self, credential: [u8; 32]) -> Result<Arc<Subject>, Error> {
         loop {
             let generation = self.known.read().generation;
-            let subject = self.load_subject(credential).await?;
+            let mut subject = self.load_subject(credential).await?;
+            subject.sign_ins = self.store.upstream_sign_ins(subject.id).await?;
             let mut known = self.known.write();
             // Otherwise it may have been revoked since the read, and nothing would end its calls.
             if known.generation == generation {
@@ -154,6 +153,12 @@ impl Identity {
 
     /// What the database says that a credential stands for.
     async fn load_subject(&self, credential: [u8; 32]) -> Result<Subject, Error> {
+        if self.configured == Some(credential) {
+            return Ok(Subject::configured_operator(
+                credential,
+                &self.store.info.default_project_id,
+            ));
+        }
         let Some(key) = self.store.key_by_hash(&credential).await? else {
             let person = self.load_person(credential).await?;
             return person.ok_or(Error::Unauthorized("this API key is not known"));

@@ -44,8 +44,8 @@ pub(crate) struct Identity {
     this: Weak<Self>,
     store: Arc<Store>,
     input_limits: InputLimits,
-    /// The operator key from the configuration, which the database never sees.
-    configured: Option<Arc<Subject>>,
+    /// The hash of the operator key from the configuration, which the database never sees.
+    configured: Option<[u8; 32]>,
     provider: Option<Provider>,
     known: RwLock<Known>,
     /// When keys were used, by id, until it is saved.
@@ -60,10 +60,7 @@ impl Identity {
         config: &Config,
         background: &Background,
     ) -> Arc<Self> {
-        let operator = |key: &mcp_core::Secret| {
-            let credential = authentication::hash(key.expose().trim());
-            Subject::configured_operator(credential, &store.info.default_project_id).into()
-        };
+        let operator = |key: &mcp_core::Secret| authentication::hash(key.expose().trim());
         let identity = Arc::new_cyclic(|this| Self {
             this: this.clone(),
             sign_in_rate: audit::sign_in_rate(),

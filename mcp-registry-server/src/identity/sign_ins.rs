@@ -64,7 +64,7 @@ impl Identity {
 
     pub(super) async fn key_hash_of(&self, ticket: &str) -> Result<[u8; 32], Error> {
         match ticket.split_once('.').and_then(|(id, _)| id.parse().ok()).ok_or(ENDED)? {
-            0 => self.configured.as_ref().map(|key| key.credential),
+            0 => self.configured,
             key_id => self.store.key_hash(key_id).await?,
         }
         .ok_or(ENDED)

@@ -1,7 +1,7 @@
 //! Someone with a role and grants, whatever they signed in with.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, Weak, atomic::AtomicI64},
     time::Duration,
 };
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Error,
-    store::{Actor, Event, Target, now},
+    store::{Actor, Event, Target, UpstreamSignIn, now},
 };
 
 static ALL_TOOLS: ToolFilter = ToolFilter { allowed: None, denied: BTreeSet::new() };
@@ -50,6 +50,8 @@ pub(super) struct Subject {
     /// Whether the credential has been replaced, and works only until `expires_at`.
     pub is_replaced: bool,
     pub is_person: bool,
+    /// Its own sign-ins to servers, by server id.
+    pub sign_ins: HashMap<String, UpstreamSignIn>,
     pub last_used: AtomicI64,
     /// Cancelled once the database may say otherwise.
     pub outdated: CancellationToken,
@@ -75,6 +77,7 @@ impl Subject {
             expires_at,
             is_replaced: false,
             is_person: false,
+            sign_ins: HashMap::new(),
             last_used: AtomicI64::new(0),
             outdated: CancellationToken::new(),
             identity: Weak::new(),
@@ -135,8 +138,14 @@ impl Principal {
         self.subject.rights.grants.is_some()
     }
 
+    pub(crate) fn upstream_sign_in(&self, server_id: &str) -> Option<&UpstreamSignIn> {
+        self.subject.sign_ins.get(server_id)
+    }
+
+    /// A sign-in to a server changes their tools as a grant does.
     pub(crate) fn has_same_grants(&self, other: &Self) -> bool {
         self.subject.rights.grants == other.subject.rights.grants
+            && self.subject.sign_ins == other.subject.sign_ins
     }
 
     /// Their own rate, and those of their groups.
@@ -160,6 +169,11 @@ impl Principal {
             )));
         }
         Err(Error::Forbidden(format!("this needs a key of role `{role}`; this one's is `{held}`")))
+    }
+
+    /// Counts against the subject's rate of sign-ins.
+    pub(crate) fn admit_sign_in(&self) -> Result<(), Error> {
+        self.subject.identity.upgrade().map_or(Ok(()), |identity| identity.admit_sign_in(self.id()))
     }
 
     /// Names the door for the audit log.

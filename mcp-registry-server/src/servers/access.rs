@@ -8,7 +8,7 @@ use mcp_core::{
 };
 
 use super::{Client, NO_SUCH_SERVER, Server};
-use crate::{CallError, Error, identity::Principal};
+use crate::{CallError, Error, identity::Principal, store::UpstreamSignIn};
 
 /// Who is asking, and the values of their `X-Upstream-*` headers under the names that a server
 /// would get.
@@ -33,6 +33,8 @@ pub(crate) enum Credentials {
     Stored,
     /// The caller's own headers, in place of the stored ones of the same names.
     CallerHeaders(Headers),
+    /// The tokens from the caller's own sign-in.
+    SignedIn(UpstreamSignIn),
 }
 
 /// Proof that a caller may use a server, with the credentials to use.
@@ -94,7 +96,9 @@ impl Access {
             return Err(CallError::Refused(server.describe_damage()));
         }
         check_user_headers(server, &user_headers).map_err(CallError::Refused)?;
-        let credentials = Credentials::of(user_headers);
+        let credentials = Credentials::of(user_headers).or_sign_in(who, server);
+        let credentials =
+            credentials.map_err(|_| CallError::sign_in_required(&server.settings.name))?;
         Ok(Self {
             who: who.clone(),
             server: server.clone(),

@@ -11,6 +11,7 @@ mod list;
 mod lookup;
 mod name_reuse;
 mod record;
+mod sign_in;
 mod tools;
 mod trust;
 

@@ -20,11 +20,12 @@ pub(crate) struct ConnectFailure {
     pub message: String,
     /// Whether the server refused the credentials.
     pub is_unauthorized: bool,
+    pub needs_sign_in: bool,
 }
 
 impl ConnectFailure {
     pub fn new(stage: ConnectStage, message: impl Into<String>) -> Self {
-        Self { stage, message: message.into(), is_unauthorized: false }
+        Self { stage, message: message.into(), is_unauthorized: false, needs_sign_in: false }
     }
 
     /// Ids are safe to paste into a shell, which names are not.

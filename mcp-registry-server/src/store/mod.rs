@@ -25,6 +25,7 @@ mod servers;
 mod sign_ins;
 mod submissions;
 mod tool_events;
+mod upstream_tokens;
 mod vacated_names;
 
 use mcp_core::registry::InvalidInput;
@@ -47,6 +48,7 @@ pub(crate) use self::{
     server_tools::ToolsRow,
     servers::{Selection, ServerColumns, ServerRow},
     tool_events::ToolEventKind,
+    upstream_tokens::UpstreamSignIn,
 };
 pub use self::{changes::Change, cipher::EncryptionKey};
 use self::{feed::Feed, registry::RegistryInfo};

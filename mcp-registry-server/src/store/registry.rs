@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0003_groups_and_audit.sql"),
     include_str!("../../migrations/0004_sign_in.sql"),
     include_str!("../../migrations/0005_people.sql"),
+    include_str!("../../migrations/0006_upstream_tokens.sql"),
 ];
 const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 

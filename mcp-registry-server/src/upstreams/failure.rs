@@ -15,6 +15,9 @@ impl ConnectFailure {
         if error.kind() == ErrorKind::Untrusted {
             return Self::needs_trust(server, &error.to_string());
         }
+        if error.needs_sign_in() {
+            return Self::needs_sign_in(server);
+        }
         let stage = match error.stage() {
             Stage::Launch => ConnectStage::Launch,
             Stage::NameLookup => ConnectStage::NameLookup,
@@ -39,6 +42,7 @@ impl ConnectFailure {
 impl CallError {
     pub fn unreached(name: &str, failure: ConnectFailure, is_personal: bool) -> Self {
         let summary = match failure.stage {
+            _ if failure.needs_sign_in => return Self::sign_in_required(name),
             _ if failure.is_unauthorized && is_personal => {
                 return Self::failed(format!(
                     "MCP server `{name}` refused your own credentials; check what you send for it"
@@ -66,6 +70,9 @@ impl CallError {
         let is_own = error.stage() == Stage::Call && error.kind() == ErrorKind::Rpc;
         if let Some(rpc) = error.rpc().filter(|_| is_own) {
             return Self::Server(rpc.clone());
+        }
+        if error.needs_sign_in() && !error.may_have_run() {
+            return Self::sign_in_required(server_name);
         }
         if error.needs_input() {
             return Self::unanswerable(server_name, error.may_have_run());

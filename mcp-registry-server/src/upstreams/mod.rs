@@ -13,7 +13,9 @@ mod masker;
 mod pool;
 mod pool_key;
 mod session;
+mod sign_in;
 mod slot;
+mod token_store;
 mod upstream;
 
 use std::{sync::Arc, time::Duration};
@@ -41,6 +43,7 @@ use crate::{
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Upstreams {
+    store: Arc<Store>,
     servers: Arc<Servers>,
     background: Background,
     connector: Connector,
@@ -54,7 +57,7 @@ pub(crate) struct Upstreams {
 impl Upstreams {
     /// The receiver gets each upstream once it has started.
     pub fn start(
-        store: &Store,
+        store: &Arc<Store>,
         servers: &Arc<Servers>,
         metrics: &Arc<Metrics>,
         config: &Config,
@@ -62,6 +65,7 @@ impl Upstreams {
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<Arc<Slot>>) {
         let (started, receiver) = mpsc::unbounded_channel();
         let upstreams = Arc::new(Self {
+            store: store.clone(),
             servers: servers.clone(),
             background: background.clone(),
             connector: config.connector(&servers.commands.confinement),

@@ -39,6 +39,9 @@ impl PoolKey {
         let credentials =
             match &access.credentials {
                 Credentials::Stored => None,
+                Credentials::SignedIn(sign_in) => {
+                    Some(Sha256::new_with_prefix(sign_in.id.to_be_bytes()))
+                }
                 Credentials::CallerHeaders(headers) => {
                     let names = server.settings.user_headers.iter();
                     let values = names.map(|name| headers.get(name).map_or("", |it| it.expose()));

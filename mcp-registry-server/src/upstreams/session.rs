@@ -39,6 +39,7 @@ impl Upstreams {
             }
             http.headers.insert("Via", &*self.via).expect("it is a plain header");
         }
+        let sign_in = self.session_sign_in(server, credentials, &mut transport).await?;
         let builder = self.connector.session(transport).name(&server.settings.name);
         let mut limits = self.limits_of(server);
         if server.is_command() {
@@ -50,6 +51,7 @@ impl Upstreams {
             .into_iter()
             .fold(builder.limits(limits).capabilities(capabilities), SessionBuilder::report_output);
         let builder = if client.prefers_legacy { builder.prefer_legacy() } else { builder };
+        let builder = sign_in.into_iter().fold(builder, |builder, it| builder.sign_in(it));
         let connected = builder.trust(server.trust.level()).connect().await;
         let (public, issuer) = match &connected {
             Ok(session) => (session.reached_open_network(), session.issuer()),

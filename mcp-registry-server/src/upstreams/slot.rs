@@ -118,11 +118,14 @@ impl Slot {
             Some((access.who.clone().without_client(), session.map(|(_, ended)| ended)));
     }
 
-    /// Whether the one caller or session that it serves has ended.
+    /// Whether the one caller, session or sign-in that it serves has ended.
     pub(super) fn is_orphaned(&self) -> bool {
         let Owner::Caller(_, session) = self.owner() else { return false };
         self.user.lock().as_ref().is_some_and(|(who, ended)| {
-            who.revoked().now_or_never().is_some()
+            let sign_in = who.upstream_sign_in(&self.server_id);
+            who.loses(|now| now.upstream_sign_in(&self.server_id) == sign_in)
+                .now_or_never()
+                .is_some()
                 || session.and(ended.as_ref()).is_some_and(|it| it.is_cancelled())
         })
     }

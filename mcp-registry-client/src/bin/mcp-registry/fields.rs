@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use mcp_core::{BearerToken, Headers};
 use mcp_registry_client::{
     AuthConfigInput, AuthType, McpServer, McpServerUpdate, Patch, Sandbox, Secret, Sharing,
-    TransportKind,
+    SignInMode, TransportKind,
 };
 
 const HTTP: &str = "For a URL";
@@ -75,6 +75,9 @@ pub struct Fields {
     #[arg(default_missing_value = "true", hide_possible_values = true, help_heading = STDIO)]
     no_network: Option<bool>,
 
+    /// Who signs in to a server that wants OAuth: each-user, or shared for an editor on behalf of all
+    #[arg(long, value_name = "WHO", help_heading = GATEWAY)]
+    sign_in: Option<SignInMode>,
     /// Hold new and changed tools until they are approved; `--pinned=false` undoes it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", hide_possible_values = true, help_heading = GATEWAY)]
@@ -117,6 +120,7 @@ pub enum Clear {
     Headers,
     Scope,
     TokenUrl,
+    SignIn,
     Env,
     Cwd,
     Sandbox,
@@ -165,6 +169,7 @@ impl Fields {
         update.description = edit.patch(Clear::Description, self.description.clone());
         update.cwd = edit.patch(Clear::Cwd, self.cwd.clone());
         update.sandbox = edit.patch(Clear::Sandbox, self.sandbox(edit));
+        update.sign_in = edit.patch(Clear::SignIn, self.sign_in);
         update.pinned = given(self.pinned);
         update.disabled = given(self.disabled);
         update.allowed_tools = edit.list(Clear::AllowedTools, &self.allow_tool);

@@ -14,6 +14,7 @@ mod projects;
 mod review;
 mod servers;
 mod show;
+mod sign_in;
 
 use std::process::ExitCode;
 
@@ -56,6 +57,8 @@ enum Command {
     Remove(servers::Remove),
     /// Connect to a server and discover its tools
     Connect(servers::Connect),
+    /// Sign in to a server that wants OAuth, in your browser
+    SignIn(sign_in::SignIn),
     /// Show the tools that were last discovered
     Tools(servers::Tools),
     /// Call a tool through the gateway
@@ -92,6 +95,7 @@ impl Command {
             Self::Update(command) => command.run(context).await,
             Self::Remove(command) => command.run(context).await,
             Self::Connect(command) => command.run(context).await,
+            Self::SignIn(command) => command.run(context).await,
             Self::Tools(command) => command.run(context).await,
             Self::Call(command) => command.run(context).await,
             Self::Diff(command) => command.run(context).await,

@@ -50,6 +50,7 @@ pub fn server(server: &McpServer, show_secrets: bool) -> String {
     rows.extend(server.allowed_tools.as_deref().map(|names| {
         ("Allowed tools", if names.is_empty() { "none".into() } else { names.join(", ") })
     }));
+    rows.extend(server.sign_in.map(|mode| ("Sign-in", mode.to_string())));
     rows.extend(list("Denied tools", &server.denied_tools));
     rows.extend(confinement(server));
     rows.extend(server.trusted.map(|yes| ("Trusted", if yes { "yes" } else { "no" }.into())));

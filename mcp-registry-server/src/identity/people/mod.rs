@@ -98,6 +98,9 @@ impl Identity {
             let action = if disabled { "person.disable" } else { "person.enable" };
             let people = self.store.people_of_account(&person.account.id).await?;
             let changes = end_access(&mut write, &mut person.account, &people).await?;
+            for other in &people {
+                write.delete_upstream_sign_ins(other.id).await?;
+            }
             let events =
                 people.iter().map(|it| who.event(action, it.target()).in_project(&it.project_id));
             write.commit_all(changes, events.collect()).await?;

@@ -15,10 +15,13 @@ use tokio::{
     process::{Child, ChildStdout, Command},
 };
 
-use super::add_notes;
+use super::{
+    add_notes,
+    client::{OAuthClient, Tokens, parameter},
+};
 use crate::{
     console::interop::chromium::{Chromium, JavaScript, with_chromium},
-    support::{Api, Storage, TestRegistry},
+    support::{Api, Storage, TestRegistry, eventually, http_server},
 };
 
 fn peers() -> PathBuf {
@@ -158,4 +161,58 @@ async fn with_identity_provider(
         .await
         .data();
     ((provider, lines), registry)
+}
+
+on_both_databases!(
+    #[ignore = "needs cargo xtask test --interop"]
+    two_people_are_two_to_a_fastmcp_server
+);
+
+async fn two_people_are_two_to_a_fastmcp_server(mut storage: Storage) {
+    let (_provider, one) = with_identity_provider(&mut storage).await;
+    let (_server, mut lines) = serve(script("venv/bin/python", "fastmcp_oauth.py"));
+    let url = lines.next_line().await.unwrap().unwrap();
+    one.create(http_server("own", &url, json!({"signIn": "each_user"}))).await;
+    // The client's own page is any that the browser can load.
+    let redirect = format!("{}/healthz", one.url);
+    let client = OAuthClient::with_metadata(&one, json!({"redirect_uris": [redirect]})).await;
+    let changes = [("redirect_uri", &*redirect)];
+    let mut people = Vec::new();
+    for name in ["ann", "bob"] {
+        with_chromium(JavaScript::Off, async |chromium| {
+            let consent = format!("{}{}", one.url, client.page(&changes));
+            chromium.open(&consent).await;
+            for button in ["Sign in with single sign-on", name, "Allow"] {
+                chromium.click(button).await;
+            }
+            chromium.shows("Sign in to your servers").await;
+            let link = chromium.run_script("return document.querySelector('li a').href").await;
+            chromium.open(link.as_str().unwrap()).await;
+            chromium.click("Continue").await;
+            chromium.shows("Signed in to").await;
+            chromium.open(&consent).await;
+            chromium.click("Allow").await;
+            let address = async || {
+                chromium.run_script("return location.href").await.as_str().unwrap().parse().unwrap()
+            };
+            eventually("it returns", async || parameter(&address().await, "code").is_some()).await;
+            let code = parameter(&address().await, "code").unwrap();
+            people.push(client.tokens(client.redeem(&code, &changes).await));
+            expect_only_missing_icons(chromium).await;
+        })
+        .await;
+    }
+
+    let seen_at = async |replica: &Api| {
+        let ask = async |person: &Tokens| {
+            replica.with_key(&person.api.key).modern("/mcp").call("own_whoami").await.said()
+        };
+        [ask(&people[0]).await, ask(&people[1]).await]
+    };
+    let (first, two) = (seen_at(&one).await, storage.start().await);
+    assert!(first[0] != first[1] && !first.concat().contains(' '), "{first:?}");
+    assert_eq!(seen_at(&two).await, first);
+    one.listening.stop().await;
+    assert_eq!(seen_at(&*storage.start().await).await, first);
+    assert_eq!(seen_at(&two).await, first);
 }

@@ -8,6 +8,7 @@ mod people;
 mod provider;
 mod registration;
 mod tokens;
+mod upstream;
 
 use mcp_testkit::{FakeServer, FakeTool};
 use serde_json::json;

@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use http::Method;
 use mcp_registry_server::{EncryptionKey, maintenance};
-use mcp_testkit::FakeServer;
+use mcp_testkit::{FakeOAuth, FakeServer};
 use serde_json::{Value, json};
 
 use super::{
     add_notes,
     client::{OAuthClient, Tokens, way_back},
     provider::FakeProvider,
+    upstream::{guarded_by, link_in},
 };
 use crate::{
     console::visitor::{Page, Visitor},
-    support::{Api, Storage, TestRegistry, eventually},
+    support::{Api, Storage, TestRegistry, eventually, http_server},
 };
 
 on_both_databases!(
@@ -200,6 +201,11 @@ async fn disabling_a_person_ends_all_that_they_have(mut storage: Storage) {
     let (_provider, one, notes) = start(&mut storage, None).await;
     let two = storage.start().await;
     let (mut browser, client, tokens) = connect_as(&one, "ann").await;
+    let own = guarded_by(&FakeOAuth::new());
+    one.create(http_server("own", &own.url(), json!({"signIn": "each_user"}))).await;
+    let read = async |api: &Api| api.modern("/mcp/own").call("read").await.said();
+    browser.sign_in_at(&link_in(&read(&tokens.api).await), "Continue").await;
+    assert_eq!(read(&tokens.api).await, "a note");
     let call = two.with_key(&tokens.api.key).modern("/mcp/notes").start_call("wait");
     notes.wait_for("tools/call").await;
 
@@ -211,7 +217,8 @@ async fn disabling_a_person_ends_all_that_they_have(mut storage: Storage) {
 
     let person = one.put("/v2/people/ann@example.com", json!({"disabled": false})).await.data();
     assert_eq!(person["disabled"], false);
-    browser.sign_in_as("ann", "/servers").await.shows(200, "Sign out");
+    let question = browser.sign_in_as("ann", &client.page(&[])).await;
+    browser.press(&question, "Allow", &[]).await.shows(200, "Sign in to your servers");
     assert!(!tokens.works_at(&one).await && !tokens.works_at(&two).await);
     client.refresh(&tokens.refresh).await.is_oauth_error("invalid_grant");
     one.put("/v2/people/nobody", json!({"disabled": true})).await.error(404);
