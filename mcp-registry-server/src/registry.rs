@@ -81,8 +81,9 @@ impl Registry {
         let (background, metrics) = (Background::default(), Arc::new(Metrics::new()));
         background.spawn_until_halted(store.clone().follow_changes());
         let identity = Identity::start(&store, provider, &config, &background);
-        let authorizations = Authorizations::start(&identity, &config, &background);
         let servers = Servers::new(&store, &config);
+        let connector = config.connector(&servers.commands.confinement);
+        let authorizations = Authorizations::start(&identity, connector, &config, &background);
         background.spawn_until_halted(servers.clone().remove_unused_homes(store.changes()));
         let (upstreams, started) =
             Upstreams::start(&store, &servers, &metrics, &config, &background);

@@ -41,12 +41,17 @@ pub(crate) struct Authorizations {
 }
 
 impl Authorizations {
-    pub fn start(identity: &Arc<Identity>, config: &Config, background: &Background) -> Arc<Self> {
+    pub fn start(
+        identity: &Arc<Identity>,
+        connector: Connector,
+        config: &Config,
+        background: &Background,
+    ) -> Arc<Self> {
         let store = &identity.store;
         let authorizations = Arc::new(Self {
             store: store.clone(),
             identity: identity.clone(),
-            connector: config.connector(),
+            connector,
             document_fetches: Quota::new(MAX_DOCUMENT_FETCHES),
             access_token_lifetime: config.sign_in.access_token_lifetime,
             known: KnownTokens::new(),
