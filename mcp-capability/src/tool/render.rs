@@ -1,5 +1,7 @@
 //! Turns each kind of MCP content into what a model can take.
 
+use std::borrow::Cow;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use mcp_core::{Content, Json, ToolResult};
 
@@ -16,10 +18,11 @@ impl ResultLimits {
         let mut media_left = self.media_bytes;
         let mut structured = result.structured();
         // Servers often repeat their blocks, base64 and all, as structured content.
-        let mut without_media = structured.map(Json::to_string).unwrap_or_default();
+        let mut without_media = Cow::from(structured.map_or("", Json::as_str));
         let mut attach = |what: &str, mime_type: String, data: String| {
             if !data.is_empty() && without_media.contains(&data) {
-                without_media = without_media.replace(&format!("\"{data}\""), "\"[as above]\"");
+                without_media =
+                    without_media.replace(&format!("\"{data}\""), "\"[as above]\"").into();
             }
             let mime_type = mime_type.to_ascii_lowercase().replace("image/jpg", "image/jpeg");
             if let Some(text) = decoded_text(&mime_type, &data) {
@@ -62,7 +65,7 @@ impl ResultLimits {
                 _ => "[Content of an unknown type; it cannot be shown]".into(),
             });
         }
-        parts.extend(structured.map(|_| without_media));
+        parts.extend(structured.map(|_| without_media.into_owned()));
         shown.text = if parts.len() == 1 { parts.remove(0) } else { parts.join("\n") };
         if shown.text.trim().is_empty() {
             let outcome = if shown.is_error { "failed" } else { "succeeded" };
@@ -82,7 +85,8 @@ fn decoded_text(mime_type: &str, data: &str) -> Option<String> {
 fn is_repeated_in(structured: &Json, text: &str) -> bool {
     let says_the_same = |json: &Json| {
         let significant = |text| str::bytes(text).filter(|byte| !byte.is_ascii_whitespace());
-        significant(json.as_str()).eq(significant(text))
+        json.as_str() == text
+            || significant(json.as_str()).eq(significant(text))
             || json.parse::<String>().is_ok_and(|string| string == text)
     };
     says_the_same(structured)

@@ -11,7 +11,8 @@ use std::{
 
 use mcp_core::{
     Json,
-    connect::{self, Catalog, Notification, Session, ToolList},
+    connect::{Catalog, Notification, ServerInfo, ToolList},
+    protocol::method,
 };
 use parking_lot::Mutex;
 
@@ -37,17 +38,20 @@ pub(super) enum ListedFor {
 }
 
 impl Lists {
-    /// Asks the server. If it repeats its last answer, the result is the same allocation, which
-    /// saves reading and adapting the tools again. No user gets a tool that was not listed for them.
-    pub async fn fetch_tools(&self, session: &Session) -> Result<Arc<Listing>, connect::Error> {
-        let latest = self.latest.lock().clone();
-        let (list, server) = (session.list_tools_again(&latest.0).await?, session.server());
+    pub fn latest(&self) -> Arc<(ToolList, Arc<Listing>)> {
+        self.latest.lock().clone()
+    }
+
+    /// If the server has repeated its last answer, the result is the same allocation, which saves
+    /// adapting the tools again. No user gets a tool that was not listed for them.
+    pub fn listing_of(&self, list: ToolList, server: &ServerInfo) -> Arc<Listing> {
+        let latest = self.latest();
         if list == latest.0 && server.instructions == latest.1.instructions {
-            return Ok(latest.1.clone());
+            return latest.1.clone();
         }
         let listing = Arc::new(Listing::new(&list, server.instructions.clone()));
         *self.latest.lock() = Arc::new((list, listing.clone()));
-        Ok(listing)
+        listing
     }
 }
 
@@ -70,9 +74,9 @@ impl Changes {
     /// Counts a change notice. Returns false for any other notification.
     pub fn count(&self, notice: &Notification) -> bool {
         let counter = match notice.method.as_str() {
-            "notifications/tools/list_changed" => &self.tools,
-            "notifications/prompts/list_changed" => &self.prompts,
-            "notifications/resources/list_changed" => &self.resources,
+            method::TOOLS_CHANGED => &self.tools,
+            method::PROMPTS_CHANGED => &self.prompts,
+            method::RESOURCES_CHANGED => &self.resources,
             _ => return false,
         };
         counter.fetch_add(1, Relaxed);

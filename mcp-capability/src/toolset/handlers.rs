@@ -5,6 +5,7 @@ use std::{path::Path, sync::Arc};
 use mcp_core::{
     Json, Tool, ToolResult,
     connect::{Notification, Question, Request, SessionBuilder},
+    protocol::method,
     text::error_chain,
 };
 use serde::Deserialize;
@@ -79,7 +80,7 @@ impl Handlers {
         }
         let (on_progress, log, tool) = (self.progress.clone(), self.log.clone(), tool.clone());
         request.notify(move |notice| match (&on_progress, notice.method.as_str()) {
-            (Some(on_progress), "notifications/progress") => on_progress(Progress {
+            (Some(on_progress), method::PROGRESS) => on_progress(Progress {
                 tool: tool.name().into(),
                 progress: notice.param("progress").unwrap_or_default(),
                 total: notice.param("total"),
@@ -98,7 +99,7 @@ impl Handlers {
 }
 
 fn pass_log(listener: &Listener<LogMessage>, notice: &Notification) {
-    if let (Some(listener), "notifications/message") = (listener, notice.method.as_str()) {
+    if let (Some(listener), method::LOG) = (listener, notice.method.as_str()) {
         listener(LogMessage {
             level: notice.param("level").unwrap_or_default(),
             logger: notice.param("logger"),

@@ -16,6 +16,7 @@ pub use handlers::{LogMessage, Progress};
 use mcp_core::{
     HttpTransport, Json, Tool, ToolResult, Transport,
     connect::{Catalog, Connector, Request, ServerInfo, Target},
+    protocol::method,
 };
 
 use self::{
@@ -176,7 +177,7 @@ impl McpToolset {
 
     /// The result of `resources/read`, with its `contents`.
     pub async fn read_resource(&self, uri: &str) -> Result<Json, Error> {
-        self.request(Request::new("resources/read").param("uri", Json::of(uri))).await
+        self.request(Request::new(method::RESOURCES_READ).param("uri", Json::of(uri))).await
     }
 
     /// The server's prompts, as it describes them.
@@ -187,7 +188,7 @@ impl McpToolset {
     /// The result of `prompts/get`, with its `messages`.
     pub async fn get_prompt(&self, name: &str, arguments: &[(&str, &str)]) -> Result<Json, Error> {
         let arguments: BTreeMap<_, _> = arguments.iter().copied().collect();
-        let request = Request::new("prompts/get").param("name", Json::of(name));
+        let request = Request::new(method::PROMPTS_GET).param("name", Json::of(name));
         self.request(request.param("arguments", Json::of(&arguments))).await
     }
 
@@ -211,8 +212,10 @@ impl McpToolset {
         let lists = &self.config.lists;
         let key =
             || run.map_or(ListedFor::Application, |it| ListedFor::Runs(it.credentials.digest()));
-        let fetch =
-            async { lists.fetch_tools(&self.session().await?).await.map_err(|it| self.failed(it)) };
+        let fetch = async {
+            let (session, list) = self.session_and_tools(&lists.latest().0).await?;
+            Ok(lists.listing_of(list, &session.server()))
+        };
         lists.tools.get_or_fetch(key, max_age, &self.state.changes.tools, fetch).await
     }
 

@@ -10,7 +10,7 @@ use mcp_core::{
     BearerToken, Headers,
     connect::{
         self, Connector, Interests, Rejection, Session, SessionBuilder, Subscription, Target,
-        TokenSource,
+        TokenSource, ToolList,
     },
 };
 use tokio::{sync::Mutex, task::coop::unconstrained};
@@ -122,18 +122,48 @@ impl McpToolset {
         Ok(config.handlers.install(session, self.state.changes.clone()))
     }
 
-    /// The open session. A renewed token keeps it, and renewed headers need another.
     pub(super) async fn session(&self) -> Result<Session, Error> {
+        let connect = async |builder: SessionBuilder| Ok((builder.connect().await?, ()));
+        Ok(self.open(connect).await?.0)
+    }
+
+    /// The session and its tools. On first contact over HTTP, the two take one round trip.
+    pub(super) async fn session_and_tools(
+        &self,
+        earlier: &ToolList,
+    ) -> Result<(Session, ToolList), Error> {
+        let (session, tools) = match self.http() {
+            Some(_) => self.open(|builder| builder.connect_and_list(earlier)).await?,
+            // A command must be kept even if its listing fails, so that closing can wait for it.
+            None => (self.session().await?, None),
+        };
+        let tools = match tools {
+            Some(tools) => tools,
+            None => session.list_tools_again(earlier).await.map_err(|it| self.failed(it))?,
+        };
+        Ok((session, tools))
+    }
+
+    /// The open session, or a new one with what else `connect` gave. A renewed token keeps the
+    /// session, and renewed headers need another.
+    async fn open<T, F>(
+        &self,
+        connect: impl FnOnce(SessionBuilder) -> F,
+    ) -> Result<(Session, Option<T>), Error>
+    where
+        F: Future<Output = Result<(Session, T), connect::Error>>,
+    {
         let mut open = self.state.open.lock().await;
         let none = Headers::new();
         let headers = self.credentials().map_or(&none, |it| &it.current().headers);
         if let Some((session, _)) = open.session.as_ref().filter(|(_, sent)| sent == headers) {
-            return Ok(session.clone());
+            return Ok((session.clone(), None));
         }
-        let session = self.session_builder(headers)?.connect().await.map_err(|e| self.failed(e))?;
+        let connected = Box::pin(connect(self.session_builder(headers)?)).await;
+        let (session, extra) = connected.map_err(|error| self.failed(error))?;
         open.replaced =
             open.session.replace((session.clone(), headers.clone())).map(|(old, _)| old);
-        Ok(session)
+        Ok((session, Some(extra)))
     }
 
     /// Connects, and subscribes to the change notices that keep the application's lists fresh.

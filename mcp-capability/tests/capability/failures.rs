@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcp_capability::{Api, Error, HttpTransport, Mcp, McpToolset, ServerEntry};
+use mcp_capability::{Api, Error, Mcp, McpToolset, ServerEntry};
 use mcp_testkit::{Era, FakeServer, FakeTool, Fault, Gate, Turn};
 
 use crate::support::*;
@@ -47,7 +47,7 @@ async fn after_a_day<T>(server: &FakeServer, method: &str, work: impl Future<Out
 #[tokio::test]
 async fn an_entrys_deadlines_hold() {
     let entry = |server: &FakeServer| {
-        let mut entry = ServerEntry::new("slow", HttpTransport::parse(&server.url()).unwrap());
+        let mut entry = ServerEntry::new("slow", command(server));
         entry.call_timeout = Some(Duration::from_secs(700));
         entry.connect_timeout = Some(Duration::from_secs(800));
         Mcp::from(entry)

@@ -137,3 +137,15 @@ async fn a_change_that_only_subscribers_are_told_of_is_seen_in_mid_run() {
         server.remove_tool("enable");
     }
 }
+
+#[tokio::test]
+async fn a_run_asks_for_the_tools_without_waiting_for_discovery() {
+    let gate = mcp_testkit::Gate::new();
+    let (server, model) = (calculator().hold("server/discover", &gate), answering());
+    let release = async {
+        server.wait_for("tools/list").await;
+        gate.open();
+    };
+    tokio::join!(run(Api::OpenAiChat, &model, Mcp::url(server.url())), release).0.unwrap();
+    assert_eq!((model.requests()[0].tool_names().len(), server.methods().len()), (1, 2));
+}

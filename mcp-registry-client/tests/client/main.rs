@@ -1,5 +1,6 @@
 //! Tests of the client and its command line, and those that cross the layers.
 
+mod agents;
 #[cfg(feature = "cli")]
 mod cli;
 #[path = "../../examples/journey.rs"]
