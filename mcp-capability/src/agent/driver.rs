@@ -47,16 +47,19 @@ impl<D: Send + Sync + 'static> Driver<D> {
         let of_deps = || setup.agent.0.options.owner.as_ref().map(|owner| owner(&setup.context));
         let owner = owner.or_else(of_deps).filter(|name| !name.is_empty());
         let (run_id, is_stored) = (&setup.context.run_id, matches!(origin, Origin::Stored(_)));
+        // The error must show nothing of a conversation that may be another user's.
+        let refuse = |error| Box::new(RunState::new(run_id, None, Vec::new(), "").failed(error));
         let state = match origin {
             Origin::New { history, prompt } => {
                 RunState::new(run_id, owner.clone(), history, prompt)
             }
-            Origin::Stored(state) if state.is_owned_by(owner.as_deref()) => state,
-            Origin::Stored(_) => {
-                // The error must show nothing of the other owner's conversation.
-                let empty = RunState::new(run_id, None, Vec::new(), "");
-                return Err(empty.failed(Error::OtherOwner).into());
+            Origin::Stored(state) if !state.is_owned_by(owner.as_deref()) => {
+                return Err(refuse(Error::OtherOwner));
             }
+            Origin::Stored(_) if owner.is_none() && setup.needs_owner() => {
+                return Err(refuse(ConfigError::NoOwner.into()));
+            }
+            Origin::Stored(state) => state,
         };
         let (executor, run) = (Executor::new(setup, state.run_id.clone()), RunLoop::new(state));
         let run = Some(if executor.events.has_handler() { run.with_events() } else { run });

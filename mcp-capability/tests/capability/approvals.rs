@@ -188,6 +188,19 @@ async fn a_run_resumes_only_for_its_owner_and_cannot_pause_without_one() {
 }
 
 #[tokio::test]
+async fn a_state_that_was_stored_without_an_owner_resumes_for_no_user() {
+    let (server, model) = (shop(), calling(refund(5)));
+    let asking = Mcp::url(server.url()).on_tool_call(|_, _| async { Ok(Decision::Ask) });
+    let (agent, (sender, ended)) = (chat_agent(&model, asking), std::sync::mpsc::channel());
+    let ada = agent.run("go", "ada").on_end(move |state| sender.send(state).unwrap()).await;
+    let bob = agent.resume(ended.try_recv().unwrap(), "bob").await.unwrap_err();
+    assert!(bob.messages.is_empty());
+    for failure in [ada.unwrap_err(), bob] {
+        assert!(matches!(failure.error, Error::Config(ConfigError::NoOwner)));
+    }
+}
+
+#[tokio::test]
 async fn an_approval_does_not_pass_to_another_server_that_took_the_tools_name() {
     let (server, other, model) = (shop(), shop(), calling(refund(5)));
     let state = paused(run(Api::OpenAiChat, &model, guarded(&server)).await);
