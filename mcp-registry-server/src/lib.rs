@@ -38,6 +38,7 @@ mod call_error;
 mod calls;
 mod catalog;
 mod config;
+mod conform;
 mod console;
 mod delivery;
 mod error;

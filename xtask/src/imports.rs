@@ -32,7 +32,7 @@ const LAYOUTS: [Layout; 2] = [
             &["calls"],
             &["catalog", "upstreams"],
             &["servers", "identity"],
-            &["store"],
+            &["store", "conform"],
         ],
     },
     Layout {

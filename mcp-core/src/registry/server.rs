@@ -349,12 +349,22 @@ pub struct McpServerConnection {
     /// A sentence for each entry of the server's list that is no usable tool.
     #[serde(default)]
     pub skipped_tools: Vec<String>,
+    /// A sentence for each change that the gateway makes to a tool, so that clients accept it.
+    #[serde(default)]
+    pub mended_tools: Vec<String>,
 }
 
 impl McpServerConnection {
     /// A success.
     pub fn succeeded(available_tools: Vec<McpServerTool>, skipped_tools: Vec<String>) -> Self {
-        Self { connected: true, available_tools, error: None, stage: None, skipped_tools }
+        Self {
+            connected: true,
+            available_tools,
+            error: None,
+            stage: None,
+            skipped_tools,
+            mended_tools: Vec::new(),
+        }
     }
 
     /// A failure.
@@ -365,6 +375,7 @@ impl McpServerConnection {
             error: Some(error.into()),
             stage: Some(stage),
             skipped_tools: Vec::new(),
+            mended_tools: Vec::new(),
         }
     }
 }

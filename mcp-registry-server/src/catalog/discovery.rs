@@ -14,7 +14,7 @@ use super::{
     storing::{Found, When},
 };
 use crate::{
-    CallError, Error,
+    CallError, Error, conform,
     identity::Principal,
     request_id,
     servers::{ConnectFailure, Credentials, Features, Server},
@@ -56,7 +56,11 @@ impl Catalog {
             Ok((listing, found)) => {
                 self.store_discovery(&server, found, Some(true)).await?;
                 let tools = listing.tools().iter().map(McpServerTool::from);
-                Ok(McpServerConnection::succeeded(tools.collect(), listing.skipped.clone()))
+                let mut verdict =
+                    McpServerConnection::succeeded(tools.collect(), listing.skipped.clone());
+                verdict.mended_tools =
+                    listing.tools().iter().flat_map(conform::changes_to).collect();
+                Ok(verdict)
             }
             Err(failure) => {
                 let failure = self.upstreams.suggest_sign_in(&server, failure).await;

@@ -173,7 +173,7 @@ pub(super) async fn connect(request: SignedIn, Path(Id { id }): Path<Id>) -> Rep
     }
     let headers = tools::user_headers(&request, &server)?;
     let verdict = request.registry.connect_server_with(&request.who, &id, &headers).await?;
-    if verdict.connected && verdict.skipped_tools.is_empty() {
+    if verdict.connected && verdict.skipped_tools.is_empty() && verdict.mended_tools.is_empty() {
         return Ok(request.redirect(&format!("/servers/{id}?done=connected")));
     }
     tools::list_with(&request, &id, Some(&verdict)).await

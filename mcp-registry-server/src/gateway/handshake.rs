@@ -41,7 +41,10 @@ impl GatewayRequest {
         let needs = Needs::of(&message.method, is_modern);
         let mut response = Reply::result(&id, result, needs).into_short_response();
         if let Some(session) = session {
-            response.headers_mut().insert(SESSION_ID, session_id::sign(&self, &session.id));
+            response.headers_mut().insert(
+                SESSION_ID,
+                session_id::sign(&self, &session.id, agreed_revision(&message)),
+            );
         }
         response
     }
@@ -66,14 +69,15 @@ impl GatewayRequest {
             result.insert("supportedVersions".into(), Json::of(&[revision::MODERN.as_str()]));
             result.insert("_meta".into(), Json::of(&fields));
         } else {
-            let version =
-                message.param::<&str>("protocolVersion").filter(|it| revision::is_legacy(it));
-            result.insert(
-                "protocolVersion".into(),
-                Json::of(version.unwrap_or(revision::LEGACY[0].as_str())),
-            );
+            result.insert("protocolVersion".into(), Json::of(agreed_revision(message)));
             result.insert("serverInfo".into(), Json::of(&identity));
         }
         Ok(result)
     }
+}
+
+/// The legacy revision that the client asks for, or else our newest.
+fn agreed_revision(initialize: &Message) -> &str {
+    let asked = initialize.param("protocolVersion").filter(|it: &&str| revision::is_legacy(it));
+    asked.unwrap_or(revision::LEGACY[0].as_str())
 }

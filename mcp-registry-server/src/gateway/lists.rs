@@ -7,6 +7,7 @@ use crate::{
     CallError,
     calls::{Calls, ClientRequest, Context},
     catalog::ServedTools,
+    conform::{self, Revision},
 };
 
 /// Many clients read only the first page, so a list is split only when it must be.
@@ -18,6 +19,7 @@ pub(super) async fn list(
     context: &Context,
     request: ClientRequest,
     kind: Option<Catalog>,
+    revision: Revision,
 ) -> Result<Json, CallError> {
     let cursor = request.param::<Option<String>>("cursor")?.filter(|cursor| !cursor.is_empty());
     let first = cursor.map_or(Ok(0), |cursor| cursor.parse());
@@ -30,6 +32,8 @@ pub(super) async fn list(
             unavailable: Vec::new(),
         },
     };
+    let accepted = |item| conform::definition(&request.method, item, revision);
+    let items = Vec::from_iter(items.into_iter().filter_map(accepted));
     let rest = items.get(first..).unwrap_or_default();
     let sizes = rest.iter().scan(0, |bytes, item| {
         *bytes += item.as_str().len();

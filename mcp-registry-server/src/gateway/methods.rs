@@ -20,6 +20,7 @@ use super::{
 use crate::{
     CallError,
     calls::{Calls, ClientRequest, ClientSession, Context, Scope},
+    conform::{self, Revision},
     servers::Client,
 };
 
@@ -89,11 +90,17 @@ impl GatewayRequest {
             // A reader that is too far behind misses progress and log messages, never the result.
             sink: outbox.map(|outbox| Box::new(move |notice| _ = outbox.offer(&notice)) as _),
         };
+        let revision = if is_modern { Revision::Modern } else { self.revision };
         let is_call = request.method == TOOLS_CALL;
         let Self { registry, context, address, delivery, .. } = self;
         let mut work: BoxFuture<Option<Reply>> = Box::pin(async move {
-            let serving =
-                std::pin::pin!(serve(&registry.calls, &context, session.as_deref(), request));
+            let serving = std::pin::pin!(serve(
+                &registry.calls,
+                &context,
+                session.as_deref(),
+                request,
+                revision
+            ));
             let serving = std::pin::pin!(serving.instrument(observed.span.clone()));
             let outcome = match &session {
                 Some(session) => session.run(&id, serving).await?,
@@ -163,18 +170,20 @@ async fn serve(
     context: &Context,
     session: Option<&ClientSession>,
     request: ClientRequest,
+    revision: Revision,
 ) -> Result<Json, CallError> {
+    let form = conform::ResultForm::of(&request.method);
     let is_merged = matches!(context.scope, Scope::Merged);
     match &*request.method {
-        TOOLS_LIST => list(calls, context, request, None).boxed().await,
+        TOOLS_LIST => list(calls, context, request, None, revision).boxed().await,
         PROMPTS_LIST if is_merged => {
-            list(calls, context, request, Some(Catalog::Prompts)).boxed().await
+            list(calls, context, request, Some(Catalog::Prompts), revision).boxed().await
         }
         RESOURCES_LIST if is_merged => {
-            list(calls, context, request, Some(Catalog::Resources)).boxed().await
+            list(calls, context, request, Some(Catalog::Resources), revision).boxed().await
         }
         RESOURCE_TEMPLATES_LIST if is_merged => {
-            list(calls, context, request, Some(Catalog::ResourceTemplates)).boxed().await
+            list(calls, context, request, Some(Catalog::ResourceTemplates), revision).boxed().await
         }
         method if LEGACY_ONLY.contains(&method) && !request.is_modern => {
             set_up(calls, context, session, request).boxed().await.map(|()| Json::empty_object())
@@ -188,9 +197,9 @@ async fn serve(
             let owned = |calls: Arc<Calls>, context, request| {
                 async move { to_server(&calls, &context, request).await }.boxed()
             };
-            calls.with_suspension(context, request, owned).await
+            Ok(form.apply(calls.with_suspension(context, request, owned).await?, revision))
         }
-        _ => to_server(calls, context, request).await,
+        _ => Ok(form.apply(to_server(calls, context, request).await?, revision)),
     }
 }
 

@@ -37,6 +37,7 @@ use crate::{
     Error, Registry,
     api::extract::{Path, read_message, user_headers},
     calls::{ClientSession, Context},
+    conform::Revision,
     delivery::Delivery,
     oauth,
     public_url::RequestAddress,
@@ -64,6 +65,8 @@ struct GatewayRequest {
     context: Context,
     address: RequestAddress,
     headers: HeaderMap,
+    /// That of a legacy client.
+    revision: Revision,
     delivery: Delivery,
 }
 
@@ -91,8 +94,9 @@ async fn enter(
     context.max_name_length = max_name_length(&parts.uri)?;
     let delivery = Delivery::new(context.who(), &context.permit, &parts.extensions);
     let address = RequestAddress::of(&parts);
+    let revision = Revision::of_legacy(None);
     let mut request =
-        GatewayRequest { registry, context, address, headers: parts.headers, delivery };
+        GatewayRequest { registry, context, address, headers: parts.headers, revision, delivery };
     if parts.method == Method::POST {
         let message = Message::read(
             &read_message(&request.registry, &request.context, body).await?,
@@ -139,11 +143,12 @@ impl GatewayRequest {
     /// do without one.
     async fn session(&mut self) -> Result<Option<Arc<ClientSession>>, ErrorReply> {
         let Some(signed) = self.headers.get(SESSION_ID) else { return Ok(None) };
-        let (id, capabilities) =
+        let (id, capabilities, revision) =
             session_id::verify(self, signed).ok_or_else(ErrorReply::no_session)?;
         let session = self.registry.calls.sessions.resume(self.context.who(), id).await;
         let session =
             session.map_err(ErrorReply::unavailable)?.ok_or_else(ErrorReply::no_session)?;
+        self.revision = Revision::of_legacy(revision);
         self.context.caller.client =
             Client::declaring(&capabilities).in_session(&session.id, &session.ended);
         Ok(Some(session))

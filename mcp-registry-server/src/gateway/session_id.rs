@@ -12,23 +12,25 @@ use crate::{calls::Scope, servers::Client};
 /// Proxies refuse a much longer header.
 const MAX_CAPABILITIES_BYTES: usize = 2048;
 
-/// The header that carries an id. The client's capabilities are in it, so that every replica knows them.
-pub(super) fn sign(request: &GatewayRequest, id: &str) -> HeaderValue {
+/// The header that carries an id. The client's capabilities and revision are in it, so that every
+/// replica knows them.
+pub(super) fn sign(request: &GatewayRequest, id: &str, revision: &str) -> HeaderValue {
     let capabilities = request.context.caller.client.capabilities().map_or("", Json::as_str);
-    let text = format!("{id}.{}", BASE64.encode(capabilities));
+    let text = format!("{id}.{}.{revision}", BASE64.encode(capabilities));
     let signature = BASE64.encode(mac(request, &text).finalize().into_bytes());
     HeaderValue::try_from(format!("{text}.{signature}")).expect("an id and base64 fit a header")
 }
 
-/// The id, and the client's capabilities.
+/// The id, and the client's capabilities and revision.
 pub(super) fn verify<'a>(
     request: &GatewayRequest,
     signed: &'a HeaderValue,
-) -> Option<(&'a str, String)> {
+) -> Option<(&'a str, String, Option<&'a str>)> {
     let (text, signature) = signed.to_str().ok()?.rsplit_once('.')?;
     mac(request, text).verify_slice(&BASE64.decode(signature).ok()?).ok()?;
-    let (id, capabilities) = text.split_once('.').unwrap_or((text, ""));
-    Some((id, String::from_utf8(BASE64.decode(capabilities).ok()?).ok()?))
+    let mut parts = text.split('.');
+    let (id, capabilities) = (parts.next()?, parts.next().unwrap_or_default());
+    Some((id, String::from_utf8(BASE64.decode(capabilities).ok()?).ok()?, parts.next()))
 }
 
 /// The client that has declared these capabilities, less the longest of them until they fit the header.

@@ -233,6 +233,9 @@ impl Connect {
         for reason in &outcome.skipped_tools {
             context.hint(format!("Skipped: {reason}"));
         }
+        for change in &outcome.mended_tools {
+            context.hint(format!("Mended at the gateway: {change}"));
+        }
         ensure!(outcome.connected, "{}", outcome.error.as_deref().unwrap_or("cannot connect"));
         hint_at_held_tools(context, &servers, &server).await
     }

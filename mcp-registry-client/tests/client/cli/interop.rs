@@ -9,7 +9,7 @@ use std::{
 use super::Run;
 use crate::registry::Registry;
 
-fn peer(path: &str) -> PathBuf {
+pub(super) fn peer(path: &str) -> PathBuf {
     Path::new(&std::env::var_os("MCP_INTEROP_DIR").expect("MCP_INTEROP_DIR is set")).join(path)
 }
 

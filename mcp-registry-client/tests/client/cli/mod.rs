@@ -1,6 +1,7 @@
 //! The real `mcp-registry` binary against the real registry.
 
 mod access;
+mod coding_agents;
 mod gateway;
 mod import;
 mod interop;

@@ -6,6 +6,7 @@ pub mod client;
 #[cfg(target_os = "linux")]
 mod commands;
 mod comparison;
+mod conforming;
 mod groups;
 mod interop;
 mod limits;
