@@ -81,9 +81,19 @@ impl Registry {
 
     /// A key of the least role, limited by `grants` unless that is null.
     pub fn caller_key(&self, grants: Value) -> Result<String> {
+        self.issue(&json!({"name": "bench", "role": "caller", "servers": grants}))
+    }
+
+    /// A key that gets `grants` from a group. Both have a rate, which is too high to refuse a call.
+    pub fn member_key(&self, grants: Value) -> Result<String> {
+        let rate = "100000000/min";
+        self.post("groups", &json!({"name": "bench", "servers": grants, "rate": rate}))?;
+        self.issue(&json!({"name": "member", "groups": ["bench"], "rate": rate}))
+    }
+
+    fn issue(&self, key: &Value) -> Result<String> {
         let project = text(&self.get("projects")?["projects"][0]["id"])?;
-        let key = json!({"name": "bench", "role": "caller", "servers": grants});
-        text(&self.post(&format!("projects/{project}/api-keys"), &key)?["value"])
+        text(&self.post(&format!("projects/{project}/api-keys"), key)?["value"])
     }
 
     /// The cookie of a browser that is signed in to the console.

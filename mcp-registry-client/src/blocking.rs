@@ -13,13 +13,11 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 
 use crate::{
-    ApiKey, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, AuditLog, AuditQuery, CallCountQuery,
-    CallCounts, CallLog, CallQuery, ClientBuilder, CreatedProject, Error, Group, GroupInput,
-    GroupRef, Headers, HistoryQuery, ListQuery, McpServer, McpServerComparison,
+    ApiKey, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, ApplyRequest, AuditLog, AuditQuery,
+    CallCountQuery, CallCounts, CallLog, CallQuery, ClientBuilder, CreatedProject, Error, Group,
+    GroupInput, GroupRef, Headers, HistoryQuery, ListQuery, McpServer, McpServerComparison,
     McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerUpdate, NewApiKey,
-    NewMcpServer, NewProject, Organization, Person, Project, ProjectRef, ProjectUpdate, Result,
-    Secret, ServerEntry, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory,
-    ToolReview,
+    NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectRef, ProjectUpdate, Result, Secret, ServerEntry, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
 };
 
 /// Declares the blocking twin of each async type, from the signatures of its methods.
@@ -43,6 +41,8 @@ twins! {
         organization() -> Organization;
         people() -> Vec<Person>;
         set_person_disabled(person: &str, disabled: bool) -> Person;
+        dump() -> ProjectDump;
+        apply(request: &ApplyRequest) -> Plan;
         audit(query: AuditQuery) -> AuditLog;
         calls(query: CallQuery) -> CallLog;
         call_counts(query: CallCountQuery) -> CallCounts;

@@ -5,8 +5,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 
 use crate::{
-    ApiKeys, AuditLog, AuditQuery, ClientBuilder, Error, Groups, McpServers, Organization,
-    Projects, Result,
+    ApiKeys, ApplyRequest, AuditLog, AuditQuery, ClientBuilder, Error, Groups, McpServers,
+    Organization, Plan, ProjectDump, Projects, Result,
 };
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -61,6 +61,16 @@ impl Client {
     /// One page of the audit log. An editor sees the events about servers, and an operator all.
     pub async fn audit(&self, query: AuditQuery) -> Result<AuditLog> {
         self.request(Method::GET, &["audit"])?.query(&query).send().await
+    }
+
+    /// The project's servers and groups as TOML, with variables in place of secrets.
+    pub async fn dump(&self) -> Result<ProjectDump> {
+        self.request(Method::GET, &["dump"])?.send().await
+    }
+
+    /// Makes the project match such a file, all or nothing.
+    pub async fn apply(&self, request: &ApplyRequest) -> Result<Plan> {
+        self.request(Method::POST, &["apply"])?.json(request).send().await
     }
 
     /// The projects. These need an operator key.

@@ -101,7 +101,7 @@ pub struct GatewayConfig {
     pub pin_check_interval: Duration,
     /// How long the merged list waits for a server whose tools are not known yet. Default: 3 s.
     pub list_wait: Duration,
-    /// The calls that the log keeps for each project. Default: 250,000.
+    /// The calls that the log keeps of each caller, and as many refused ones again. Default: 250,000.
     pub call_log_rows: usize,
     /// How long the log keeps a call. Default: 30 days.
     pub call_log_age: Duration,

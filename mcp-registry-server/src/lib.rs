@@ -52,6 +52,7 @@ mod metrics;
 mod oauth;
 mod observe;
 mod public_url;
+mod project_file;
 mod quota;
 mod registry;
 mod request_id;

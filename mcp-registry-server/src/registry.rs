@@ -6,11 +6,10 @@ use delegate::delegate;
 use mcp_core::{
     Headers, Secret,
     registry::{
-        ApiKey, ApiKeyRotation, ApiKeyUpdate, AuditLog, AuditQuery, CallCountQuery, CallCounts,
-        CallLog, CallQuery, CreatedProject, Group, GroupInput, HistoryQuery, ListQuery,
+        ApiKey, ApiKeyRotation, ApiKeyUpdate, ApplyRequest, AuditLog, AuditQuery, CallCountQuery,
+        CallCounts, CallLog, CallQuery, CreatedProject, Group, GroupInput, HistoryQuery, ListQuery,
         McpServerComparison, McpServerConnection, McpServerList, McpServerUpdate, NewApiKey,
-        NewMcpServer, NewProject, Organization, Person, Project, ProjectUpdate, ToolApproval,
-        ToolCall, ToolCallReport, ToolHistory, ToolReview,
+    NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectUpdate, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
     },
 };
 use tokio::sync::broadcast;
@@ -24,6 +23,7 @@ use crate::{
     identity::{Authorizations, Identity, Provider, check_operator_key},
     machine,
     metrics::Metrics,
+    project_file::ProjectFiles,
     servers::Servers,
     store::{IfAbsent, Store},
     upstreams::Upstreams,
@@ -47,6 +47,7 @@ pub struct Parts {
     pub(crate) upstreams: Arc<Upstreams>,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) calls: Arc<Calls>,
+    project_files: ProjectFiles,
     _halt_on_drop: DropGuard,
 }
 
@@ -94,6 +95,11 @@ impl Registry {
         calls.rates.sync().await.unwrap_or_else(|error| error.log_cause());
         Ok(Self(Arc::new(Parts {
             _halt_on_drop: background.halted.clone().drop_guard(),
+            project_files: ProjectFiles {
+                store: store.clone(),
+                identity: identity.clone(),
+                servers: servers.clone(),
+            },
             config,
             max_connections,
             background,
@@ -267,6 +273,13 @@ impl Registry {
             pub async fn approve_tools(&self, who: &Principal, id: &str, approval: ToolApproval) -> Result<ToolReview, Error>;
             /// Holds these tools of a pinned server for review again. For editors.
             pub async fn withdraw_approval(&self, who: &Principal, id: &str, tools: &[String]) -> Result<ToolReview, Error>;
+        }
+
+        to self.project_files {
+            /// The project's servers and groups as TOML, with variables in place of secrets. For editors.
+            pub async fn dump(&self, who: &Principal) -> Result<ProjectDump, Error>;
+            /// Makes the project match such a file, all or nothing. For editors, unless a group would change.
+            pub async fn apply(&self, who: &Principal, request: ApplyRequest) -> Result<Plan, Error>;
         }
 
         to self.calls.log {

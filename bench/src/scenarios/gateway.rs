@@ -18,14 +18,19 @@ use crate::{
 
 /// The first tool of the server called `echo`, in the merged list.
 pub const MERGED_TOOL: &str = "echo_echo0";
+const WITH_GROUP: &str = "Ours, with a group and a rate";
 
 pub fn beside_peers(bench: &Bench) -> Result<()> {
     let (upstream, small) = (bench.upstream.stateless(20), Shape::default());
     let registry = Registry::new(None)?;
     registry.add("echo", &[&upstream])?;
-    let key = registry.caller_key(json!([{"server": "echo", "tools": ["echo0", "echo1"]}]))?;
+    let grants = json!([{"server": "echo", "tools": ["echo0", "echo1"]}]);
+    let key = registry.caller_key(grants.clone())?;
     let client = McpClient::new(&format!("{}/mcp", registry.url), &key, CONNECTIONS)?;
     let mut contenders = vec![calling(OURS, &registry.process, client, MERGED_TOOL, small)];
+    let member = registry.member_key(grants)?;
+    let client = McpClient::new(&format!("{}/mcp", registry.url), &member, CONNECTIONS)?;
+    contenders.push(calling(WITH_GROUP, &registry.process, client, MERGED_TOOL, small));
 
     let nginx = start_nginx(bench)?;
     contenders.extend(relaying(&nginx, &key, CONNECTIONS, small)?);
@@ -42,6 +47,8 @@ pub fn beside_peers(bench: &Bench) -> Result<()> {
 
     let all = bench.compare("100 bytes, 32 connections", 2.0, contenders)?;
     let report = &bench.report;
+    let what = "Gateway call: CPU with a group and a rate ÷ without";
+    report.goal(what, AtMost(1.1), (&all, WITH_GROUP), |ours, it| it.cpu / ours.cpu);
     let what = "Gateway call: our CPU ÷ that of nginx";
     report.goal(what, AtMost(3.0), (&all, nginx::NAME), |ours, it| ours.cpu / it.cpu);
     let what = "Gateway call: CPU of ContextForge ÷ ours";

@@ -28,7 +28,7 @@ pub enum CallOutcome {
     Timeout,
     /// The gateway did not pass it on: the tool is unknown, out of bounds or held for review.
     Refused,
-    /// The gateway was at one of its limits.
+    /// The gateway was at one of its limits, or a rate was used up.
     Overloaded,
     /// The client stopped waiting.
     Cancelled,
@@ -158,11 +158,13 @@ pub struct LoggedCall {
 pub struct CallLog {
     /// The entries of this page.
     pub calls: Vec<LoggedCall>,
-    /// What to send as `before` for the next page, if there is one.
+    /// If there is another page, what to send as `before`, or as `after` if the query has that.
     pub next: Option<u64>,
 }
 
 /// Which calls to read. The default is the latest of all.
+///
+/// In a name, `*` stands for any text, and makes case not count.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 #[serde(rename_all = "camelCase")]
@@ -173,9 +175,13 @@ pub struct CallQuery {
     pub search: Option<String>,
     /// Only those that began at this time or later, in RFC 3339.
     pub since: Option<String>,
+    /// Only those that began before this time, in RFC 3339.
+    pub until: Option<String>,
     /// Only those of this tool.
     pub tool: Option<String>,
-    /// Only those by this key.
+    /// Only those by the key or person with this id or name.
+    pub key: Option<String>,
+    /// Only those by the key or person with this id.
     pub key_id: Option<i64>,
     /// Only those that ended so.
     #[cfg_attr(feature = "openapi", param(inline))]
@@ -184,6 +190,8 @@ pub struct CallQuery {
     pub failed: Option<bool>,
     /// Only those with a lower number.
     pub before: Option<u64>,
+    /// Only those with a higher number, oldest first.
+    pub after: Option<u64>,
     /// Entries on a page, at most 1,000. Default: 50.
     #[cfg_attr(feature = "openapi", param(minimum = 1, maximum = 1000))]
     pub limit: Option<u64>,

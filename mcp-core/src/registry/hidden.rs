@@ -9,14 +9,15 @@ impl ServerSettings {
     /// The fields that are set, under their names on the wire.
     ///
     /// `hide` is given each secret and where it is, as in `headers.Authorization` or `url.1`. What
-    /// it returns takes the secret's place. Header and `env` values always count as secrets.
+    /// it returns takes the secret's place. Every header or `env` value that is not empty counts.
     pub fn to_fields(&self, mut hide: impl FnMut(&str, &str) -> String) -> Map<String, Value> {
         let mut fields = self.to_input().into_fields();
         let mut whole =
             |place: &str, secret: &mut Secret| *secret = hide(place, secret.expose()).into();
         for (field, values) in [("headers", &mut fields.headers), ("env", &mut fields.env)] {
             let Patch::Value(values) = values else { continue };
-            values.iter_mut().for_each(|(name, value)| whole(&format!("{field}.{name}"), value));
+            let set = values.iter_mut().filter(|(_, value)| !value.expose().is_empty());
+            set.for_each(|(name, value)| whole(&format!("{field}.{name}"), value));
         }
         let mut urls = vec![("url", &mut fields.url)];
         if let Patch::Value(config) = &mut fields.auth_config {

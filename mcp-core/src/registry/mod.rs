@@ -33,6 +33,7 @@ mod invalid;
 mod login;
 mod patch;
 mod people;
+mod project_file;
 mod rate;
 mod review;
 mod sandbox;
@@ -61,6 +62,7 @@ pub use invalid::{InputLimits, InvalidInput, read_input};
 pub use login::{Login, LoginError, write_private_file};
 pub use patch::Patch;
 pub use people::{Person, PersonList, PersonUpdate};
+pub use project_file::{ApplyRequest, Piece, Plan, PlanStep, ProjectDump};
 pub use rate::{InvalidRate, Rate};
 pub use review::{
     FieldChange, HistoryQuery, ToolApproval, ToolChange, ToolChangeKind, ToolEvent, ToolHistory,

@@ -55,6 +55,22 @@ pub struct FieldChange {
     pub after: Option<Json>,
 }
 
+/// The path, and then the value that was set, removed or replaced.
+impl std::fmt::Display for FieldChange {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let path = &self.path;
+        match (&self.before, &self.after) {
+            (None, None) => f.write_str(path),
+            (None, Some(after)) => write!(f, "{path}: {after}"),
+            (Some(before), None) => write!(f, "{path}: {before} -> (none)"),
+            (Some(before), Some(after)) if before == after => {
+                write!(f, "{path}: {after} (a secret has changed)")
+            }
+            (Some(before), Some(after)) => write!(f, "{path}: {before} -> {after}"),
+        }
+    }
+}
+
 /// Keeps `null` apart from absence.
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
     Json::deserialize(deserializer).map(Some)

@@ -300,3 +300,21 @@ proptest! {
         }
     }
 }
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        ..Default::default()
+    })]
+
+    #[test]
+    fn any_text_around_a_variable_is_read_back(before in "[${}a]{0,8}", after in "[${}a]{0,8}") {
+        use mcp_core::registry::Piece;
+        let text = Piece::join([Piece::Text(&before), Piece::Variable("A"), Piece::Text(&after)]);
+        let read = Piece::split(&text).into_iter().map(|piece| match piece {
+            Piece::Text(text) => text.to_owned(),
+            other => format!("<{other:?}>"),
+        });
+        assert_eq!(String::from_iter(read), format!("{before}<Variable(\"A\")>{after}"));
+    }
+}

@@ -9,6 +9,7 @@ mod keys;
 pub(crate) mod limits;
 mod operations;
 mod people;
+mod project_file;
 mod projects;
 mod servers;
 mod sign_in;
@@ -58,6 +59,7 @@ fn described_routes(registry: Option<&Registry>) -> OpenApiRouter<Registry> {
         .merge(groups::routes())
         .merge(sign_in::routes())
         .merge(people::routes())
+        .merge(project_file::routes())
         .merge(projects::routes())
         .merge(keys::routes());
     if let Some(registry) = registry {

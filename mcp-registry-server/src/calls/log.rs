@@ -1,6 +1,7 @@
 //! Who called what, and how it ended. Calls wait in memory and are written in batches.
 
 use std::{
+    collections::BTreeMap,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -16,13 +17,13 @@ use crate::{
     background::Background,
     metrics::Metrics,
     servers::Servers,
-    store::{CallRow, Store, now},
+    store::{CallRow, History, Store, now},
 };
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(250);
 const TRIM_INTERVAL: Duration = Duration::from_secs(600);
 /// While the database cannot keep up, calls beyond this many go unlogged.
-const MAX_WAITING: usize = 50_000;
+const MAX_WAITING: usize = 100_000;
 /// Other writes get their turn between batches.
 const MAX_BATCH: usize = 4096;
 const MAX_TOOL_CHARS: usize = 255;
@@ -34,11 +35,30 @@ pub(crate) struct CallLog {
     background: Background,
     kept_rows: i64,
     kept_for: Duration,
-    waiting: Mutex<Vec<CallRow>>,
+    waiting: Mutex<Waiting>,
     dropped: AtomicU64,
     is_failing: AtomicBool,
     /// Taken from `waiting`, and kept until the database has them.
     saving: tokio::sync::Mutex<Vec<CallRow>>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    calls: Vec<CallRow>,
+    counts: BTreeMap<History, usize>,
+}
+
+impl Waiting {
+    /// One history may take only as much room as is still free, so a flood leaves room for others.
+    fn add(&mut self, call: CallRow) -> bool {
+        let own = self.counts.entry(call.history()).or_default();
+        let has_room = *own < MAX_WAITING - self.calls.len();
+        if has_room {
+            *own += 1;
+            self.calls.push(call);
+        }
+        has_room
+    }
 }
 
 impl CallLog {
@@ -73,10 +93,7 @@ impl CallLog {
         let server = call.server.as_ref().map_or("", |(_, name)| name);
         self.metrics.count_call(server, call.outcome, call.duration);
         call.tool = storable(call.tool);
-        let mut waiting = self.waiting.lock();
-        if waiting.len() < MAX_WAITING {
-            waiting.push(call);
-        } else {
+        if !self.waiting.lock().add(call) {
             self.dropped.fetch_add(1, Relaxed);
             self.metrics.unlogged_calls.inc();
         }
@@ -96,7 +113,7 @@ impl CallLog {
         let mut saving = self.saving.lock().await;
         // What an earlier attempt left goes first.
         if self.save_all(&mut saving).await {
-            *saving = std::mem::take(&mut *self.waiting.lock());
+            *saving = std::mem::take(&mut *self.waiting.lock()).calls;
             self.save_all(&mut saving).await;
         }
         if let calls @ 1.. = self.dropped.swap(0, Relaxed) {

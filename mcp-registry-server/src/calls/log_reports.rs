@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use mcp_core::registry::{
-    self, CallBucket, CallCountQuery, CallCounts, CallOutcome, CallQuery, InvalidInput, ListQuery,
-    Role,
+    self, CallBucket, CallCountQuery, CallCounts, CallOutcome, CallQuery, ListQuery, Role,
 };
 
 use super::{CallLog, log::storable};
 use crate::{
     Error,
     identity::Principal,
-    store::{CallSelection, bounded, now, rfc3339},
+    store::{CallSelection, Page, bounded, now, rfc3339, time},
 };
 
 /// A search finds calls by their logged name. For this many servers it also finds them by id, which
@@ -28,16 +27,10 @@ impl CallLog {
         let limit = bounded("limit", query.limit, 50, CallQuery::MAX_LIMIT)?;
         let selection = self.select(who, &query.server, &query.search, &query.since).await?;
         query.tool = query.tool.map(storable);
-        let is_wanted = |outcome: &CallOutcome| {
-            query.outcome.is_none_or(|wanted| wanted == *outcome)
-                && query.failed.is_none_or(|failed| failed == outcome.is_failure())
-        };
-        let outcomes = CallOutcome::ALL.into_iter().filter(is_wanted).map(|it| format!(" {it} "));
-        let outcomes: String = outcomes.collect();
+        let until = time("until", query.until.as_deref())?;
         self.save_for_reading().await;
-        let mut calls = self.store.calls(&selection, &query, &outcomes, limit + 1).await?;
-        let has_more = calls.drain(calls.len().min(limit as usize)..).next().is_some();
-        Ok(registry::CallLog { next: calls.last().filter(|_| has_more).map(|it| it.number), calls })
+        let page = Page { before: query.before, after: query.after, limit };
+        self.store.calls(&selection, &query, until, page).await
     }
 
     pub async fn call_counts(
@@ -73,7 +66,8 @@ impl CallLog {
         search: &Option<String>,
         since: &Option<String>,
     ) -> Result<CallSelection<'a>, Error> {
-        let (project_id, since) = (who.project_id(), self.oldest_time().max(parse_since(since)?));
+        let since = self.oldest_time().max(time("since", since.as_deref())?.unwrap_or(0));
+        let project_id = who.project_id();
         let mut selection = CallSelection { project_id, since, server: None, search: None };
         if let Some(given) = server.clone().map(storable) {
             let present = self.servers.find(project_id, &given).await?;
@@ -88,10 +82,4 @@ impl CallLog {
         }
         Ok(selection)
     }
-}
-
-fn parse_since(since: &Option<String>) -> Result<i64, InvalidInput> {
-    let time = since.as_deref().map_or(Ok(jiff::Timestamp::UNIX_EPOCH), str::parse);
-    let invalid = |_| InvalidInput::new("since", "must be a time such as `2026-01-31T09:00:00Z`");
-    Ok(time.map_err(invalid)?.as_millisecond())
 }

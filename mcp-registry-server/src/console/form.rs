@@ -7,7 +7,7 @@ use axum::{
 };
 use http::{StatusCode, Uri};
 use indexmap::IndexMap;
-use mcp_core::registry::InvalidInput;
+use mcp_core::registry::{InvalidInput, Rate, Role};
 
 use super::{
     access::KEY_FIELD,
@@ -86,6 +86,28 @@ impl Fields {
     /// The tools whose boxes are ticked. Their values are encoded, since a browser rewrites line breaks.
     pub(super) fn ticked(&self, name: &str) -> Vec<String> {
         self.all(name).iter().map(|value| url_decoded(value)).collect()
+    }
+
+    /// The field `rate`, which may be blank.
+    pub(super) fn rate(&self) -> Result<Option<Rate>, InvalidInput> {
+        let invalid =
+            |_| InvalidInput::new("rate", "must be calls per s, min, hour or day, as in `60/min`");
+        self.has("rate").then(|| self.text("rate").parse().map_err(invalid)).transpose()
+    }
+
+    pub(super) fn role(&self) -> Result<Role, InvalidInput> {
+        self.text("role").parse().map_err(|_| InvalidInput::general("choose a role"))
+    }
+
+    /// A whole number of `unit`, which may be blank.
+    pub(super) fn count(&self, name: &str, unit: &str) -> Result<Option<u32>, InvalidInput> {
+        let invalid = |_| InvalidInput::new(name, format!("must be a whole number of {unit}"));
+        self.has(name).then(|| self.text(name).parse().map_err(invalid)).transpose()
+    }
+
+    /// Sets a field to a value, or leaves it blank.
+    pub(super) fn set_optional(&mut self, name: &str, value: Option<impl ToString>) {
+        self.set_all(name, value.map(|value| value.to_string()));
     }
 
     /// The revision that the page showed.

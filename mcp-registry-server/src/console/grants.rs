@@ -1,4 +1,4 @@
-//! Choosing the servers and tools to which a key is limited.
+//! Choosing the servers and tools that a key or a group is granted.
 
 use std::sync::Arc;
 
@@ -24,24 +24,74 @@ const MAX_TOOLS: usize = 3000;
 pub(super) struct GrantFields<'a> {
     form: &'a Form,
     servers: Vec<Arc<Server>>,
+    /// Whether "every server" has a box of its own. Without one, it is what ticking nothing means.
+    offers_all: bool,
 }
 
 impl askama::filters::HtmlSafe for GrantFields<'_> {}
 
 impl<'a> GrantFields<'a> {
     pub(super) async fn new(request: &ConsoleRequest, form: &'a Form) -> Result<Self, Error> {
-        Ok(Self { form, servers: request.registry.project_servers(&request.who).await? })
+        let servers = request.registry.project_servers(&request.who).await?;
+        Ok(Self { form, servers, offers_all: false })
     }
 
-    /// Each server on offer, with the names of its tools while there is room for them.
-    fn offered(&self) -> impl Iterator<Item = (&Server, Vec<&str>)> {
-        self.servers.iter().take(MAX_SERVERS).scan(MAX_TOOLS, |room, server| {
+    pub(super) fn offering_all(self) -> Self {
+        Self { offers_all: true, ..self }
+    }
+
+    /// Each server on offer, with the names of its tools while there is room for them. What is ticked
+    /// is always on offer, or saving the form would drop it.
+    fn offered(&self) -> impl Iterator<Item = (&Server, Vec<String>)> {
+        let ticked = ticked_servers(&self.form.fields);
+        let servers = self.servers.iter().enumerate();
+        let servers =
+            servers.filter(move |(index, it)| *index < MAX_SERVERS || ticked.contains(&*it.id));
+        servers.scan(MAX_TOOLS, |room, (_, server)| {
             let tools = Some(server.stored_tools()).filter(|tools| tools.len() <= *room);
             let tools = tools.unwrap_or_default();
             *room -= tools.len();
-            Some((&**server, tools.iter().map(Tool::name).collect()))
+            let names = tools.iter().map(Tool::name).map(str::to_owned);
+            let names = names.chain(self.form.fields.ticked(&tools_control(&server.id)));
+            Some((&**server, indexmap::IndexSet::<_>::from_iter(names).into_iter().collect()))
         })
     }
+}
+
+/// Ticks the boxes for stored grants. `None` stands for every server.
+pub(super) fn tick(fields: &mut Fields, grants: Option<&[ServerGrant]>) {
+    fields.set_optional("allServers", grants.is_none().then_some("on"));
+    let mut whole = Vec::new();
+    for grant in grants.into_iter().flatten().filter(|grant| grant.name.is_some()) {
+        match &grant.tools {
+            None => whole.push(grant.server.clone()),
+            Some(tools) => fields.set_all(
+                &tools_control(&grant.server),
+                tools.iter().map(|it| text::url_encoded(it)),
+            ),
+        }
+    }
+    fields.set_all("server", whole);
+}
+
+/// For a form that is [`GrantFields::offering_all`]. `None` stands for every server.
+pub(super) async fn read_or_all(
+    request: &ConsoleRequest,
+) -> Result<Option<Vec<ServerGrant>>, Error> {
+    let grants = read(request).await?;
+    match request.posted.has("allServers") {
+        false => Ok(Some(grants)),
+        true if grants.is_empty() && !request.posted.has("groups") => Ok(None),
+        true => {
+            Err(InvalidInput::general("untick “Every server”, or else all that would limit it")
+                .into())
+        }
+    }
+}
+
+/// Grants as a list shows them.
+pub(super) fn describe(grants: &[ServerGrant]) -> String {
+    text::visible(&Vec::from_iter(grants.iter().map(ToString::to_string)).join(", "))
 }
 
 fn tools_control(server_id: &str) -> String {

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use jiff::Timestamp;
-use mcp_core::registry::{ApiKey, ApiKeyUpdate, InvalidInput, NewApiKey, Role, ServerGrant};
+use mcp_core::registry::{ApiKey, ApiKeyUpdate, Group, NewApiKey, Role};
 
 use super::{
     form::Form,
@@ -28,16 +28,17 @@ struct New<'a> {
     request: &'a ConsoleRequest,
     form: &'a Form,
     grants: GrantFields<'a>,
+    groups: Vec<Group>,
 }
 
 #[derive(Template)]
 #[template(path = "key_issued.html")]
-struct Issued<'a> {
-    request: &'a ConsoleRequest,
-    key: ApiKey,
+pub(super) struct Issued<'a> {
+    pub request: &'a ConsoleRequest,
+    pub key: ApiKey,
 }
 
-fn name(key: &ApiKey) -> &str {
+pub(super) fn name(key: &ApiKey) -> &str {
     key.name.as_deref().unwrap_or_default()
 }
 
@@ -46,11 +47,18 @@ fn has_expired(key: &ApiKey) -> bool {
     end.is_some_and(|end| end <= Timestamp::now())
 }
 
-/// One of the servers to which a key is limited, with its tools.
-fn describe(grant: &ServerGrant) -> String {
-    let server = grant.name.as_deref().unwrap_or("a deleted server");
-    let tools = grant.tools.as_ref().map(|tools| format!(" ({})", tools.join(", ")));
-    text::visible(&format!("{server}{}", tools.unwrap_or_default()))
+/// What a limited key may use, and how fast.
+fn limits(key: &ApiKey) -> Option<String> {
+    let groups =
+        (!key.groups.is_empty()).then(|| format!("In {}", text::visible(&key.groups.join(", "))));
+    let servers = key.servers.as_deref().and_then(|servers| match (servers, &groups) {
+        ([], Some(_)) => None,
+        ([], None) => Some("No server".into()),
+        (_, Some(_)) => Some(format!("Also {}", grants::describe(servers))),
+        (_, None) => Some(format!("Only {}", grants::describe(servers))),
+    });
+    let rate = key.rate.map(|rate| format!("At most {rate}"));
+    [groups, servers, rate].into_iter().flatten().reduce(|all, next| format!("{all} · {next}"))
 }
 
 pub(super) async fn list(request: SignedIn) -> Reply {
@@ -63,7 +71,12 @@ pub(super) async fn list(request: SignedIn) -> Reply {
 
 async fn form_page(request: &ConsoleRequest, form: &Form) -> Reply {
     let grants = GrantFields::new(request, form).await?;
-    Ok(form.with_status(request.page(Section::Keys, "New key", &New { request, form, grants })))
+    let groups = request.registry.list_groups(&request.who).await?;
+    Ok(form.with_status(request.page(
+        Section::Keys,
+        "New key",
+        &New { request, form, grants, groups },
+    )))
 }
 
 pub(super) async fn blank(request: SignedIn) -> Reply {
@@ -81,14 +94,11 @@ pub(super) async fn create(request: SignedIn) -> Reply {
 
 async fn issue(request: &ConsoleRequest) -> Result<ApiKey, Error> {
     let fields = &request.posted;
-    let role = fields.text("role").parse().map_err(|_| InvalidInput::general("choose a role"))?;
+    let role = fields.role()?;
     let mut new = NewApiKey::new(fields.text("name")).role(role);
-    if fields.has("expiresInDays") {
-        let days = fields.text("expiresInDays").parse();
-        let invalid = |_| InvalidInput::new("expiresInDays", "must be a whole number of days");
-        new = new.expires_in_days(days.map_err(invalid)?);
-    }
+    (new.expires_in_days, new.rate) = (fields.count("expiresInDays", "days")?, fields.rate()?);
     if role == Role::Caller {
+        new = fields.all("groups").iter().fold(new, NewApiKey::group);
         new = grants::read(request).await?.into_iter().fold(new, NewApiKey::grant);
     }
     request.registry.create_key(&request.who, request.who.project_id(), new).await

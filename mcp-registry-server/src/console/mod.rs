@@ -5,6 +5,7 @@
 mod access;
 mod arguments;
 mod assets;
+mod audit;
 mod browser;
 mod calls;
 mod changes;
@@ -16,7 +17,9 @@ mod editing;
 mod examples;
 mod form;
 mod grants;
+mod groups;
 mod import;
+mod key_editing;
 mod keys;
 mod once;
 mod outcome;
@@ -24,6 +27,7 @@ mod page;
 mod pager;
 mod pasted;
 mod people;
+mod project_file;
 mod projects;
 mod request;
 mod server_sign_in;
@@ -44,13 +48,17 @@ use axum::{
 use crate::Registry;
 
 /// Addresses that name no project. Each leads to that page of the key's own project.
-const SHORT_LINKS: [&str; 10] = [
+const SHORT_LINKS: &[&str] = &[
     "/",
     "/servers",
     "/servers/{*rest}",
     "/calls",
     "/clients",
     "/gateway",
+    "/audit",
+    "/file",
+    "/groups",
+    "/groups/{*rest}",
     "/keys",
     "/keys/{*rest}",
     "/people",
@@ -93,11 +101,19 @@ fn project_routes() -> Router<Registry> {
         .route("/servers/{id}/approve-all", get(changes::confirm_all).post(changes::approve_all))
         .route("/servers/{id}/withdraw", get(changes::confirm_withdrawal).post(changes::withdraw))
         .route("/calls", get(calls::show))
+        .route("/audit", get(audit::show))
+        .route("/file", get(project_file::show).post(project_file::apply))
+        .route("/groups", get(groups::list).post(groups::create))
+        .route("/groups/new", get(groups::blank))
+        .route("/groups/{id}", get(groups::show).post(groups::save))
+        .route("/groups/{id}/delete", get(groups::confirm_deletion).post(groups::delete))
         .route("/gateway", get(snippets::for_project))
         .route("/clients", get(clients::list))
         .route("/clients/{id}/disconnect", get(clients::list).post(clients::disconnect))
         .route("/keys", get(keys::list).post(keys::create))
         .route("/keys/new", get(keys::blank))
+        .route("/keys/{id}", get(key_editing::show).post(key_editing::save))
+        .route("/keys/{id}/rotate", get(key_editing::confirm_rotation).post(key_editing::rotate))
         .route("/keys/{id}/valid", get(keys::list).post(keys::set_valid))
         .route("/keys/{id}/revoke", get(keys::confirm_revocation).post(keys::revoke))
         .route("/people", get(people::list))

@@ -18,8 +18,10 @@ pub(super) enum Section {
     Gateway,
     Clients,
     Calls,
+    Groups,
     Keys,
     People,
+    Audit,
     Other,
 }
 
@@ -61,6 +63,8 @@ impl Frame<'_> {
             "deleted" => "The server is deleted.",
             "withdrawn" => "The approval is withdrawn.",
             "disconnected" => "The client is disconnected.",
+            "group-deleted" => "The group is deleted.",
+            "applied" => "The project now matches the file.",
             "revoked" => "The key is revoked.",
             _ => return None,
         })

@@ -73,6 +73,7 @@ impl Shown {
             fields.set(list, names.join("\n"));
             fields.set_all(&format!("{list}.ticked"), names.iter().map(|name| url_encoded(name)));
         }
+        fields.set_optional("rate", record.rate);
         fields.set("userHeaders", record.user_headers.join("\n"));
         Self { fields, record: Some(record), masker }
     }
@@ -160,7 +161,8 @@ impl Edit<'_> {
     }
 
     fn common(&self) -> Result<McpServerUpdate, InvalidInput> {
-        let mut update = McpServerUpdate::new();
+        let (mut update, rate) = (McpServerUpdate::new(), self.sent.rate()?);
+        update.rate = self.patch("rate", || rate);
         update.name = self.text("name");
         update.description = self.text("description");
         update.pinned = self.patch("pinned", || Some(self.sent.has("pinned")));

@@ -4,7 +4,7 @@ use askama::Template;
 use indexmap::IndexMap;
 use mcp_core::{
     HttpUrl, Secret,
-    registry::{McpServer, Role},
+    registry::{AuditEvent, AuditQuery, McpServer, Role},
     secrets::masking::{MASK, Masker, has_mask},
 };
 
@@ -25,6 +25,8 @@ struct Trust<'a> {
     server: McpServer,
     /// The variables that may choose what runs. The others are mere credentials.
     to_review: IndexMap<String, Secret>,
+    /// The latest, newest first.
+    events: Vec<AuditEvent>,
 }
 
 impl Trust<'_> {
@@ -69,11 +71,13 @@ impl Trust<'_> {
 pub(super) async fn show(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
     request.who.require(Role::Operator)?;
     let server = request.registry.server(&request.who, &id).await?;
+    let query = AuditQuery { server: Some(id), limit: Some(10), ..AuditQuery::default() };
+    let events = request.registry.audit_log(&request.who, query).await?.events;
     let (to_review, server) = (server.settings.env_to_review(), server.to_record());
     Ok(request.page(
         Section::Servers,
         "Trust a server",
-        &Trust { request: &request, server, to_review },
+        &Trust { request: &request, server, to_review, events },
     ))
 }
 

@@ -132,8 +132,7 @@ impl Message {
 
         let named = headers.get(header::PROTOCOL_VERSION).map(|it| it.to_str().unwrap_or_default());
         // An older client may put the newest revision that it knows on its `initialize`.
-        let is_legacy =
-            self.method == method::INITIALIZE || named.is_none_or(revision::is_legacy);
+        let is_legacy = self.method == method::INITIALIZE || named.is_none_or(revision::is_legacy);
         self.is_modern = meta.version.is_some() || !is_legacy || self.method == method::DISCOVER;
         if self.id.is_none() {
             return Ok(());

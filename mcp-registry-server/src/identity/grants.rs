@@ -24,6 +24,10 @@ impl ServerNames {
         Self { ids: by_id.iter().map(|(id, name)| (name.clone(), id.clone())).collect(), by_id }
     }
 
+    pub fn id_of(&self, name: &str) -> Option<&str> {
+        self.ids.get(name).map(String::as_str)
+    }
+
     /// Grants as they are stored, from grants that give ids or names.
     pub(super) fn resolve(
         &self,

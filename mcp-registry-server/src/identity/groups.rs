@@ -68,9 +68,34 @@ impl Identity {
         let (mut write, project_id) = (self.store.begin().await?, who.project_id());
         let group = self.find_group(project_id, id_or_name).await?.ok_or(NO_SUCH_GROUP)?;
         let names = self.server_names(project_id).await?;
-        let event = remove_group(&mut write, who, &group, &names).await?;
+        let event = Self::remove_group(&mut write, who, &group, &names).await?;
         write.commit(Change::Groups { project_id: project_id.into() }, event).await?;
         Ok(group.id)
+    }
+
+    /// Adds to `write` what makes a group exactly `input`. There is no event if it is that already.
+    pub async fn declare_group(
+        &self,
+        write: &mut Write<'_>,
+        who: &Principal,
+        old: Option<&Group>,
+        input: GroupInput,
+        names: &ServerNames,
+    ) -> Result<Option<Event>, Error> {
+        let id = old.map_or_else(new_id, |old| old.id.clone());
+        write_group(write, who, old, &self.merge_group(blank(id), input, names)?, names).await
+    }
+
+    pub async fn remove_group(
+        write: &mut Write<'_>,
+        who: &Principal,
+        group: &Group,
+        names: &ServerNames,
+    ) -> Result<Event, Error> {
+        require_operator(who, group)?;
+        write.delete_group(&group.id).await?;
+        let event = who.event("group.delete", Target::new(&group.id, &group.name));
+        Ok(event.changes(&audited(group, names), &()))
     }
 
     pub(super) async fn find_group(
@@ -170,19 +195,13 @@ async fn write_group(
     if event.changes.is_empty() {
         return Ok(None);
     }
-    who.require(Role::Operator)?;
+    require_operator(who, new)?;
     write.put_group(who.project_id(), new).await?;
     Ok(Some(event))
 }
 
-async fn remove_group(
-    write: &mut Write<'_>,
-    who: &Principal,
-    group: &Group,
-    names: &ServerNames,
-) -> Result<Event, Error> {
-    who.require(Role::Operator)?;
-    write.delete_group(&group.id).await?;
-    let event = who.event("group.delete", Target::new(&group.id, &group.name));
-    Ok(event.changes(&audited(group, names), &()))
+fn require_operator(who: &Principal, group: &Group) -> Result<(), Error> {
+    let refusal =
+        format!("this would change group `{}`, which only an operator may do", group.name);
+    who.require(Role::Operator).map_err(|_| Error::Forbidden(refusal))
 }

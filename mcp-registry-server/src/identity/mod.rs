@@ -31,6 +31,7 @@ pub(crate) use self::people::{Attempt, Provider};
 use self::{authentication::Known, subject::Subject};
 pub(crate) use self::{
     authentication::check_operator_key,
+    grants::ServerNames,
     rights::RateLimit,
     sign_ins::SIGN_IN_SECONDS,
     submissions::{REPLY_MINUTES, Submission},

@@ -3,10 +3,10 @@
 use std::{num::NonZeroU32, time::Instant};
 
 use governor::{Quota, RateLimiter, middleware::StateInformationMiddleware};
-use mcp_core::registry::{McpServerComparison, McpServerUpdate};
+use mcp_core::registry::{McpServerComparison, McpServerUpdate, ServerSettings};
 use quick_cache::sync::Cache;
 
-use super::{Servers, trust::Sent};
+use super::{Server, Servers, trust::Sent};
 use crate::{Error, identity::Principal};
 
 const WRONG_GUESSES_A_MINUTE: NonZeroU32 = NonZeroU32::new(10).expect("it is not zero");
@@ -22,12 +22,23 @@ impl Servers {
         old.check_settings()?;
         let sent = Sent::new(who.role(), &update);
         let settings = old.settings.merge(update, &self.input_limits)?;
-        let changed_fields = old.settings.changed_fields(&settings);
-        if sent.has_secret() {
-            let wrong = changed_fields.iter().any(|field| field == "env" || field == "authConfig");
-            self.wrong_guesses.admit(old.id, wrong)?;
+        self.admit_comparison(&old, &sent, &settings)?;
+        Ok(McpServerComparison { changed_fields: old.settings.changed_fields(&settings) })
+    }
+
+    /// For any reply that tells whether a secret that was sent is the stored one.
+    pub(super) fn admit_comparison(
+        &self,
+        old: &Server,
+        sent: &Sent,
+        new: &ServerSettings,
+    ) -> Result<(), Error> {
+        if !sent.has_secret() {
+            return Ok(());
         }
-        Ok(McpServerComparison { changed_fields })
+        let changed = old.settings.changed_fields(new);
+        let is_wrong = changed.iter().any(|field| field == "env" || field == "authConfig");
+        self.wrong_guesses.admit(old.id.clone(), is_wrong)
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Error,
     identity::Principal,
-    store::{Change, Write, new_id},
+    store::{Change, Event, Write, new_id},
 };
 
 impl Servers {
@@ -52,7 +52,11 @@ impl Servers {
     }
 
     /// A checked record that is not stored yet.
-    fn new_server(&self, who: &Principal, new: NewMcpServer) -> Result<Server, InvalidInput> {
+    pub(super) fn new_server(
+        &self,
+        who: &Principal,
+        new: NewMcpServer,
+    ) -> Result<Server, InvalidInput> {
         let sent = Sent::new(who.role(), new.fields());
         let settings = ServerSettings::new(new, &self.input_limits)?;
         Ok(Server {
@@ -88,16 +92,7 @@ impl Servers {
         }
         let sent = Sent::new(who.role(), &update);
         let settings = old.settings.merge(update, &self.input_limits)?;
-        let trust = old.trust.after(Some(&old.settings), &settings, &sent);
-        let revision = old.revision + u64::from(settings != old.settings || trust != old.trust);
-        let mut server = Server { revision, connected: false, settings, trust, ..old.clone() };
-        take_name(&mut write, who, Some(&old), &mut server).await?;
-        write.update_server(server.columns()?).await?;
-        // Pinning accepts the stored tools, whatever an earlier pin held.
-        if old.tools.is_some() && server.settings.pinned && !old.settings.pinned {
-            server.review.approved = Review::by_name(&*old.definitions);
-            server.write_tools(&mut write, &old.definitions, &server.review).await?;
-        }
+        let server = replace(&mut write, who, &old, settings, &sent).await?;
         write
             .commit(server.change_from(&old), server.changed_by(who, "server.update", &old))
             .await?;
@@ -108,9 +103,8 @@ impl Servers {
         who.require(Role::Editor)?;
         let mut write = self.store.begin().await?;
         let old = self.get(who, id).await?;
-        leave_name(&mut write, &old).await?;
-        write.delete_server(who.project_id(), id).await?;
-        write.commit(old.change(), old.deleted_by(who)).await
+        let event = old.remove(&mut write, who).await?;
+        write.commit(old.change(), event).await
     }
 
     pub async fn trust(
@@ -162,7 +156,45 @@ impl Servers {
     }
 }
 
-async fn insert(write: &mut Write<'_>, who: &Principal, server: &mut Server) -> Result<(), Error> {
+pub(super) async fn insert(
+    write: &mut Write<'_>,
+    who: &Principal,
+    server: &mut Server,
+) -> Result<(), Error> {
     take_name(write, who, None, server).await?;
     write.insert_server(server.columns()?).await
+}
+
+/// Gives `old` other settings.
+pub(super) async fn replace(
+    write: &mut Write<'_>,
+    who: &Principal,
+    old: &Server,
+    settings: ServerSettings,
+    sent: &Sent,
+) -> Result<Server, Error> {
+    let trust = old.trust.after(Some(&old.settings), &settings, sent);
+    let revision = old.revision + u64::from(settings != old.settings || trust != old.trust);
+    let mut server = Server { revision, connected: false, settings, trust, ..old.clone() };
+    take_name(write, who, Some(old), &mut server).await?;
+    write.update_server(server.columns()?).await?;
+    // Pinning accepts the stored tools, whatever an earlier pin held.
+    if old.tools.is_some() && server.settings.pinned && !old.settings.pinned {
+        server.review.approved = Review::by_name(&*old.definitions);
+        server.write_tools(write, &old.definitions, &server.review).await?;
+    }
+    Ok(server)
+}
+
+impl Server {
+    /// Adds its deletion to `write`.
+    pub(crate) async fn remove(
+        &self,
+        write: &mut Write<'_>,
+        who: &Principal,
+    ) -> Result<Event, Error> {
+        leave_name(write, self).await?;
+        write.delete_server(&self.project_id, &self.id).await?;
+        Ok(self.deleted_by(who))
+    }
 }

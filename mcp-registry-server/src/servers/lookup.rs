@@ -74,6 +74,12 @@ impl Servers {
             .map(|row| Server::from_row(row, &self.commands)))
     }
 
+    /// Every server of a project as the database holds it now, ordered by name.
+    pub async fn read_all(&self, project_id: &str) -> Result<Vec<Server>, Error> {
+        let rows = self.store.servers(project_id).await?;
+        Ok(rows.into_iter().map(|row| Server::from_row(row, &self.commands)).collect())
+    }
+
     /// The server with this id or else this name, from memory, if it is granted.
     pub async fn granted(&self, who: &Principal, id_or_name: &str) -> Result<Arc<Server>, Error> {
         let server = self.find(who.project_id(), id_or_name).await?;

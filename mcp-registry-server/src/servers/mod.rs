@@ -5,6 +5,7 @@ mod audit;
 mod client;
 mod commands;
 mod compare;
+mod declared;
 mod edit;
 mod features;
 mod list;
@@ -23,6 +24,7 @@ pub use self::record::Server;
 pub(crate) use self::{
     access::{Access, Caller, Credentials},
     client::Client,
+    declared::Declared,
     features::{Features, INSTRUCTIONS, instructions_as_tool},
     record::{Damage, STEM_CHARS, stem_of},
     tools::{Review, mask_tools},

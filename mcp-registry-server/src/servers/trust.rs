@@ -271,7 +271,7 @@ fn token_url(transport: &Transport) -> Option<&HttpUrl> {
 }
 
 /// Whether trust in `old` covers `new`.
-fn is_within_target(old: &Transport, new: &Transport) -> bool {
+pub(super) fn is_within_target(old: &Transport, new: &Transport) -> bool {
     match (old, new) {
         (Transport::Http(a), Transport::Http(b)) => {
             a.url == b.url && token_url(old) == token_url(new)

@@ -2,14 +2,10 @@
 
 use std::{cell::LazyCell, collections::BTreeMap, sync::Arc, time::Duration};
 
-use mcp_core::registry::{CallOutcome, CallQuery, LoggedCall};
-use sqlx::{
-    Any, AnyConnection, AssertSqlSafe, FromRow, Row,
-    any::{AnyArguments, AnyRow},
-    query::Query,
-};
+use mcp_core::registry::{CallLog, CallOutcome, CallQuery, LoggedCall};
+use sqlx::{AnyConnection, AssertSqlSafe, FromRow, Row, any::AnyRow};
 
-use super::{Database, Store, below, damaged, rfc3339};
+use super::{Database, Page, Store, damaged, filter::Condition, rfc3339};
 use crate::Error;
 
 /// A call that has ended.
@@ -25,6 +21,21 @@ pub(crate) struct CallRow {
     pub duration: Duration,
 }
 
+/// The calls that compete for room in a project's log: those of one caller, with the refused ones
+/// apart. So nobody can push out another's calls, nor hide their own behind refusals.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct History {
+    subject_id: i64,
+    was_refused: bool,
+}
+
+impl CallRow {
+    pub fn history(&self) -> History {
+        let was_refused = matches!(self.outcome, CallOutcome::Refused | CallOutcome::Overloaded);
+        History { subject_id: self.subject_id, was_refused }
+    }
+}
+
 /// The rows of each statement. A few sizes keep them prepared.
 const BATCHES: [usize; 4] = [128, 24, 5, 1];
 
@@ -38,36 +49,35 @@ pub(crate) struct CallSelection<'a> {
     pub search: Option<(String, Vec<String>)>,
 }
 
-/// The condition whose parameters [`CallSelection::query`] binds.
-macro_rules! is_selected {
-    () => {
-        "project_id = $1 AND started_at >= $2 AND ($3 IS NULL OR server_id = $3 OR server_name = $4) \
-         AND ($5 IS NULL OR replace(lower(server_name), lower($5), '') <> lower(server_name) \
-         OR $6 LIKE '%' || server_id || '%')"
-    };
-}
-
 impl CallSelection<'_> {
-    fn query(&self, sql: &'static str) -> Query<'_, Any, AnyArguments> {
-        let (id, name) = self.server.clone().unzip();
-        let (part, ids) = self.search.clone().unzip();
-        let query = sqlx::query(sql).bind(self.project_id).bind(self.since).bind(id).bind(name);
-        query.bind(part).bind(ids.unwrap_or_default().join(" "))
+    fn condition(&self) -> Condition {
+        let named = |(id, name): &(String, String)| {
+            Condition::is(("server_id =", [id.as_str()]), ("server_name", name))
+        };
+        let found = |(part, ids): &(String, Vec<String>)| {
+            let by_id = ids.iter().map(|id| Condition::new("server_id =", id.as_str()));
+            by_id.fold(Condition::containing("server_name", part), Condition::or)
+        };
+        Condition::new("project_id =", self.project_id)
+            .and(Condition::new("started_at >=", self.since))
+            .and_all([self.server.as_ref().map(named), self.search.as_ref().map(found)])
     }
 }
 
 fn insert_statement(rows: usize) -> String {
-    let rows = Vec::from_iter((0..rows).map(|row| format!("({row}, ?, ?, ?, ?, ?, ?, ?, ?)")));
+    let rows =
+        Vec::from_iter((0..rows).map(|row| format!("({row}, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")));
     format!(
         "INSERT INTO calls (project_id, number, started_at, key_id, key_name, server_id, \
-         server_name, tool, outcome, microseconds) SELECT ?, ? + column1, column2, column3, \
-         column4, column5, column6, column7, column8, column9 FROM (VALUES {}) AS batch",
+         server_name, tool, outcome, microseconds, was_refused, place) SELECT ?, ? + column1, \
+         column2, column3, column4, column5, column6, column7, column8, column9, column10, \
+         column11 FROM (VALUES {}) AS batch",
         rows.join(", ")
     )
 }
 
 impl Store {
-    /// Appends all or none, and keeps the last `kept` calls of each project.
+    /// Appends all or none, and keeps the last `kept` calls of each [`History`].
     pub(crate) async fn add_calls(&self, calls: &[CallRow], kept: i64) -> Result<(), Error> {
         // In one order, so that replicas cannot deadlock on the counters.
         let mut projects = BTreeMap::<_, Vec<_>>::new();
@@ -87,9 +97,16 @@ impl Store {
             let Some::<i64>(last) = count.fetch_optional(&mut *transaction).await? else {
                 continue;
             };
-            insert(&self.database, &mut transaction, project_id, last, &calls).await?;
-            let trim = sqlx::query("DELETE FROM calls WHERE project_id = $1 AND number <= $2");
-            trim.bind(project_id).bind(last - kept).execute(&mut *transaction).await?;
+            let mut places = extend_histories(&mut transaction, project_id, &calls).await?;
+            insert(&self.database, &mut transaction, project_id, last, &calls, &mut places).await?;
+            for (history, last) in places.into_iter().filter(|(_, last)| *last > kept) {
+                let trim = sqlx::query(
+                    "DELETE FROM calls WHERE key_id = $1 AND was_refused = $2 AND project_id = $3 \
+                     AND place <= $4",
+                );
+                let trim = trim.bind(history.subject_id).bind(i64::from(history.was_refused));
+                trim.bind(project_id).bind(last - kept).execute(&mut *transaction).await?;
+            }
         }
         Ok(transaction.commit().await?)
     }
@@ -100,23 +117,31 @@ impl Store {
         Ok(())
     }
 
-    /// Newest first. `outcomes` is any text that holds each wanted one between spaces.
+    /// `until` is the query's, once read.
     pub(crate) async fn calls(
         &self,
         selection: &CallSelection<'_>,
         query: &CallQuery,
-        outcomes: &str,
-        limit: i64,
-    ) -> Result<Vec<LoggedCall>, Error> {
-        let rows = selection.query(concat!(
-            "SELECT * FROM calls WHERE ",
-            is_selected!(),
-            " AND number < $7 AND ($8 IS NULL OR tool = $8) AND ($9 IS NULL OR key_id = $9) \
-             AND $10 LIKE '% ' || outcome || ' %' ORDER BY number DESC LIMIT $11"
-        ));
-        let rows = rows.bind(below(query.before)).bind(query.tool.as_deref()).bind(query.key_id);
-        let rows = rows.bind(outcomes).bind(limit).fetch_all(&self.database.reports).await?;
-        rows.iter().map(call_from).collect()
+        until: Option<i64>,
+        page: Page,
+    ) -> Result<CallLog, Error> {
+        let ended = |outcome: CallOutcome| Condition::new("outcome =", outcome.as_str());
+        let by = |given: &str| {
+            Condition::is(("key_id =", given.parse::<i64>().ok()), ("key_name", given))
+        };
+        let condition = selection.condition().and_all([
+            until.map(|time| Condition::new("started_at <", time)),
+            query.tool.as_deref().map(|tool| Condition::named("tool", tool)),
+            query.key.as_deref().map(by),
+            query.key_id.map(|id| Condition::new("key_id =", id)),
+            query.outcome.map(ended),
+            query.failed.and_then(|failed| {
+                let outcomes = CallOutcome::ALL.into_iter().filter(|it| it.is_failure() == failed);
+                outcomes.map(ended).reduce(Condition::or)
+            }),
+        ]);
+        let (rows, next) = self.log_page("calls", condition, page).await?;
+        Ok(CallLog { calls: rows.iter().map(call_from).collect::<Result<_, _>>()?, next })
     }
 
     /// The number of each bucket of `width`, an outcome, and its count there.
@@ -125,22 +150,41 @@ impl Store {
         selection: &CallSelection<'_>,
         width: i64,
     ) -> Result<Vec<(i64, String, i64)>, Error> {
-        let query = selection.query(concat!(
-            "SELECT started_at / $7, outcome, count(*) FROM calls WHERE ",
-            is_selected!(),
-            " GROUP BY 1, 2"
-        ));
-        let rows = query.bind(width).fetch_all(&self.database.reports).await?;
+        let select = format!("SELECT started_at / {width}, outcome, count(*) FROM calls");
+        let rows = self.rows_where(&select, selection.condition(), "GROUP BY 1, 2").await?;
         Ok(rows.iter().map(FromRow::from_row).collect::<Result<_, _>>()?)
     }
 }
 
+/// Counts `calls` into their histories. The result is the last place of each history before them.
+async fn extend_histories(
+    connection: &mut AnyConnection,
+    project_id: &str,
+    calls: &[&CallRow],
+) -> Result<BTreeMap<History, i64>, Error> {
+    let mut histories = BTreeMap::<_, i64>::new();
+    calls.iter().for_each(|call| *histories.entry(call.history()).or_default() += 1);
+    for (history, count) in &mut histories {
+        let query = sqlx::query_scalar(
+            "INSERT INTO call_histories (project_id, key_id, was_refused, last) \
+             VALUES ($1, $2, $3, $4) ON CONFLICT (project_id, key_id, was_refused) \
+             DO UPDATE SET last = call_histories.last + $4 RETURNING last - $4",
+        );
+        let query =
+            query.bind(project_id).bind(history.subject_id).bind(i64::from(history.was_refused));
+        *count = query.bind(*count).fetch_one(&mut *connection).await?;
+    }
+    Ok(histories)
+}
+
+/// `places` are moved on to the last that each history has afterwards.
 async fn insert(
     database: &Database,
     connection: &mut AnyConnection,
     project_id: &str,
     last: i64,
     mut calls: &[&CallRow],
+    places: &mut BTreeMap<History, i64>,
 ) -> Result<(), Error> {
     for rows in BATCHES {
         let statement =
@@ -150,7 +194,9 @@ async fn insert(
             let mut query =
                 sqlx::query(AssertSqlSafe(Arc::clone(&statement))).bind(project_id).bind(first);
             for call in batch {
-                let server = call.server.as_ref();
+                let (server, history) = (call.server.as_ref(), call.history());
+                let place = places.entry(history).or_default();
+                *place += 1;
                 query = (query.bind(call.started_at))
                     .bind(call.subject_id)
                     .bind(&*call.subject_name)
@@ -158,7 +204,9 @@ async fn insert(
                     .bind(server.map(|(_, name)| name.as_str()))
                     .bind(call.tool.as_str())
                     .bind(call.outcome.as_str())
-                    .bind(call.duration.as_micros() as i64);
+                    .bind(call.duration.as_micros() as i64)
+                    .bind(i64::from(history.was_refused))
+                    .bind(*place);
             }
             query.execute(&mut *connection).await?;
             calls = rest;

@@ -42,9 +42,17 @@ impl Condition {
         if !name.contains('*') {
             return Self { sql: format!("{column} = ?"), arguments: vec![name.into()] };
         }
-        let literal = name.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        Self::like(column, &escaped(name).replace('*', "%"))
+    }
+
+    /// The column holds `part`, in any case.
+    pub fn containing(column: &'static str, part: &str) -> Self {
+        Self::like(column, &format!("%{}%", escaped(part)))
+    }
+
+    fn like(column: &'static str, pattern: &str) -> Self {
         let sql = format!("lower({column}) LIKE lower(?) ESCAPE '!'");
-        Self { sql, arguments: vec![literal.replace('*', "%").as_str().into()] }
+        Self { sql, arguments: vec![pattern.into()] }
     }
 
     /// The row has one of `ids`, or had this name at the time.
@@ -73,6 +81,11 @@ impl Condition {
         self.arguments.extend(other.arguments);
         Self { sql: format!("({} {word} {})", self.sql, other.sql), ..self }
     }
+}
+
+/// Text that stands for itself in a `LIKE` with `ESCAPE '!'`.
+pub(super) fn escaped(text: &str) -> String {
+    text.replace('!', "!!").replace('%', "!%").replace('_', "!_")
 }
 
 /// Which of a log's numbered rows to read.

@@ -34,7 +34,7 @@ use sqlx::{Any, Transaction};
 pub(crate) use self::{
     audit::{Actor, AuditSelection, Event, Target, differences, flat_fields},
     authorizations::{Renewal, StoredAuthorization},
-    calls::{CallRow, CallSelection},
+    calls::{CallRow, CallSelection, History},
     changes::SessionChange,
     cipher::{Cipher, random_bytes},
     database::{Database, IfAbsent},

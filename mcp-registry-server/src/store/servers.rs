@@ -3,7 +3,8 @@ use std::collections::HashMap;
 use sqlx::{AssertSqlSafe, Row, any::AnyRow};
 
 use super::{
-    EncryptionKey, Store, ToolsRow, Write, cipher::Cipher, is_id, name_of, name_taken, sort_key,
+    EncryptionKey, Store, ToolsRow, Write, cipher::Cipher, filter::escaped, is_id, name_of,
+    name_taken, sort_key,
 };
 use crate::Error;
 
@@ -149,8 +150,7 @@ impl Store {
                 (if offset == 0 { rows } else { Vec::new() }, total)
             }
             Selection::Containing(text) => {
-                let literal = text.to_lowercase().replace('!', "!!").replace('%', "!%");
-                let pattern = format!("%{}%", literal.replace('_', "!_"));
+                let pattern = format!("%{}%", escaped(&text.to_lowercase()));
                 let query =
                     select("search_text LIKE $2 ESCAPE '!' ORDER BY sort_key LIMIT $4 OFFSET $3");
                 let rows = query.bind(&pattern).bind(offset).bind(limit).fetch_all(reports).await?;

@@ -16,6 +16,7 @@ mod gateway;
 mod interop;
 mod keeping_data;
 mod metrics;
+mod project_file;
 mod replicas;
 mod servers;
 mod sign_in;

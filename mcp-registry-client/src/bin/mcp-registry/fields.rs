@@ -104,6 +104,9 @@ pub struct Fields {
     /// The time for one call [default: the registry's]
     #[arg(long, value_name = "SECONDS", help_heading = GATEWAY)]
     call_timeout: Option<u32>,
+    /// The tool calls that all callers together may make, such as `600/min`, or `none`
+    #[arg(long, value_parser = crate::grants::rate, help_heading = GATEWAY)]
+    rate: Option<Patch<mcp_registry_client::Rate>>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -129,6 +132,7 @@ pub enum Clear {
     UserHeaders,
     ConnectTimeout,
     CallTimeout,
+    Rate,
 }
 
 /// What `update` starts from and takes away.
@@ -178,6 +182,7 @@ impl Fields {
         update.sharing = given(self.sharing);
         update.connect_timeout_seconds = edit.patch(Clear::ConnectTimeout, self.connect_timeout);
         update.call_timeout_seconds = edit.patch(Clear::CallTimeout, self.call_timeout);
+        update.rate = self.rate.clone().unwrap_or_else(|| edit.patch(Clear::Rate, None));
         let update =
             self.with_auth(self.with_env(self.with_headers(update, edit)?, edit)?, edit)?;
         check_all_apply(&update, edit.stored)?;

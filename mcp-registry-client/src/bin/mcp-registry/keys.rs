@@ -1,14 +1,16 @@
+use std::time::Duration;
+
 use anyhow::{Context as _, Result, bail, ensure};
-use clap::{
-    Args, Subcommand,
-    builder::{PossibleValuesParser, TypedValueParser},
+use clap::{Args, Subcommand, ValueEnum};
+use mcp_registry_client::{
+    ApiKey, ApiKeyRotation, ApiKeyUpdate, ApiKeys, NewApiKey, Patch, Rate, Role,
 };
-use mcp_registry_client::{ApiKey, ApiKeyUpdate, ApiKeys, NewApiKey, Role, ServerGrant};
 
 use crate::{
     context::Context,
+    grants::{self, GrantFlags, ListEdit, listed},
     output::{Confirm, details, table},
-    servers::note_unknown_tools,
+    times,
 };
 
 #[derive(Args)]
@@ -26,6 +28,10 @@ enum Action {
     Create(Create),
     /// Show a key's role and limits
     Get(Key),
+    /// Change a key's grants, groups, rate, role or name
+    Update(Update),
+    /// Give a key a new value and print it, this once
+    Rotate(Rotate),
     /// Stop a key from working until it is activated again
     Deactivate(Key),
     /// Let a deactivated key work again
@@ -45,18 +51,66 @@ struct Create {
     /// Who or what will hold it
     name: String,
     /// What it may do. An editor can read every stored header
-    #[arg(long, default_value = "caller")]
-    #[arg(value_parser = PossibleValuesParser::new(["caller", "editor", "operator"]).try_map(|role| role.parse::<Role>()))]
+    #[arg(long, default_value = "caller", value_parser = grants::roles())]
     role: Role,
     /// Have it expire
     #[arg(long, value_name = "DAYS")]
     expires_in_days: Option<u32>,
-    /// Limit a caller to this server. Repeatable
+    /// Put it in this group. Repeatable. A caller with no group, server or tool gets every server
     #[arg(long)]
-    server: Vec<String>,
-    /// Limit a caller to this tool of a server. Repeatable
-    #[arg(long, value_name = "SERVER:TOOL")]
-    tool: Vec<String>,
+    group: Vec<String>,
+    #[command(flatten)]
+    grants: GrantFlags,
+    /// The tool calls that it may make, such as `60/min`
+    #[arg(long)]
+    rate: Option<Rate>,
+}
+
+#[derive(Args)]
+struct Update {
+    #[command(flatten)]
+    key: Key,
+    /// Rename it
+    #[arg(long)]
+    name: Option<String>,
+    /// What it may do by itself. A key in a group must be a caller
+    #[arg(long, value_parser = grants::roles())]
+    role: Option<Role>,
+    /// Have it in this group. Repeatable
+    #[arg(long)]
+    group: Vec<String>,
+    #[command(flatten)]
+    grants: GrantFlags,
+    /// Take it out of its groups, and give it every server
+    #[arg(long, conflicts_with_all = ["group", "server", "tool", "remove"])]
+    all_servers: bool,
+    /// The tool calls that it may make, such as `60/min`, or `none`
+    #[arg(long, value_parser = grants::rate)]
+    rate: Option<Patch<Rate>>,
+    #[command(flatten)]
+    edit: ListEdit,
+    /// Empty a setting. A key with no groups and no servers gets nothing. Repeatable
+    #[arg(long, value_name = "SETTING", value_delimiter = ',')]
+    clear: Vec<Clear>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Clear {
+    Groups,
+    Servers,
+    Rate,
+}
+
+#[derive(Args)]
+struct Rotate {
+    #[command(flatten)]
+    key: Key,
+    /// Let the old value work for this long, such as `24h` [default: it stops at once]
+    #[arg(long, value_name = "DURATION", value_parser = times::duration)]
+    grace: Option<Duration>,
+    /// Have it expire this many days from now
+    #[arg(long, value_name = "DAYS")]
+    expires_in_days: Option<u32>,
 }
 
 #[derive(Args)]
@@ -84,12 +138,7 @@ impl Keys {
                 })
             }
             Action::Create(create) => {
-                let new = create.into_input()?;
-                for grant in new.servers.iter().flatten() {
-                    let (_, server) = context.server(&grant.server).await?;
-                    note_unknown_tools(&server, grant.tools.as_deref().unwrap_or_default());
-                }
-                let key = keys.create(new).await?;
+                let key = keys.create(create.into_input(context).await?).await?;
                 context.show(&key, || key.value.expose().to_owned())?;
                 context.hint(format!(
                     "This is {} key {}. Copy it now: it cannot be shown again.",
@@ -97,6 +146,11 @@ impl Keys {
                 ));
                 Ok(())
             }
+            Action::Update(update) => {
+                let old = update.key.find(&keys).await?;
+                show(context, &keys.update(old.id, update.into_input(context, &old).await?).await?)
+            }
+            Action::Rotate(rotate) => rotate.run(context, &keys).await,
             Action::Get(key) => show(context, &key.find(&keys).await?),
             Action::Deactivate(key) => show(context, &key.set_valid(&keys, false).await?),
             Action::Activate(key) => show(context, &key.set_valid(&keys, true).await?),
@@ -113,19 +167,52 @@ impl Keys {
 }
 
 impl Create {
-    fn into_input(self) -> Result<NewApiKey> {
-        let mut grants: Vec<_> = self.server.iter().map(ServerGrant::new).collect();
-        for tool in &self.tool {
-            let (server, tool) = tool.rsplit_once(':').context("--tool takes SERVER:TOOL")?;
-            match grants.iter_mut().find(|grant| grant.server == server) {
-                Some(grant) => grant.tools.get_or_insert_default().push(tool.to_owned()),
-                None => grants.push(ServerGrant::new(server).tools([tool])),
+    async fn into_input(self, context: &Context) -> Result<NewApiKey> {
+        let mut key = self.group.into_iter().fold(NewApiKey::new(self.name), NewApiKey::group);
+        key.servers = self.grants.read(context).await?;
+        (key.role, key.rate, key.expires_in_days) =
+            (Some(self.role), self.rate, self.expires_in_days);
+        Ok(key)
+    }
+}
+
+impl Update {
+    async fn into_input(self, context: &Context, old: &ApiKey) -> Result<ApiKeyUpdate> {
+        ensure!(
+            !(old.servers.is_none() && self.edit.is_relative() && self.grants.is_given()),
+            "this key has every server; list those that it should have, without --add or --remove"
+        );
+        let mut update = ApiKeyUpdate::new();
+        (update.name, update.role, update.rate) =
+            (self.name, self.role, self.rate.unwrap_or_default());
+        update.groups = self.edit.names(&old.groups, self.group)?;
+        let held = old.servers.as_deref().unwrap_or_default();
+        update.servers = self.edit.grants(held, self.grants.read(context).await?)?;
+        for setting in self.clear {
+            match setting {
+                Clear::Groups => update.groups = update.groups.or(Patch::Null),
+                Clear::Servers => update.servers = update.servers.or(Patch::Value(Vec::new())),
+                Clear::Rate => update.rate = update.rate.or(Patch::Null),
             }
         }
-        let mut key = grants.into_iter().fold(NewApiKey::new(self.name), NewApiKey::grant);
-        key.role = Some(self.role);
-        key.expires_in_days = self.expires_in_days;
-        Ok(key)
+        if self.all_servers {
+            (update.groups, update.servers) = (Patch::Null, Patch::Null);
+        }
+        ensure!(update != ApiKeyUpdate::new(), "say what to change; --help lists the options");
+        Ok(update)
+    }
+}
+
+impl Rotate {
+    async fn run(self, context: &Context, keys: &ApiKeys) -> Result<()> {
+        let mut rotation = ApiKeyRotation::new().grace(self.grace.unwrap_or_default());
+        rotation.expires_in_days = self.expires_in_days.map_or(Patch::Absent, Patch::Value);
+        let key = keys.rotate(self.key.find(keys).await?.id, rotation).await?;
+        context.show(&key, || key.new_value().expose().to_owned())?;
+        let old =
+            key.rotates_at.map_or("no longer works".into(), |end| format!("works until {end}"));
+        context.hint(format!("Copy it now: it cannot be shown again. The old value {old}."));
+        Ok(())
     }
 }
 
@@ -152,30 +239,34 @@ impl Key {
     }
 }
 
-const LABELS: [&str; 8] =
-    ["Id", "Name", "Role", "Key", "Active", "Expires", "Last used", "Limited to"];
+const LABELS: [&str; 10] =
+    ["Id", "Name", "Role", "Key", "Active", "Expires", "Last used", "Rate", "Groups", "Limited to"];
 
-fn cells(key: &ApiKey) -> [String; 8] {
+fn cells(key: &ApiKey) -> [String; 10] {
     let date = |time: &Option<String>| {
         time.as_deref().map_or("never", |t| t.get(..10).unwrap_or(t)).into()
     };
-    let grant = |grant: &ServerGrant| {
-        let tools = grant.tools.as_ref().map(|tools| format!(" ({})", tools.join(", ")));
-        format!("{}{}", grant.name.as_ref().unwrap_or(&grant.server), tools.unwrap_or_default())
-    };
-    let limits = key.servers.as_ref().map(|grants| grants.iter().map(grant).collect::<Vec<_>>());
     [
         key.id.to_string(),
         key.name.clone().unwrap_or_default(),
         key.role.to_string(),
-        key.value.expose().to_owned(),
+        key.new_value().expose().to_owned(),
         if key.valid { "yes" } else { "no" }.into(),
         date(&key.expires_at),
         date(&key.last_used),
-        limits.map_or("-".into(), |limits| limits.join(", ")),
+        listed(key.rate),
+        listed(&key.groups),
+        match (key.servers.as_deref(), &key.groups[..]) {
+            (None, _) => "-".into(),
+            (Some([]), []) => "nothing".into(),
+            (Some([]), _) => "its groups".into(),
+            (Some(grants), []) => listed(grants),
+            (Some(grants), _) => format!("its groups, {}", listed(grants)),
+        },
     ]
 }
 
 fn show(context: &Context, key: &ApiKey) -> Result<()> {
-    context.show(key, || details(LABELS.into_iter().zip(cells(key))))
+    let old_value = key.rotates_at.as_ref().map(|end| ("Old value", format!("works until {end}")));
+    context.show(key, || details(LABELS.into_iter().zip(cells(key)).chain(old_value)))
 }

@@ -1,20 +1,26 @@
 //! `mcp-registry`: the command line of the MCP registry.
 
+mod audit;
 mod call;
 mod context;
 mod export;
 mod fields;
+mod grants;
+mod groups;
 mod import;
 mod keys;
 mod log;
+mod log_reader;
 mod output;
 mod paths;
 mod people;
+mod project_file;
 mod projects;
 mod review;
 mod servers;
 mod show;
 mod sign_in;
+mod times;
 
 use std::process::ExitCode;
 
@@ -75,7 +81,15 @@ enum Command {
     Import(import::Import),
     /// Print a config for an MCP client that points at the gateway
     Export(export::Export),
-    /// List, issue and revoke API keys
+    /// Show who changed what
+    Audit(audit::Audit),
+    /// Print the project's servers and groups as TOML, without secrets
+    Dump,
+    /// Make the project match such a file, all or nothing
+    Apply(project_file::Apply),
+    /// Give many keys or people the same servers, role and rate
+    Groups(groups::Groups),
+    /// List, issue, change, rotate and revoke API keys
     Keys(keys::Keys),
     /// List, disable and enable the people who sign in at the identity provider
     People(people::People),
@@ -104,6 +118,10 @@ impl Command {
             Self::Trust(command) => command.run(context).await,
             Self::Import(command) => command.run(context).await,
             Self::Export(command) => command.run(context).await,
+            Self::Audit(command) => command.run(context).await,
+            Self::Dump => project_file::dump(context).await,
+            Self::Apply(command) => command.run(context).await,
+            Self::Groups(command) => command.run(context).await,
             Self::Keys(command) => command.run(context).await,
             Self::People(command) => command.run(context).await,
             Self::Projects(command) => command.run(context).await,

@@ -14,12 +14,14 @@ use serde::Serialize;
 
 /// Writes lines to standard output. A reader that has left, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
-    if text.is_empty() {
-        return Ok(());
-    }
+    if text.is_empty() { Ok(()) } else { print_to_reader(text).map(drop) }
+}
+
+/// Likewise, and returns whether the reader is still there.
+pub fn print_to_reader(text: &str) -> Result<bool> {
     match writeln!(io::stdout(), "{}", printable(text.trim_end_matches('\n'))) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the output"),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write the output"),
     }
 }
 

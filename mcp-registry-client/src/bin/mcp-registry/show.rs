@@ -52,6 +52,7 @@ pub fn server(server: &McpServer, show_secrets: bool) -> String {
     }));
     rows.extend(server.sign_in.map(|mode| ("Sign-in", mode.to_string())));
     rows.extend(list("Denied tools", &server.denied_tools));
+    rows.extend(server.rate.map(|rate| ("Rate", rate.to_string())));
     rows.extend(confinement(server));
     rows.extend(server.trusted.map(|yes| ("Trusted", if yes { "yes" } else { "no" }.into())));
     rows.extend(

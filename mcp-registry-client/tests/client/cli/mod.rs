@@ -8,6 +8,8 @@ mod interop;
 mod servers;
 mod setup;
 #[cfg(unix)]
+mod teams;
+#[cfg(unix)]
 mod telemetry;
 
 use std::{

@@ -81,7 +81,7 @@ pub struct GatewayArgs {
     #[arg(default_value_t = defaults().list_wait.as_secs(), value_parser = seconds_or_none())]
     list_wait: u64,
 
-    /// The calls that the log keeps for each project
+    /// The calls that the log keeps of each caller, and as many refused ones again
     #[arg(long, env = "MCP_REGISTRY_CALL_LOG_ROWS", value_name = "N", value_parser = positive())]
     #[arg(default_value_t = defaults().call_log_rows)]
     call_log_rows: usize,

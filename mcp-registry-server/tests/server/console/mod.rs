@@ -7,6 +7,7 @@ pub mod interop;
 mod once;
 mod pages;
 mod snippets;
+mod teams;
 mod tools;
 pub mod visitor;
 

@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 use super::serving;
 use crate::support::Storage;
 
-on_both_databases!(each_call_is_logged_by_its_outcome, the_log_is_paged_and_bounded);
+on_both_databases!(
+    each_call_is_logged_by_its_outcome,
+    no_caller_pushes_out_anothers_calls,
+    the_log_is_paged_and_bounded
+);
 
 async fn each_call_is_logged_by_its_outcome(mut storage: Storage) {
     storage.config.limits.call_timeout = Duration::from_secs(2);
@@ -72,6 +76,13 @@ async fn each_call_is_logged_by_its_outcome(mut storage: Storage) {
         ("failed=false", 2),
         ("outcome=tool_error", 2),
         ("keyId=0", 1),
+        ("key=0", 1),
+        ("key=CONFIGURED*", 1),
+        ("tool=*CH*", 2),
+        ("tool=ech_", 0),
+        ("server=*name*", 0),
+        ("until=2020-01-01T00:00:00Z", 0),
+        ("after=6", 2),
         ("server=%00", 0),
     ] {
         assert_eq!(count(query).await, expected, "{query}");
@@ -116,4 +127,19 @@ async fn a_failure_in_pythons_spelling_is_logged_as_one() {
     registry.add("s", &server, json!({})).await;
     registry.post("/v2/mcp-servers/s/call-tool", json!({"name": "t"})).await.data();
     assert_eq!(registry.get("/v2/calls").await.data()["calls"][0]["outcome"], "tool_error");
+}
+
+async fn no_caller_pushes_out_anothers_calls(mut storage: Storage) {
+    storage.config.gateway.call_log_rows = 10;
+    let (registry, server) = (storage.start().await, serving(&["a", "b"]));
+    registry.add("s", &server, json!({"deniedTools": ["denied"]})).await;
+    let runaway = registry.as_role("caller").await.modern("/mcp/s");
+    registry.modern("/mcp/s").call("a").await.result();
+    join_all((0..25).map(|_| runaway.call("b"))).await;
+    registry.logged().await;
+    join_all((0..25).map(|_| runaway.call("denied"))).await;
+    assert_eq!(
+        registry.logged().await,
+        [&["a ok"], &["b ok"; 10][..], &["denied refused"; 10]].concat()
+    );
 }
