@@ -69,6 +69,23 @@ impl Tool {
         self.0.annotations.as_ref()
     }
 
+    /// Whether its server says that it changes nothing.
+    pub fn is_read_only(&self) -> bool {
+        let hints = self.annotations().and_then(Json::to_object).unwrap_or_default();
+        hints.get("readOnlyHint").is_some_and(|hint| hint.as_str() == "true")
+    }
+
+    /// Whether a model may use it. MCP Apps has tools that are only for a server's own pages.
+    pub fn is_for_models(&self) -> bool {
+        let visibility = || {
+            let meta = self.definition().to_object()?.swap_remove("_meta")?;
+            let mut meta: serde_json::Value = meta.parse().ok()?;
+            serde_json::from_value::<Vec<String>>(meta.pointer_mut("/ui/visibility")?.take()).ok()
+        };
+        !self.definition().as_str().contains("\"visibility\"")
+            || visibility().is_none_or(|viewers| viewers.iter().any(|viewer| viewer == "model"))
+    }
+
     /// The whole definition as it came.
     pub fn definition(&self) -> &Json {
         &self.0.definition

@@ -17,7 +17,7 @@ use crate::{
     CallCountQuery, CallCounts, CallLog, CallQuery, ClientBuilder, CreatedProject, Error, Group,
     GroupInput, GroupRef, Headers, HistoryQuery, ListQuery, McpServer, McpServerComparison,
     McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerUpdate, NewApiKey,
-    NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectRef, ProjectUpdate, Result, Secret, ServerEntry, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
+    NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectRef, ProjectUpdate, Result, Secret, ServerEntry, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolMatches, ToolQuery, ToolReview,
 };
 
 /// Declares the blocking twin of each async type, from the signatures of its methods.
@@ -44,6 +44,7 @@ twins! {
         dump() -> ProjectDump;
         apply(request: &ApplyRequest) -> Plan;
         audit(query: AuditQuery) -> AuditLog;
+        search_tools(query: ToolQuery) -> ToolMatches;
         calls(query: CallQuery) -> CallLog;
         call_counts(query: CallCountQuery) -> CallCounts;
     }

@@ -4,7 +4,7 @@ use reqwest::Method;
 
 use crate::{
     CallCountQuery, CallCounts, CallLog, CallQuery, Client, Headers, HistoryQuery, McpServers,
-    Result, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
+    Result, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolMatches, ToolQuery, ToolReview,
     servers::SERVERS,
 };
 
@@ -51,6 +51,15 @@ impl McpServers {
 }
 
 impl Client {
+    /// Finds tools among those that this key may call. For any role.
+    pub async fn search_tools(&self, query: ToolQuery) -> Result<ToolMatches> {
+        self.request(Method::GET, &["tools", "search"])?
+            .query(&query)
+            .timeout(self.0.call_timeout)
+            .send()
+            .await
+    }
+
     /// One page of the project's call log, newest first.
     pub async fn calls(&self, query: CallQuery) -> Result<CallLog> {
         self.request(Method::GET, &["calls"])?.query(&query).send().await

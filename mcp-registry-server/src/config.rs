@@ -5,6 +5,7 @@ use mcp_core::{
     HttpUrl, Limits, Secret,
     connect::{Confinement, Connector},
     registry::{InputLimits, Means},
+    search::Embedder,
 };
 
 use crate::{EncryptionKey, OidcConfig, PublicUrl};
@@ -107,6 +108,8 @@ pub struct GatewayConfig {
     pub call_log_age: Duration,
     /// Whether spans hold the arguments and results of calls. Default: no.
     pub records_content: bool,
+    /// Lets tool search rank by meaning too. Default: by words alone.
+    pub embedder: Option<Embedder>,
 }
 
 impl Default for GatewayConfig {
@@ -115,6 +118,7 @@ impl Default for GatewayConfig {
             allow_hosts: Vec::new(),
             allow_origins: Vec::new(),
             records_content: false,
+            embedder: None,
             max_requests: 8192,
             max_requests_per_key: 4096,
             max_buffered_bytes: 128 << 20,

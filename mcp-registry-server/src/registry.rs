@@ -9,7 +9,7 @@ use mcp_core::{
         ApiKey, ApiKeyRotation, ApiKeyUpdate, ApplyRequest, AuditLog, AuditQuery, CallCountQuery,
         CallCounts, CallLog, CallQuery, CreatedProject, Group, GroupInput, HistoryQuery, ListQuery,
         McpServerComparison, McpServerConnection, McpServerList, McpServerUpdate, NewApiKey,
-    NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectUpdate, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
+    NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectUpdate, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolMatches, ToolQuery, ToolReview,
     },
 };
 use tokio::sync::broadcast;
@@ -280,6 +280,10 @@ impl Registry {
             pub async fn dump(&self, who: &Principal) -> Result<ProjectDump, Error>;
             /// Makes the project match such a file, all or nothing. For editors, unless a group would change.
             pub async fn apply(&self, who: &Principal, request: ApplyRequest) -> Result<Plan, Error>;
+        }
+        to self.calls {
+            /// Finds tools among those that this key may call. For any role.
+            pub async fn search_tools(&self, who: &Principal, query: ToolQuery) -> Result<ToolMatches, Error>;
         }
 
         to self.calls.log {

@@ -104,7 +104,7 @@ impl Listing {
         let mut unmatched = filter.allowed.clone().unwrap_or_default();
         for (index, tool) in self.tools.iter().enumerate() {
             unmatched.remove(tool.name());
-            if !filter.admits(tool.name()) || !is_for_models(tool) {
+            if !filter.admits(tool.name()) || !tool.is_for_models() {
                 continue;
             }
             let definition = view.define(tool);
@@ -123,15 +123,4 @@ impl Listing {
         let warnings = unusable.chain(unknown).collect();
         Ok(Offer { view: view.clone(), definitions, routes: routes.into(), warnings })
     }
-}
-
-/// MCP Apps has tools that are only for a server's own user interface.
-fn is_for_models(tool: &Tool) -> bool {
-    let visibility = || {
-        let meta = tool.definition().to_object()?.swap_remove("_meta")?;
-        let mut meta: serde_json::Value = meta.parse().ok()?;
-        serde_json::from_value::<Vec<String>>(meta.pointer_mut("/ui/visibility")?.take()).ok()
-    };
-    !tool.definition().as_str().contains("\"visibility\"")
-        || visibility().is_none_or(|viewers| viewers.iter().any(|viewer| viewer == "model"))
 }

@@ -3,7 +3,10 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::Client;
-use crate::{HttpUrl, names};
+use crate::{
+    HttpUrl, names,
+    registry::{TOOLS_BY_SEARCH, TOOLS_PARAMETER},
+};
 
 /// The environment variable from which a written config takes the gateway's key.
 pub const KEY_VARIABLE: &str = "MCP_REGISTRY_API_KEY";
@@ -56,6 +59,19 @@ impl GatewayEntry {
     /// Leaves the key out, so that the client has its user sign in.
     pub fn signing_in(self) -> Self {
         Self { signs_in: true, ..self }
+    }
+
+    /// Has the gateway offer a search in place of every tool. Only `/mcp` can.
+    pub fn with_search(mut self) -> Self {
+        let mut url = self.url.expose_url().clone();
+        url.query_pairs_mut().append_pair(TOOLS_PARAMETER, TOOLS_BY_SEARCH);
+        self.url = url.as_str().parse().expect("a query leaves a URL valid");
+        self
+    }
+
+    /// The gateway's URL.
+    pub fn url(&self) -> &HttpUrl {
+        &self.url
     }
 
     /// Sends the caller's own value for each of these headers.

@@ -37,6 +37,7 @@ mod project_file;
 mod rate;
 mod review;
 mod sandbox;
+mod search;
 mod server;
 mod settings;
 mod sign_in;
@@ -69,6 +70,7 @@ pub use review::{
     ToolReview,
 };
 pub use sandbox::{ConfinementReport, Means, Protection, Sandbox};
+pub use search::{FoundTool, TOOLS_BY_SEARCH, TOOLS_PARAMETER, ToolMatches, ToolQuery};
 pub use server::{
     AuthType, ConnectStage, ListQuery, MaskedAuthConfig, McpServer, McpServerComparison,
     McpServerConnection, McpServerList, McpServerRef, McpServerSummary, TransportKind,

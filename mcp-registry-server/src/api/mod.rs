@@ -11,6 +11,7 @@ mod operations;
 mod people;
 mod project_file;
 mod projects;
+mod search;
 mod servers;
 mod sign_in;
 mod tools;
@@ -74,6 +75,7 @@ fn described_routes(registry: Option<&Registry>) -> OpenApiRouter<Registry> {
     OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
         .merge(management)
         .merge(tools::call_route())
+        .merge(search::routes())
         .merge(operations::routes())
 }
 

@@ -12,6 +12,7 @@ mod notices;
 mod permit;
 mod rates;
 mod requests;
+mod search;
 mod send;
 mod subscriptions;
 mod suspended;
@@ -27,6 +28,7 @@ pub(crate) use self::{
     notices::Listener,
     permit::Permit,
     requests::Description,
+    search::ToolMode,
     send::{Asker, ClientRequest},
 };
 use crate::{
@@ -70,6 +72,7 @@ pub(crate) struct Context {
     pub permit: Arc<Permit>,
     /// The longest name of a tool that the client takes.
     pub max_name_length: Option<usize>,
+    pub tool_mode: ToolMode,
 }
 
 impl Calls {
@@ -112,6 +115,7 @@ impl Calls {
             caller: Caller { who, user_headers, client: Default::default() },
             scope,
             max_name_length: None,
+            tool_mode: ToolMode::Listed,
         })
     }
 }

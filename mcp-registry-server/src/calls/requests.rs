@@ -10,7 +10,7 @@ use mcp_core::{
 };
 use serde_json::json;
 
-use super::{Calls, ClientRequest, Context, Scope, send::edit};
+use super::{Calls, ClientRequest, Context, Scope, ToolMode, send::edit};
 use crate::{
     CallError,
     catalog::ServedTools,
@@ -95,6 +95,9 @@ impl Calls {
         context.permit.admit()?;
         let listing = async {
             match &context.scope {
+                Scope::Merged if context.tool_mode != ToolMode::Listed => {
+                    self.list_search_tools(context).await
+                }
                 Scope::Merged => self.catalog.list_merged(&context.caller).await,
                 Scope::Server(server) => self.catalog.list_one(&context.access(server)?).await,
             }

@@ -198,6 +198,7 @@ impl Call<'_> {
     ) -> Result<Json, CallError> {
         let Calls { catalog, config, .. } = self.calls;
         let tool = catalog.callable_tool(access, &mut self.upstream, &self.tool).await?;
+        context.tool_mode.check(tool.as_ref(), &self.tool)?;
         let upstream = self.upstream.as_ref().expect("a callable tool has an upstream");
         if let (Some(headers), Some(tool)) = (&request.param_headers, &tool) {
             mirrored::check_arguments(headers, &request.params, tool)

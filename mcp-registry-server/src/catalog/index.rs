@@ -7,7 +7,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::RwLock;
 
-use super::names::{Names, Offer, stems_in};
+use super::{
+    names::{Names, Offer, stems_in},
+    search::SearchIndex,
+};
 use crate::{
     Error,
     servers::{Server, Servers, stem_of},
@@ -29,6 +32,7 @@ struct ProjectIndex {
     unused: quick_cache::sync::Cache<String, ()>,
     /// Lists that come together share one reading.
     reading_all: tokio::sync::Mutex<()>,
+    search: Arc<tokio::sync::RwLock<SearchIndex>>,
 }
 
 #[derive(Default)]
@@ -91,6 +95,7 @@ impl Index {
                 stems: RwLock::default(),
                 unused,
                 reading_all: Default::default(),
+                search: Arc::default(),
             })
         };
         self.projects.write().entry(id.to_owned()).or_insert_with(new).clone()
@@ -120,6 +125,10 @@ impl Index {
         }
         sort_by_name(&mut offers);
         Ok(offers)
+    }
+
+    pub fn search_index(&self, project_id: &str) -> Arc<tokio::sync::RwLock<SearchIndex>> {
+        self.project(project_id).search.clone()
     }
 
     pub async fn overview(&self, project_id: &str) -> Result<Arc<Overview>, Error> {

@@ -9,6 +9,7 @@ use tokio::time::{timeout, timeout_at};
 use super::{
     Catalog, ServedTools,
     background_listing::BackgroundListing,
+    index::Overview,
     names::{Entry, Names, Offer, plain_name},
 };
 use crate::{
@@ -128,12 +129,25 @@ impl Catalog {
 
     /// The caller's tools by merged name. A session of its own shows what it has, in place of
     /// what is stored.
-    async fn merge(
+    pub(super) async fn merge(
         &self,
         caller: &Caller,
         reach: &Reach,
     ) -> Result<Vec<(String, Arc<Entry>)>, CallError> {
         let overview = self.index.overview(caller.who.project_id()).await?;
+        let own_names = self.own_names(caller, reach, &overview);
+        let entries = own_names.as_ref().unwrap_or(&overview.names).entries.iter();
+        let allowed = entries.filter(|(_, entry)| is_allowed(caller, entry));
+        Ok(allowed.map(|(name, entry)| (name.clone(), entry.clone())).collect())
+    }
+
+    /// The project's names as this caller has them, if its own sessions may make them differ.
+    pub(super) fn own_names(
+        &self,
+        caller: &Caller,
+        reach: &Reach,
+        overview: &Overview,
+    ) -> Option<Names> {
         let own = HashMap::<_, _>::from_iter(
             reach.servers.iter().filter_map(|it| Some((&it.server.id, self.own_listing(it)?))),
         );
@@ -142,11 +156,8 @@ impl Catalog {
             listing => offer_from(&offer.server, listing.map(|it| &**it)),
         };
         let is_personal = |offer: &Arc<Offer>| caller.brings_credentials_for(&offer.server);
-        let own_names = (!own.is_empty() || overview.offers.iter().any(is_personal))
-            .then(|| Names::of_all(&Vec::from_iter(overview.offers.iter().map(own_offer))));
-        let entries = own_names.as_ref().unwrap_or(&overview.names).entries.iter();
-        let allowed = entries.filter(|(_, entry)| is_allowed(caller, entry));
-        Ok(allowed.map(|(name, entry)| (name.clone(), entry.clone())).collect())
+        (!own.is_empty() || overview.offers.iter().any(is_personal))
+            .then(|| Names::of_all(&Vec::from_iter(overview.offers.iter().map(own_offer))))
     }
 
     /// The tools of the caller's own session, if they are not the stored ones.
@@ -262,7 +273,7 @@ fn offer_from(server: &Arc<Server>, listing: Option<&Listing>) -> Arc<Offer> {
     )
 }
 
-fn is_allowed(caller: &Caller, entry: &Entry) -> bool {
+pub(super) fn is_allowed(caller: &Caller, entry: &Entry) -> bool {
     entry.server.allows(&caller.who, entry.tool.name())
 }
 

@@ -9,6 +9,7 @@ mod merged_features;
 mod names;
 mod one_server;
 mod review;
+mod search;
 mod status;
 mod storing;
 mod uris;
@@ -21,7 +22,7 @@ use mcp_core::{Json, Limits};
 use tokio::sync::{broadcast, mpsc};
 
 use self::{background_listing::BackgroundListings, index::Index};
-pub(crate) use self::{merged::find_shortened, watch::UpstreamNotice};
+pub(crate) use self::{merged::find_shortened, search::Inventory, watch::UpstreamNotice};
 use crate::{
     CallError, Config, GatewayConfig,
     background::Background,

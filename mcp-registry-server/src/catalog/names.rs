@@ -6,7 +6,7 @@ use std::{
 };
 
 use indexmap::IndexMap;
-use mcp_core::{Json, Tool, names};
+use mcp_core::{Json, Tool, names, search::Document};
 use sha2::{Digest, Sha256};
 
 use crate::servers::{STEM_CHARS, Server};
@@ -21,6 +21,8 @@ pub(super) struct Entry {
     /// Its merged name, unless another tool would have the same.
     plain_name: String,
     under_plain_name: OnceLock<Json>,
+    /// Made by the first search.
+    pub document: OnceLock<Document>,
 }
 
 impl Entry {
@@ -67,6 +69,7 @@ impl Offer {
                 tool: tool.clone(),
                 plain_name,
                 under_plain_name: OnceLock::new(),
+                document: OnceLock::new(),
             })
         };
         let entries = Vec::from_iter(tools.into_iter().map(entry));
@@ -105,6 +108,13 @@ impl Names {
     /// Says the same of `name` as [`Self::of_all`], without looking at other tools.
     pub fn around(name: &str, offers: &[Arc<Offer>]) -> Self {
         Self::of(offers.iter().flat_map(|offer| offer.contenders(name)))
+    }
+
+    /// The merged name of one of these tools.
+    pub fn name_of(&self, entry: &Arc<Entry>) -> Option<&str> {
+        let leads_to_it =
+            |name: &str| self.entries.get_key_value(name).filter(|it| Arc::ptr_eq(it.1, entry));
+        Some(leads_to_it(&entry.plain_name).or_else(|| leads_to_it(&entry.hashed_name()))?.0)
     }
 
     /// Tools that would share a name each get a hash added, whatever their order.

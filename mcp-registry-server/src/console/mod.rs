@@ -31,6 +31,7 @@ mod project_file;
 mod projects;
 mod request;
 mod server_sign_in;
+mod search;
 mod servers;
 mod settings;
 mod single_sign_on;
@@ -52,6 +53,7 @@ const SHORT_LINKS: &[&str] = &[
     "/",
     "/servers",
     "/servers/{*rest}",
+    "/tools",
     "/calls",
     "/clients",
     "/gateway",
@@ -100,6 +102,7 @@ fn project_routes() -> Router<Registry> {
         .route("/servers/{id}/changes", get(changes::show).post(changes::approve))
         .route("/servers/{id}/approve-all", get(changes::confirm_all).post(changes::approve_all))
         .route("/servers/{id}/withdraw", get(changes::confirm_withdrawal).post(changes::withdraw))
+        .route("/tools", get(search::show))
         .route("/calls", get(calls::show))
         .route("/audit", get(audit::show))
         .route("/file", get(project_file::show).post(project_file::apply))

@@ -15,6 +15,7 @@ pub(super) type Reply = Result<Response, ErrorPage>;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Section {
     Servers,
+    Tools,
     Gateway,
     Clients,
     Calls,

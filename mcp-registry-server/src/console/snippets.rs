@@ -6,7 +6,7 @@ use askama::Template;
 use mcp_core::{
     HttpUrl,
     config::{self, Client, GatewayEntry, KEY_PLACEHOLDER, KEY_VARIABLE},
-    registry::InvalidInput,
+    registry::{InvalidInput, TOOLS_BY_SEARCH, TOOLS_PARAMETER},
 };
 
 use super::{
@@ -41,6 +41,7 @@ struct Snippets<'a> {
     snippet: String,
     /// The same with no key, for a client that signs in.
     keyless_snippet: Option<String>,
+    is_searched: bool,
     /// Each header that the caller must supply, and where the snippet takes its value from.
     own_headers: Vec<(String, String)>,
     /// The servers that the snippet cannot reach, because they need the caller's own headers.
@@ -56,9 +57,13 @@ impl<'a> Snippets<'a> {
             other => Some(other.parse().unwrap_or(CLIENTS[0])),
         };
         let name = server.map_or("registry", |server| &server.settings.name);
-        let entry = GatewayEntry::new(name, url.clone())
+        let entry = GatewayEntry::new(name, url)
             .project(request.who.project_id())
             .user_headers(server.into_iter().flat_map(Server::required_headers));
+        let is_searched =
+            server.is_none() && request.query.text(TOOLS_PARAMETER) == TOOLS_BY_SEARCH;
+        let entry = if is_searched { entry.with_search() } else { entry };
+        let url = entry.url().clone();
         // Like most clients, a Rust program takes them from its environment.
         let sources = entry.user_header_sources(client.unwrap_or(CLIENTS[0]));
         let own_headers = Vec::from_iter(sources.map(|(name, source)| (name.to_owned(), source)));
@@ -66,7 +71,9 @@ impl<'a> Snippets<'a> {
             client.map(|client| config::write(client, &[entry.clone().signing_in()]));
         let snippet = match client {
             Some(client) => config::write(client, &[entry]),
-            None => page::html(&RustSnippet { request, server, own_headers: &own_headers }),
+            None => {
+                page::html(&RustSnippet { request, server, is_searched, own_headers: &own_headers })
+            }
         };
         let heading = server.map(|server| Heading::new(request, server, Tab::Use));
         Ok(Self {
@@ -76,9 +83,15 @@ impl<'a> Snippets<'a> {
             client,
             snippet,
             keyless_snippet,
+            is_searched,
             own_headers,
             personal: Vec::new(),
         })
+    }
+
+    /// What the link to another client's snippet begins with.
+    fn tab_link(&self) -> &'static str {
+        if self.is_searched { "?tools=search&for=" } else { "?for=" }
     }
 
     fn has_variables(&self) -> bool {
@@ -96,6 +109,7 @@ impl<'a> Snippets<'a> {
 struct RustSnippet<'a> {
     request: &'a ConsoleRequest,
     server: Option<&'a Server>,
+    is_searched: bool,
     own_headers: &'a [(String, String)],
 }
 

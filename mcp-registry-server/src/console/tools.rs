@@ -35,8 +35,8 @@ pub(super) fn badges(server: &Server, tool: &Tool) -> Vec<(&'static str, &'stati
     let hints = tool.annotations().and_then(Json::to_object).unwrap_or_default();
     let has = |hint| hints.get(hint).is_some_and(|value: &Json| value.as_str() == "true");
     let badges = [
-        (has("readOnlyHint"), "Read-only", "good"),
-        (has("destructiveHint") && !has("readOnlyHint"), "Destructive", "bad"),
+        (tool.is_read_only(), "Read-only", "good"),
+        (has("destructiveHint") && !tool.is_read_only(), "Destructive", "bad"),
         (has("idempotentHint"), "Idempotent", ""),
         (has("openWorldHint"), "Open world", ""),
         (!server.settings.tools.admits(tool.name()), "Not served", "warn"),

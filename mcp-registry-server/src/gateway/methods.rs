@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     CallError,
-    calls::{Calls, ClientRequest, ClientSession, Context, Scope},
+    calls::{Calls, ClientRequest, ClientSession, Context, Scope, ToolMode},
     conform::{self, Revision},
     servers::Client,
 };
@@ -209,6 +209,11 @@ async fn to_server(
     request: ClientRequest,
 ) -> Result<Json, CallError> {
     match &*request.method {
+        TOOLS_CALL if context.tool_mode != ToolMode::Listed => calls
+            .call_search_tool(context, request)
+            .boxed()
+            .await
+            .or_else(CallError::into_tool_result),
         TOOLS_CALL => calls.call_tool(context, request).await.or_else(CallError::into_tool_result),
         _ => calls.pass_on(context, request).boxed().await,
     }

@@ -29,14 +29,14 @@ use http::{HeaderMap, Method, StatusCode, header};
 use mcp_core::{
     names::{LENGTH_PARAMETER, MIN_SHORTENED_LENGTH},
     protocol::header::SESSION_ID,
-    registry::InvalidInput,
+    registry::{InvalidInput, TOOLS_BY_SEARCH, TOOLS_PARAMETER},
 };
 
 use self::{error_reply::ErrorReply, message::Message};
 use crate::{
     Error, Registry,
     api::extract::{Path, read_message, user_headers},
-    calls::{ClientSession, Context},
+    calls::{ClientSession, Context, Scope, ToolMode},
     conform::Revision,
     delivery::Delivery,
     oauth,
@@ -92,6 +92,7 @@ async fn enter(
     let mut context =
         registry.calls.context(who, server.as_deref(), user_headers(&parts.headers)?).await?;
     context.max_name_length = max_name_length(&parts.uri)?;
+    context.tool_mode = tool_mode(&parts.uri, &context.scope)?;
     let delivery = Delivery::new(context.who(), &context.permit, &parts.extensions);
     let address = RequestAddress::of(&parts);
     let revision = Revision::of_legacy(None);
@@ -118,9 +119,24 @@ async fn enter(
     })
 }
 
+fn parameter<'a>(uri: &'a http::Uri, name: &str) -> Option<std::borrow::Cow<'a, str>> {
+    let mut pairs = url::form_urlencoded::parse(uri.query()?.as_bytes());
+    pairs.find(|pair| pair.0 == name).map(|pair| pair.1)
+}
+
+fn tool_mode(uri: &http::Uri, scope: &Scope) -> Result<ToolMode, InvalidInput> {
+    match (parameter(uri, TOOLS_PARAMETER).as_deref(), scope) {
+        (None, _) => Ok(ToolMode::Listed),
+        (Some(TOOLS_BY_SEARCH), Scope::Merged) => Ok(ToolMode::Searched),
+        _ => Err(InvalidInput::new(
+            TOOLS_PARAMETER,
+            "can only be `search`, and only on `/mcp` itself",
+        )),
+    }
+}
+
 fn max_name_length(uri: &http::Uri) -> Result<Option<usize>, Error> {
-    let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-    let Some((_, length)) = pairs.find(|(name, _)| name == LENGTH_PARAMETER) else {
+    let Some(length) = parameter(uri, LENGTH_PARAMETER) else {
         return Ok(None);
     };
     let invalid = || {

@@ -26,6 +26,9 @@ pub struct Export {
     /// Leave the key out, so that the client opens a browser for its user to sign in
     #[arg(long)]
     sign_in: bool,
+    /// Let the model search for its tools, rather than read them all with every request
+    #[arg(long, conflicts_with = "servers")]
+    search: bool,
 }
 
 pub fn client_parser() -> impl TypedValueParser<Value = Client> {
@@ -64,16 +67,21 @@ impl Export {
         Ok(())
     }
 
+    fn merged_entry(&self, gateway: ServerEntry) -> GatewayEntry {
+        let entry = GatewayEntry::new("registry", url_of(gateway));
+        if self.search { entry.with_search() } else { entry }
+    }
+
     async fn entries(&self, context: &Context) -> Result<Vec<GatewayEntry>> {
         if self.servers.is_empty() && context.project_flag().is_empty() {
             // Nothing is asked of the registry, so no real key is needed.
             let gateway = context.builder().api_key(KEY_PLACEHOLDER).build()?.gateway();
-            return Ok(vec![GatewayEntry::new("registry", url_of(gateway))]);
+            return Ok(vec![self.merged_entry(gateway)]);
         }
         let registry = context.client().await?;
         let mut entries = Vec::new();
         if self.servers.is_empty() {
-            entries.push(GatewayEntry::new("registry", url_of(registry.gateway())));
+            entries.push(self.merged_entry(registry.gateway()));
         }
         for name in &self.servers {
             let server = find_server(&registry.mcp_servers(), name).await?;

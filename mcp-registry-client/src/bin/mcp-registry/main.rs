@@ -17,6 +17,7 @@ mod people;
 mod project_file;
 mod projects;
 mod review;
+mod search;
 mod servers;
 mod show;
 mod sign_in;
@@ -67,6 +68,8 @@ enum Command {
     SignIn(sign_in::SignIn),
     /// Show the tools that were last discovered
     Tools(servers::Tools),
+    /// Find tools by what they do, and show what listing them all costs a model
+    Search(search::Search),
     /// Call a tool through the gateway
     Call(call::Call),
     /// Show how a server's tools have changed, field by field
@@ -111,6 +114,7 @@ impl Command {
             Self::Connect(command) => command.run(context).await,
             Self::SignIn(command) => command.run(context).await,
             Self::Tools(command) => command.run(context).await,
+            Self::Search(command) => command.run(context).await,
             Self::Call(command) => command.run(context).await,
             Self::Diff(command) => command.run(context).await,
             Self::Approve(command) => command.run(context).await,

@@ -86,3 +86,18 @@ fn held_and_mistyped_tools_are_pointed_out() {
     }
     registry.cli("keys create k --server typo").fails(r#"no server has the name or id "typo""#);
 }
+
+#[test]
+fn search_finds_tools_and_export_offers_it() {
+    let registry = Registry::start();
+    let server = FakeServer::new().tools([FakeTool::add("add"), FakeTool::echo("echo")]);
+    registry.cli(&format!("add maths {}", server.url())).succeeds();
+    let found = registry.cli("search adding integers").succeeds();
+    assert!(
+        found.contains("maths_add") && !found.contains("echo") && found.contains("2 tools"),
+        "{found}"
+    );
+    assert!(registry.cli("search xylophone").succeeds().starts_with("No tool matches."));
+    assert!(registry.cli("search add --json").json()["listTokens"].as_u64().unwrap() > 20);
+    assert!(registry.cli("export --for vscode --search").succeeds().contains("/mcp?tools=search"));
+}

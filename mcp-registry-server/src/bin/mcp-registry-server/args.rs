@@ -221,7 +221,7 @@ impl Args {
         config.limits.max_pages = limits.max_pages;
         config.limits.connect_timeout = Duration::from_secs(limits.connect_timeout);
         config.limits.call_timeout = Duration::from_secs(limits.call_timeout);
-        config.gateway = self.gateway.config();
+        config.gateway = self.gateway.config()?;
         config.sign_in = self.sign_in.config()?;
         Ok(config)
     }

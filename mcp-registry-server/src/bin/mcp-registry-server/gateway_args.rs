@@ -1,9 +1,10 @@
 use std::time::Duration;
 
-use mcp_core::HttpUrl;
+use anyhow::Context;
+use mcp_core::{HttpUrl, search::Embedder};
 use mcp_registry_server::GatewayConfig;
 
-use crate::args::{positive, seconds};
+use crate::args::{positive, seconds, secret};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Gateway")]
@@ -91,12 +92,20 @@ pub struct GatewayArgs {
     #[arg(value_parser = clap::value_parser!(u64).range(1..=36_500))]
     #[arg(default_value_t = defaults().call_log_age.as_secs() / DAY)]
     call_log_days: u64,
+
+    /// The base URL of an OpenAI-compatible embeddings endpoint, so that tool search ranks by meaning too; its key is MCP_REGISTRY_EMBEDDINGS_API_KEY
+    #[arg(long, env = "MCP_REGISTRY_EMBEDDINGS_URL", value_name = "URL", hide_env_values = true)]
+    embeddings_url: Option<String>,
+
+    /// The model at that endpoint
+    #[arg(long, env = "MCP_REGISTRY_EMBEDDINGS_MODEL", value_name = "NAME")]
+    embeddings_model: Option<String>,
 }
 
 const DAY: u64 = 86_400;
 
 impl GatewayArgs {
-    pub fn config(&self) -> GatewayConfig {
+    pub fn config(&self) -> anyhow::Result<GatewayConfig> {
         let mut config = defaults();
         config.allow_hosts.clone_from(&self.allow_host);
         config.allow_origins = self.allow_origin.iter().map(HttpUrl::origin).collect();
@@ -115,7 +124,22 @@ impl GatewayArgs {
         config.list_wait = Duration::from_secs(self.list_wait);
         config.call_log_rows = self.call_log_rows;
         config.call_log_age = Duration::from_secs(self.call_log_days * DAY);
-        config
+        config.embedder = self.embedder()?;
+        Ok(config)
+    }
+
+    fn embedder(&self) -> anyhow::Result<Option<Embedder>> {
+        match [&self.embeddings_url, &self.embeddings_model]
+            .map(|it| it.as_deref().filter(|it| !it.is_empty()))
+        {
+            [None, None] => Ok(None),
+            [Some(url), Some(model)] => {
+                let embedder =
+                    Embedder::new(url, model, secret("MCP_REGISTRY_EMBEDDINGS_API_KEY")?);
+                embedder.map(Some).context("cannot use --embeddings-url or its key")
+            }
+            _ => anyhow::bail!("give both --embeddings-url and --embeddings-model, or neither"),
+        }
     }
 }
 

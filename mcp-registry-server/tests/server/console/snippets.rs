@@ -83,3 +83,20 @@ async fn the_rust_snippets_are_those_that_are_compiled() {
     }
     assert_eq!(document, include_str!("rust_snippets.md"));
 }
+
+#[tokio::test]
+async fn the_search_finds_a_tool_to_try_and_leads_to_a_snippet_that_searches() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new().tools([FakeTool::add("add"), FakeTool::echo("echo")]);
+    connected(&registry, "maths", &fake).await;
+    let mut caller = Visitor::signed_in(&registry.as_role("caller").await).await;
+    let found = caller.get("/tools?q=adding+integers").await;
+    found.shows(200, "may call 2 tools").shows(200, "tokens").lacks("maths_echo");
+    caller.get(&found.link("maths_add")).await.shows(200, "Adds two integers");
+
+    let gateway = caller.get(&found.link("With search")).await;
+    let snippet = caller.get(&gateway.link("Cursor")).await.copyable("snippet");
+    assert_eq!(tools_through(Client::Cursor, &snippet).await.1[0], "search_tools");
+    assert!(caller.get(&gateway.link("Rust")).await.copyable("snippet").contains(".tool_search()"));
+}

@@ -22,6 +22,7 @@ mod replicas;
 mod review;
 mod revoking;
 mod rotation;
+mod search;
 #[cfg(all(target_os = "linux", feature = "cli"))]
 mod soak;
 mod upstreams;
