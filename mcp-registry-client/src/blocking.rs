@@ -17,7 +17,9 @@ use crate::{
     CallCountQuery, CallCounts, CallLog, CallQuery, ClientBuilder, CreatedProject, Error, Group,
     GroupInput, GroupRef, Headers, HistoryQuery, ListQuery, McpServer, McpServerComparison,
     McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerUpdate, NewApiKey,
-    NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectRef, ProjectUpdate, Result, Secret, ServerEntry, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolMatches, ToolQuery, ToolReview,
+    NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectRef,
+    ProjectUpdate, Result, Secret, ServerEntry, SignInLink, ToolApproval, ToolCall, ToolCallReport,
+    ToolHistory, ToolMatches, ToolQuery, ToolReview,
 };
 
 /// Declares the blocking twin of each async type, from the signatures of its methods.

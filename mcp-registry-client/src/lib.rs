@@ -51,7 +51,17 @@ pub use groups::Groups;
 pub use mcp_core::{
     ClientCredentials, Headers, Json, Secret, ServerEntry, TokenEndpoint, ToolResult,
     registry::{
-    ApiKey, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, ApplyRequest, AuditEvent, AuditLog, AuditQuery, AuthConfigInput, AuthType, CallBucket, CallCountQuery, CallCounts, CallLog, CallOutcome, CallQuery, ConfinementReport, ConnectStage, CreatedProject, Door, ErrorCode, Failure, FieldChange, FoundTool, Group, GroupInput, GroupRef, HistoryQuery, ListQuery, LoggedCall, MaskedAuthConfig, McpServer, McpServerComparison, McpServerConnection, McpServerList, McpServerRef, McpServerSummary, McpServerTool, McpServerUpdate, Means, NewApiKey, NewMcpServer, NewProject, Organization, Patch, Person, Plan, PlanStep, Project, ProjectDump, ProjectRef, ProjectUpdate, Protection, Rate, Role, Sandbox, ServerGrant, ServerState, ServerStatus, Sharing, SignInLink, SignInMode, ToolApproval, ToolCall, ToolCallReport, ToolChange, ToolChangeKind, ToolEvent, ToolHistory, ToolMatches, ToolQuery, ToolReview, TransportKind,
+        ApiKey, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, ApplyRequest, AuditEvent, AuditLog,
+        AuditQuery, AuthConfigInput, AuthType, CallBucket, CallCountQuery, CallCounts, CallLog,
+        CallOutcome, CallQuery, ConfinementReport, ConnectStage, CreatedProject, Door, ErrorCode,
+        Failure, FieldChange, FoundTool, Group, GroupInput, GroupRef, HistoryQuery, ListQuery,
+        LoggedCall, MaskedAuthConfig, McpServer, McpServerComparison, McpServerConnection,
+        McpServerList, McpServerRef, McpServerSummary, McpServerTool, McpServerUpdate, Means,
+        NewApiKey, NewMcpServer, NewProject, Organization, Patch, Person, Plan, PlanStep, Project,
+        ProjectDump, ProjectRef, ProjectUpdate, Protection, Rate, Role, Sandbox, ServerGrant,
+        ServerState, ServerStatus, Sharing, SignInLink, SignInMode, ToolApproval, ToolCall,
+        ToolCallReport, ToolChange, ToolChangeKind, ToolEvent, ToolHistory, ToolMatches, ToolQuery,
+        ToolReview, TransportKind,
     },
 };
 pub use servers::McpServers;

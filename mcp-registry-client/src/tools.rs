@@ -4,8 +4,8 @@ use reqwest::Method;
 
 use crate::{
     CallCountQuery, CallCounts, CallLog, CallQuery, Client, Headers, HistoryQuery, McpServers,
-    Result, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolMatches, ToolQuery, ToolReview,
-    servers::SERVERS,
+    Result, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolMatches,
+    ToolQuery, ToolReview, servers::SERVERS,
 };
 
 impl McpServers {

@@ -9,7 +9,8 @@ use mcp_core::{
         ApiKey, ApiKeyRotation, ApiKeyUpdate, ApplyRequest, AuditLog, AuditQuery, CallCountQuery,
         CallCounts, CallLog, CallQuery, CreatedProject, Group, GroupInput, HistoryQuery, ListQuery,
         McpServerComparison, McpServerConnection, McpServerList, McpServerUpdate, NewApiKey,
-    NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectUpdate, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolMatches, ToolQuery, ToolReview,
+        NewMcpServer, NewProject, Organization, Person, Plan, Project, ProjectDump, ProjectUpdate,
+        ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolMatches, ToolQuery, ToolReview,
     },
 };
 use tokio::sync::broadcast;

@@ -10,11 +10,7 @@ use crate::{Config, Error, OpenError};
 
 const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_initial.sql"),
-    include_str!("../../migrations/0002_teams.sql"),
-    include_str!("../../migrations/0003_groups_and_audit.sql"),
-    include_str!("../../migrations/0004_sign_in.sql"),
-    include_str!("../../migrations/0005_people.sql"),
-    include_str!("../../migrations/0006_upstream_tokens.sql"),
+    include_str!("../../migrations/0002_teams_and_sign_in.sql"),
 ];
 const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 
