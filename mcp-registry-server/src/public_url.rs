@@ -90,6 +90,11 @@ impl RequestAddress {
         Self { scheme: scheme(headers), host, base_path: base_path(uri, headers, extensions) }
     }
 
+    /// For a route in a router of our own nesting, whose prefix is no part of the registry's address.
+    pub fn with_base_path(self, base_path: &str) -> Self {
+        Self { base_path: base_path.into(), ..self }
+    }
+
     /// The configured one, or else this address.
     pub fn public_url(&self, config: &Config) -> Result<PublicUrl, InvalidInput> {
         let Self { scheme, host, base_path } = self;

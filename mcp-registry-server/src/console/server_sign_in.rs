@@ -10,7 +10,7 @@ use super::{
     request::{ConsoleRequest, Id, SignedIn, project_path},
     text::{self, url_encoded},
 };
-use crate::{Error, PublicUrl, Server, api::extract::Path};
+use crate::{Error, Server, api::extract::Path, public_url::RequestAddress};
 
 #[derive(Template)]
 #[template(path = "server_sign_in.html")]
@@ -75,7 +75,8 @@ pub(super) async fn submit(request: SignedIn, Path(Id { id }): Path<Id>, parts: 
             .await?
             .into();
     }
-    let public_url = PublicUrl::of(registry.config(), &parts)?;
+    let address = RequestAddress::of(&parts).with_base_path(&request.base);
+    let public_url = address.public_url(registry.config())?;
     let page = registry.upstreams.begin_sign_in(who, ticket, &server, &public_url).await?;
     Ok(Redirect::to(page.expose_url().as_str()).into_response())
 }
