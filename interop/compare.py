@@ -6,13 +6,12 @@ tests/server/gateway/comparison.rs writes.
 
 import asyncio
 import json
-import os
 import sys
 from collections.abc import Awaitable
 from typing import Any
 
 import httpx2
-from mcp import Client, StdioServerParameters, stdio_client, types
+from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from pydantic_core import to_jsonable_python
 
@@ -58,7 +57,7 @@ async def use(client: Client, plan: dict[str, Any]) -> dict[str, Any]:
         try:
             result = await action
             seen[step] = getattr(result, field) if field else result
-        except Exception as error:
+        except MCPError as error:
             seen[step] = {"failed": repr(error)}
 
     for name, arguments in plan["calls"].items():
@@ -80,20 +79,19 @@ async def main(mode: Any, plan: dict[str, Any]) -> dict[str, Any]:
     target = plan["target"]
     headers = {"Authorization": f"Bearer {target.get('key')}"}
     async with httpx2.AsyncClient(headers=headers, timeout=120) as http:
-        with open(os.devnull, "w") as nowhere:
-            transport = (
-                streamable_http_client(target["url"], http_client=http)
-                if "url" in target
-                else stdio_client(StdioServerParameters(**target), errlog=nowhere)
-            )
-            async with Client(
-                transport,
-                mode=mode,
-                elicitation_callback=elicit,
-                sampling_callback=sample,
-                list_roots_callback=list_roots,
-            ) as client:
-                return await use(client, plan)
+        transport = (
+            streamable_http_client(target["url"], http_client=http)
+            if "url" in target
+            else stdio_client(StdioServerParameters(**target))
+        )
+        async with Client(
+            transport,
+            mode=mode,
+            elicitation_callback=elicit,
+            sampling_callback=sample,
+            list_roots_callback=list_roots,
+        ) as client:
+            return await use(client, plan)
 
 
 if __name__ == "__main__":

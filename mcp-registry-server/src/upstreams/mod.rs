@@ -75,6 +75,7 @@ impl Upstreams {
             started,
         });
         background.every(SWEEP_INTERVAL, &upstreams, async |upstreams| upstreams.pool.sweep());
+        background.every(SWEEP_INTERVAL, &upstreams, async |it| it.pool.retire_orphans().await);
         background.spawn_until_halted(upstreams.clone().retire_outdated(store.changes()));
         (upstreams, receiver)
     }

@@ -154,7 +154,7 @@ impl Pool {
         slot.gone.cancel();
     }
 
-    /// Retires the idle, the dead, and those whose caller is gone.
+    /// Retires the idle and the dead.
     pub fn sweep(&self) {
         let mut state = self.state.lock();
         state.backoffs.retain(|_, backoff| backoff.until.elapsed() < BACKOFF_LIFETIME);
@@ -164,8 +164,17 @@ impl Pool {
                 false => self.config.idle_timeout.min(UNUSED_TIMEOUT),
             };
             let is_idle = slot.leases.is_empty() && slot.last_used.lock().elapsed() >= timeout;
-            if self.check(&mut state, &slot) && (is_idle || slot.is_orphaned()) {
+            if self.check(&mut state, &slot) && is_idle {
                 state.retire(&slot);
+            }
+        }
+    }
+
+    pub async fn retire_orphans(&self) {
+        let slots = Vec::from_iter(self.state.lock().open.values().cloned());
+        for slot in slots {
+            if slot.is_orphaned().await {
+                self.state.lock().retire(&slot);
             }
         }
     }

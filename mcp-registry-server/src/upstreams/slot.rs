@@ -19,7 +19,7 @@ use tokio_util::{
 
 use super::{Owner, PoolKey, Upstream};
 use crate::{
-    CallError,
+    CallError, Error,
     identity::Principal,
     quota::{Quota, Share},
     servers::{Access, ConnectFailure, Server},
@@ -119,15 +119,28 @@ impl Slot {
     }
 
     /// Whether the one caller, session or sign-in that it serves has ended.
-    pub(super) fn is_orphaned(&self) -> bool {
+    pub(super) async fn is_orphaned(&self) -> bool {
         let Owner::Caller(_, session) = self.owner() else { return false };
-        self.user.lock().as_ref().is_some_and(|(who, ended)| {
-            let sign_in = who.upstream_sign_in(&self.server_id);
-            who.loses(|now| now.upstream_sign_in(&self.server_id) == sign_in)
-                .now_or_never()
-                .is_some()
-                || session.and(ended.as_ref()).is_some_and(|it| it.is_cancelled())
-        })
+        let Some((who, ended)) = self.user.lock().clone() else { return false };
+        if session.and(ended).is_some_and(|it| it.is_cancelled()) {
+            return true;
+        } else if who.outdated().now_or_never().is_none() {
+            return false;
+        }
+        match who.confirmed().await {
+            Ok(now) => {
+                let server = &self.server_id;
+                let has_other_sign_in =
+                    now.upstream_sign_in(server) != who.upstream_sign_in(server);
+                if let Some((user, _)) = &mut *self.user.lock() {
+                    *user = now;
+                }
+                has_other_sign_in
+            }
+            // The database will answer at a later sweep.
+            Err(Error::Unavailable(_)) => false,
+            Err(_) => true,
+        }
     }
 
     /// The end of what its command has printed while starting.

@@ -12,7 +12,16 @@ use crate::support::{SERVERS, Storage};
 
 #[tokio::test]
 async fn a_database_of_the_first_format_opens_whole() {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/server/fixtures/v1");
+    opens_whole("v1").await;
+}
+
+#[tokio::test]
+async fn a_database_of_the_second_format_opens_whole() {
+    opens_whole("v2").await;
+}
+
+async fn opens_whole(folder: &str) {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/server/fixtures").join(folder);
     let contents: Value =
         serde_json::from_slice(&fs::read(fixture.join("contents.json")).unwrap()).unwrap();
     let mut storage = Storage::sqlite();

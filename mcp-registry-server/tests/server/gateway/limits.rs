@@ -17,7 +17,7 @@ use crate::support::{Api, Reply, SERVERS, eventually};
 const MIB: usize = 1 << 20;
 
 impl Api {
-    async fn gauge(&self, name: &str) -> usize {
+    pub(super) async fn gauge(&self, name: &str) -> usize {
         let metrics = self.get("/metrics").await.text;
         let line = metrics
             .lines()

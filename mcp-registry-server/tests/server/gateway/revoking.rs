@@ -45,6 +45,18 @@ async fn revoking_cancels_calls_on_every_replica(storage: Storage) {
 }
 
 #[tokio::test]
+async fn revoking_ends_the_keys_own_upstream() {
+    let (_storage, registry) = start(|_| {}).await;
+    let server = serving(&["tool"]).era(Era::Legacy);
+    registry.add("s", &server, json!({})).await;
+    let (caller, key) = registry.issue(json!({"name": "k", "role": "caller"})).await;
+    caller.modern("/mcp/s").call("tool").await;
+    assert_eq!(registry.gauge("upstreams").await, 1);
+    registry.delete(&key).await.data();
+    eventually("it has ended", async || registry.gauge("upstreams").await == 0).await;
+}
+
+#[tokio::test]
 async fn deleting_a_project_cancels_the_calls_of_its_keys() {
     let (_storage, registry) = start(|_| {}).await;
     let project = registry.post("/v2/projects", json!({"name": "other"})).await.data();
