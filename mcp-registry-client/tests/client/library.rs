@@ -21,7 +21,9 @@ fn a_server_goes_from_creation_to_deletion() {
     assert_eq!(servers.compare(&id, update.clone()).unwrap().changed_fields, ["headers"]);
     servers.update(&id, update).unwrap();
     assert_eq!(servers.connect(&id).unwrap().available_tools[0].name, "add");
-    let stored = servers.get(&id).unwrap();
+    let mut stored = servers.get(&id).unwrap();
+    // A restarted registry has not tried the server yet.
+    stored.status = Some(mcp_registry_client::ServerState::Idle.into());
     let registry = registry.restart();
     let servers = registry.client().mcp_servers();
     assert_eq!(servers.find("a/b c").unwrap(), Some(stored));

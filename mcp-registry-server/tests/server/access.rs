@@ -25,15 +25,17 @@ async fn every_described_route_checks_the_key_and_its_role() {
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.len() >= 10);
     for (path, operations) in paths.iter().filter(|(path, _)| path.starts_with("/v2")) {
-        let for_operators =
-            ["/v2/projects", "/v2/organization", "/trust"].iter().any(|p| path.contains(p));
-        let for_callers = path.ends_with("/call-tool");
-        let path = path.replace("{apiKeyId}", "1");
+        let for_operators = ["/v2/projects", "/v2/organization", "/v2/people", "/trust"]
+            .iter()
+            .any(|p| path.contains(p));
+        let for_callers = ["/call-tool", "/sign-in", "/search"].iter().any(|it| path.ends_with(it));
+        let path = path.replace("{apiKeyId}", "1").replace("/search", "/search?query=a");
         for method in operations.as_object().unwrap().keys() {
             let method: Method = method.to_uppercase().parse().unwrap();
             let for_operators = for_operators || path.contains("/groups") && method != Method::GET;
             let body = match path.rsplit('/').next().unwrap() {
                 "rotate" => json!({}),
+                "{person}" => json!({"disabled": true}),
                 "apply" => json!({"text": ""}),
                 _ => json!({"name": "x"}),
             };

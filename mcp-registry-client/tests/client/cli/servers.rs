@@ -17,6 +17,8 @@ fn a_url_is_added_connected_shown_and_removed() {
     let session =
         lines.map(|line| format!("$ {line}\n{}", registry.cli(line).succeeds())).join("\n");
     let port = fake.origin().replace(|c: char| c.is_ascii_digit(), "0");
+    let since = session.lines().find_map(|line| line.strip_prefix("Since")).unwrap().trim();
+    let session = session.replace(since, "[time]");
     insta::assert_snapshot!(session.replace(id, "[id]").replace(&fake.origin(), &port));
     registry.cli("get sums").fails("`mcp-registry list` shows them");
 }

@@ -65,7 +65,7 @@ async fn a_servers_rate_is_set_in_its_settings_or_in_the_file() {
     let page = connected(&registry, "wiki", &FakeServer::new()).await;
     let rate = async || registry.get(&api_path_of(&page)).await.data()["rate"].take();
     let mut editor = Visitor::signed_in(&registry.as_role("editor").await).await;
-    editor.fill(&format!("{page}/settings"), "Saved", &[("rate", "5/min")]).await;
+    editor.fill(&format!("{page}/settings"), "Save only", &[("rate", "5/min")]).await;
     assert_eq!(rate().await, "5/min");
 
     let text =

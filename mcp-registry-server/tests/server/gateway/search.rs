@@ -31,7 +31,8 @@ fn tracker() -> FakeServer {
 #[tokio::test]
 async fn three_tools_find_and_call_the_others_under_their_real_names() {
     let (_storage, registry) = start(|_| {}).await;
-    registry.add("tracker", &tracker(), json!({"description": "Bugs and plans"})).await;
+    let server = tracker();
+    registry.add("tracker", &server, json!({"description": "Bugs and plans"})).await;
     for client in registry.of_both_eras(PATH).await {
         assert_eq!(client.tools().await, ["search_tools", "call_tool", "call_read_only_tool"]);
         assert_eq!(
@@ -71,8 +72,9 @@ async fn the_read_only_tool_refuses_any_other_and_neither_calls_one_that_is_for_
 async fn a_caller_finds_and_hears_of_only_what_it_may_call() {
     let (_storage, registry) = start(|_| {}).await;
     let personal = serving(&["my_issues"]).require_token("ann");
-    registry.add("t", &tracker(), json!({})).await;
-    registry.add("payroll", &serving(&["issue_bonus"]), json!({})).await;
+    let (tracker, payroll) = (tracker(), serving(&["issue_bonus"]));
+    registry.add("t", &tracker, json!({})).await;
+    registry.add("payroll", &payroll, json!({})).await;
     registry.add("own", &personal, json!({"userHeaders": ["Authorization"]})).await;
     let everyone = registry.modern(PATH);
     let ann = everyone.with("x-upstream-authorization", "Bearer ann");
@@ -126,7 +128,8 @@ async fn the_search_follows_changes_and_leaves_out_a_tool_that_is_held() {
 #[tokio::test]
 async fn a_servers_question_reaches_the_client_as_in_a_direct_call() {
     let (_storage, registry) = start(|_| {}).await;
-    registry.add("s", &fixture::server(), json!({})).await;
+    let server = fixture::server();
+    registry.add("s", &server, json!({})).await;
     let meta = json!({"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}});
     let arguments = json!({"name": "s_test_input_required_result_elicitation"});
     let mut call = json!({"name": "call_tool", "arguments": arguments, "_meta": meta});
@@ -155,7 +158,8 @@ async fn words_work_when_the_embeddings_endpoint_does_not() {
     let no_embeddings = serving(&[]);
     let embedder = Embedder::new(&no_embeddings.url(), "m", None).unwrap();
     let (_storage, registry) = start(|config| config.embedder = Some(embedder)).await;
-    registry.add("t", &tracker(), json!({})).await;
+    let server = tracker();
+    registry.add("t", &server, json!({})).await;
     assert_eq!(registry.modern(PATH).found("ticket").await, ["t_createIssue"]);
     assert_eq!(no_embeddings.connections(), 1);
 }
