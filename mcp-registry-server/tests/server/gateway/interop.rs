@@ -16,7 +16,9 @@ async fn run(program: &str, script: &str, client: Option<&str>) -> (Value, usize
     let everything =
         peers.join("node_modules/@modelcontextprotocol/server-everything/dist/index.js");
     let launch = json!({"command": peers.join("bin/node"), "args": [everything, "stdio"]});
-    registry.create(with(json!({"name": "everything", "transport": "STDIO"}), launch)).await;
+    let record = with(json!({"name": "everything", "transport": "STDIO"}), launch);
+    // The first list would not wait for a command that is still starting.
+    registry.connect(&registry.create(record).await).await;
     let oauth = FakeOAuth::new().client("registry", "s3cret");
     let sums = FakeServer::new().require_oauth(&oauth).tool(FakeTool::add("add"));
     let config = json!({"clientId": "registry", "clientSecret": "s3cret"});
