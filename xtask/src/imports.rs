@@ -29,7 +29,7 @@ const LAYOUTS: [Layout; 2] = [
         layers: &[
             &["api", "gateway", "console", "oauth", "listening"],
             &["registry"],
-            &["calls"],
+            &["calls", "project_file"],
             &["catalog", "upstreams"],
             &["servers", "identity"],
             &["store", "conform"],
