@@ -4,6 +4,7 @@ use std::{
     io::{BufRead, BufReader},
     panic::{AssertUnwindSafe, resume_unwind},
     process::{Command, Stdio},
+    time::Duration,
 };
 
 use futures_util::FutureExt;
@@ -118,24 +119,38 @@ impl Chromium {
         self.command(&format!("{element}/click"), Some(json!({}))).await;
     }
 
-    /// Two clicks at one place, with a pause in which the next page can load.
+    /// Two clicks at one place, with a pause in which the next page can load. They carry their own
+    /// count, and animations stand still, so that a busy machine cannot make them two single clicks.
     pub async fn double_click(&self, button: &str, pause_ms: u64) {
         let element = self.find(&format!("//button[normalize-space()='{button}']")).await;
         self.wait_until_clickable().await;
-        let origin = json!({ELEMENT: element.rsplit('/').next()});
-        let [down, up] =
-            ["pointerDown", "pointerUp"].map(|kind| json!({"type": kind, "button": 0}));
-        let actions = json!([
-            {"type": "pointerMove", "origin": origin, "x": 0, "y": 0},
-            down, up, {"type": "pause", "duration": pause_ms}, down, up,
-        ]);
-        let pointer = json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]});
-        self.command("/actions", Some(pointer)).await;
+        let script = "arguments[0].scrollIntoView({block: 'center'});
+            const box = arguments[0].getBoundingClientRect();
+            return [box.x + box.width / 2, box.y + box.height / 2]";
+        let body = json!({"script": script, "args": [{ELEMENT: element.rsplit('/').next()}]});
+        let place = self.command("/execute/sync", Some(body)).await;
+        self.devtools("Animation.setPlaybackRate", json!({"playbackRate": 0})).await;
+        for (count, pause_ms) in [(1, pause_ms), (2, 0)] {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({
+                    "type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": count,
+                });
+                self.devtools("Input.dispatchMouseEvent", event).await;
+            }
+            tokio::time::sleep(Duration::from_millis(pause_ms)).await;
+        }
+        self.devtools("Animation.setPlaybackRate", json!({"playbackRate": 1})).await;
     }
 
-    /// Without JavaScript, a new page's buttons ignore the pointer for a moment.
+    async fn devtools(&self, method: &str, params: Value) {
+        self.command("/goog/cdp/execute", Some(json!({"cmd": method, "params": params}))).await;
+    }
+
+    /// A test is quicker than a person, so the console would take its next click for the second of
+    /// a double click. The script remembers the last click, and without it a new page's buttons
+    /// ignore the pointer for a moment.
     async fn wait_until_clickable(&self) {
-        let count = "return document.getAnimations().length";
+        let count = "sessionStorage.removeItem('click'); return document.getAnimations().length";
         eventually("the page takes clicks", async || self.run_script(count).await == 0).await;
     }
 

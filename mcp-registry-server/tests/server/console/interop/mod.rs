@@ -217,7 +217,6 @@ async fn a_double_click_a_reload_and_the_back_button_repeat_nothing() {
                 browser.double_click("Approve", pause_ms).await;
                 browser.open(&format!("{}{server}/changes?done=approved", registry.url)).await;
                 browser.shows(&format!("{left} to review")).await;
-                browser.run_script("sessionStorage.clear()").await;
             }
         })
         .await;
