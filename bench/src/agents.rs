@@ -8,12 +8,14 @@ use anyhow::{Result, ensure};
 
 use crate::{
     Bench,
-    measure::{Contender, OURS},
+    measure::Contender,
     process::{Process, isolated, sibling},
     upstream::Script,
 };
 
-pub const WITH_MIMALLOC: &str = "ours, with mimalloc";
+pub const STREAMING: &str = "ours, streaming";
+pub const PAUSING: &str = "ours, pausing";
+pub const WHOLE_RESULTS: &str = "ours, whole results";
 pub const RIG: &str = "rig";
 pub const PYDANTIC_AI: &str = "pydantic-ai";
 
@@ -27,10 +29,9 @@ impl Bench {
         concurrency: usize,
     ) -> Result<Option<Contender<'_>>> {
         let program = match name {
-            OURS => Some(sibling("agent")?),
-            WITH_MIMALLOC => Some(sibling("agent-mimalloc")?),
             RIG => self.options.rig.clone(),
-            _ => self.options.pydantic_ai.clone(),
+            PYDANTIC_AI => self.options.pydantic_ai.clone(),
+            _ => Some(sibling("agent")?),
         };
         let Some(program) = program else { return Ok(None) };
         let mut command = isolated(program, &std::env::temp_dir());
@@ -38,8 +39,9 @@ impl Bench {
             command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("peers/pydantic_agent.py"));
         }
         command.env("OPENAI_BASE_URL", self.upstream.model()).env("OPENAI_API_KEY", "unused");
+        command.envs(name.strip_prefix("ours, ").map(|variant| ("BENCH_VARIANT", variant)));
         let mut process = Process::start(command.args(server))?;
-        let is_remote = server.len() == 1 && server[0].contains(&self.upstream.address);
+        let is_remote = server.len() == 1;
         Ok(Some(Contender::new(name, process.meter(), move |length| {
             let listings = self.upstream.listings()?;
             process.write_line(&format!("{} {concurrency} {script}", length.as_millis()))?;

@@ -4,10 +4,13 @@
 
 mod agents;
 mod contextforge;
+mod gateways;
 mod load;
 mod mcp_client;
+mod mcp_proxy;
 mod measure;
 mod nginx;
+mod oauth_client;
 mod process;
 mod registry;
 mod report;
@@ -42,6 +45,8 @@ struct Options {
     pydantic_ai: Option<PathBuf>,
     #[arg(long, hide = true, env = "BENCH_CONTEXTFORGE")]
     contextforge: Option<PathBuf>,
+    #[arg(long, hide = true, env = "BENCH_MCP_PROXY")]
+    mcp_proxy: Option<PathBuf>,
     #[arg(long, hide = true, env = "BENCH_NGINX")]
     nginx: Option<PathBuf>,
     #[arg(long, hide = true, env = "BENCH_POSTGRES")]

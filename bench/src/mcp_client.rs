@@ -5,7 +5,7 @@ use std::{borrow::Cow, time::Duration};
 use anyhow::{Context, Result, ensure};
 use reqwest::{Client, RequestBuilder, header::HeaderValue};
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     load,
@@ -82,24 +82,40 @@ impl McpClient {
         })
     }
 
-    /// Lists every page of tools.
-    pub fn list(&self, expected: usize, length: Duration) -> Result<Vec<Duration>> {
+    /// Asks `search_tools`, whose best match must start with `expected`.
+    pub fn search(&self, query: &str, expected: &str, length: Duration) -> Result<Vec<Duration>> {
+        let params = format!(r#""name":"search_tools","arguments":{{"query":"{query}"}}"#);
+        load::run(self.connections, length, async |client, connection, id| {
+            let request = self.request(client, connection, id, "tools/call", &params);
+            let body =
+                load::send(request.header("mcp-name", "search_tools")).await?.bytes().await?;
+            let found: Value = result(&body, id)?;
+            let best = &found["structuredContent"]["tools"][0]["name"];
+            ensure!(best.as_str().is_some_and(|it| it.starts_with(expected)), "found {best}");
+            Ok(())
+        })
+    }
+
+    /// Lists every page of `tools`, `prompts` or `resources`.
+    pub fn list(&self, kind: &str, expected: usize, length: Duration) -> Result<Vec<Duration>> {
         #[derive(Deserialize)]
         struct Page<'a> {
+            #[serde(alias = "prompts", alias = "resources")]
             tools: Vec<IgnoredAny>,
             #[serde(borrow, rename = "nextCursor")]
             next: Option<&'a RawValue>,
         }
+        let method = format!("{kind}/list");
         load::run(self.connections, length, async |client, connection, id| {
             let (mut count, mut params) = (0, Some(String::new()));
             while let Some(members) = params {
-                let request = self.request(client, connection, id, "tools/list", &members);
+                let request = self.request(client, connection, id, &method, &members);
                 let body = load::send(request).await?.bytes().await?;
                 let page: Page = result(&body, id)?;
                 count += page.tools.len();
                 params = page.next.map(|cursor| format!(r#""cursor":{cursor}"#));
             }
-            ensure!(count == expected, "{count} tools were listed, not {expected}");
+            ensure!(count == expected, "{count} {kind} were listed, not {expected}");
             Ok(())
         })
     }

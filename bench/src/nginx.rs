@@ -16,7 +16,10 @@ pub struct Nginx {
 }
 
 impl Nginx {
+    /// `upstream` is a URL, of which only the origin counts.
     pub fn start(program: &Path, upstream: &str) -> Result<Self> {
+        let upstream = reqwest::Url::parse(upstream)?;
+        let (scheme, upstream) = (upstream.scheme(), upstream.authority());
         let (home, address) = (TempDir::new()?, format!("127.0.0.1:{}", free_port()?));
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {kind};"))
@@ -30,9 +33,10 @@ impl Nginx {
                 server {{
                     listen {address}; keepalive_requests 100000000;
                     location / {{
-                        proxy_pass http://echo; proxy_http_version 1.1;
+                        proxy_pass {scheme}://echo; proxy_http_version 1.1;
                         proxy_set_header Connection "";
                         proxy_buffers 16 64k; proxy_max_temp_file_size 0;
+                        client_body_buffer_size 1m;
                     }}
                 }}
             }}"#

@@ -121,8 +121,13 @@ impl Meter {
 pub fn isolated(program: impl AsRef<Path>, home: &Path) -> Command {
     let mut command = Command::new(program.as_ref());
     command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
-    command.env("HOME", home).current_dir(home);
+    command.env("HOME", home).env("SSL_CERT_FILE", root_certificate()).current_dir(home);
     command
+}
+
+/// The one root that the programs trust. It is beside the binaries, and new for each run.
+pub fn root_certificate() -> PathBuf {
+    sibling("bench-root.pem").expect("a running program has a path")
 }
 
 /// One of the binaries that are built beside this one.

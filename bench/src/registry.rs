@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub const OPERATOR_KEY: &str = "the-benchmark-operator-key-of-32-or-more";
+/// What the gateways send upstream, and what ours looks for in every reply.
+pub const UPSTREAM_SECRET: &str = "sk-live-7Qw2Zr9LbT4mXc8VnK3pYd6Hs1Fg5Ja0";
 const ENCRYPTION_KEY: &str = "dGhlIGJlbmNobWFyaydzIHRocm93YXdheSBrZXkuLi4=";
 pub const PAGE_SIZE: usize = 25;
 
@@ -58,7 +60,7 @@ impl Registry {
         Ok(load::fetch(|client| self.request(client, Method::GET, path))?["data"].take())
     }
 
-    fn post(&self, path: &str, body: &Value) -> Result<Value> {
+    pub fn post(&self, path: &str, body: &Value) -> Result<Value> {
         Ok(load::fetch(|client| self.request(client, Method::POST, path).json(body))?["data"]
             .take())
     }
@@ -66,7 +68,7 @@ impl Registry {
     /// Registers a server and discovers its tools. It is a URL, or a command and its arguments.
     /// The result is its id.
     pub fn add(&self, name: &str, server: &[&str]) -> Result<String> {
-        let headers = json!({"Authorization": "Bearer the-upstream-secret"});
+        let headers = json!({"Authorization": format!("Bearer {UPSTREAM_SECRET}")});
         let server = match server {
             [url] => json!({"name": name, "transport": "HTTP", "url": url, "headers": headers}),
             _ => {
@@ -77,6 +79,11 @@ impl Registry {
         let verdict = self.post(&format!("mcp-servers/{id}/connect"), &json!({}))?;
         ensure!(verdict["connected"] == true, "cannot connect to {name}: {verdict}");
         Ok(id)
+    }
+
+    pub fn remove(&self, id: &str) -> Result<()> {
+        let path = format!("mcp-servers/{id}");
+        load::fetch(|client| self.request(client, Method::DELETE, &path)).map(drop)
     }
 
     /// A key of the least role, limited by `grants` unless that is null.
@@ -91,16 +98,15 @@ impl Registry {
         self.issue(&json!({"name": "member", "groups": ["bench"], "rate": rate}))
     }
 
-    fn issue(&self, key: &Value) -> Result<String> {
+    pub fn issue(&self, key: &Value) -> Result<String> {
         let project = text(&self.get("projects")?["projects"][0]["id"])?;
         text(&self.post(&format!("projects/{project}/api-keys"), key)?["value"])
     }
 
-    /// The cookie of a browser that is signed in to the console.
-    pub fn sign_in(&self) -> Result<String> {
+    /// The cookie of a browser that is signed in with this key.
+    pub fn sign_in(&self, key: &str) -> Result<String> {
         let request = load::client()?.post(format!("{}/sign-in", self.url));
-        let request =
-            request.header("sec-fetch-site", "same-origin").form(&[("key", OPERATOR_KEY)]);
+        let request = request.header("sec-fetch-site", "same-origin").form(&[("key", key)]);
         let response = load::block_on(async { request.send().await })?;
         let cookie = response.headers().get("set-cookie").context("cannot sign in")?.to_str()?;
         Ok(cookie.split(';').next().unwrap_or_default().into())

@@ -28,6 +28,7 @@ enum Peer {
     Rig,
     PydanticAi,
     Nginx,
+    McpProxy,
     Contextforge,
     Postgres,
 }
@@ -62,9 +63,20 @@ pub fn run(options: &Options) -> Result<()> {
         let nginx = which::which("nginx").or_else(|_| which::which("/usr/sbin/nginx"));
         harness.env("BENCH_NGINX", nginx.context("install nginx, or pass `--skip nginx`")?);
     }
+    if wants(Peer::McpProxy) {
+        harness.env("BENCH_MCP_PROXY", install_mcp_proxy()?);
+    }
     let postgres = if wants(Peer::Postgres) { Postgres::start()? } else { None };
     harness.envs(postgres.as_ref().map(|it| ("BENCH_POSTGRES", it.url())));
     harness.args(&options.harness).run()
+}
+
+/// With the profile of its own releases, and no more features than it needs.
+fn install_mcp_proxy() -> Result<PathBuf> {
+    let dir = target_dir().join("bench/mcp-proxy");
+    let flags = "--locked --profile dist --no-default-features --features protocol-2026-07-28";
+    cargo(&format!("install mcp-proxy@0.6.0 {flags} --root")).arg(&dir).run()?;
+    Ok(dir.join("bin/mcp-proxy"))
 }
 
 /// Cargo for a crate outside the workspace, sharing its target directory.

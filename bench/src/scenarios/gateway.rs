@@ -1,39 +1,37 @@
 use std::{env, time::Duration};
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::CONNECTIONS;
 use crate::{
     Bench,
     contextforge::{self, Installation},
+    gateways::{Gateways, calling},
+    load,
     mcp_client::McpClient,
-    measure::{Contender, OURS},
-    nginx::{self, Nginx},
-    process::{Meter, Process, run_expecting},
-    registry::Registry,
+    mcp_proxy,
+    measure::{Contender, Figures, OURS},
+    nginx,
+    oauth_client::OAuthClient,
+    process::{Meter, run_expecting},
+    registry::{OPERATOR_KEY, Registry},
     report::Goal::{AtLeast, AtMost},
     upstream::{SERVE_STDIO, Shape},
 };
 
-/// The first tool of the server called `echo`, in the merged list.
-pub const MERGED_TOOL: &str = "echo_echo0";
-const WITH_GROUP: &str = "Ours, with a group and a rate";
+const WITH_TOKEN: &str = "ours, with an OAuth token";
+const WITHOUT_GROUP: &str = "ours, with no group or rate";
 
 pub fn beside_peers(bench: &Bench) -> Result<()> {
     let (upstream, small) = (bench.upstream.stateless(20), Shape::default());
-    let registry = Registry::new(None)?;
-    registry.add("echo", &[&upstream])?;
-    let grants = json!([{"server": "echo", "tools": ["echo0", "echo1"]}]);
-    let key = registry.caller_key(grants.clone())?;
-    let client = McpClient::new(&format!("{}/mcp", registry.url), &key, CONNECTIONS)?;
-    let mut contenders = vec![calling(OURS, &registry.process, client, MERGED_TOOL, small)];
-    let member = registry.member_key(grants)?;
-    let client = McpClient::new(&format!("{}/mcp", registry.url), &member, CONNECTIONS)?;
-    contenders.push(calling(WITH_GROUP, &registry.process, client, MERGED_TOOL, small));
-
-    let nginx = start_nginx(bench)?;
-    contenders.extend(relaying(&nginx, &key, CONNECTIONS, small)?);
+    let gateways = Gateways::start(bench, &upstream)?;
+    let mut contenders = gateways.all(CONNECTIONS, small)?;
+    let oauth = OAuthClient::register(&gateways.registry, &gateways.key)?;
+    let token = load::block_on(oauth.sign_in(&load::client()?))?.access_token;
+    let plain_key = gateways.registry.caller_key(Gateways::grants())?;
+    contenders.insert(1, gateways.ours(WITH_TOKEN, &token, CONNECTIONS, small)?);
+    contenders.insert(2, gateways.ours(WITHOUT_GROUP, &plain_key, CONNECTIONS, small)?);
 
     let installation = bench.options.contextforge.as_deref().map(Installation::new).transpose()?;
     let forge = installation.as_ref().map(Installation::start).transpose()?;
@@ -46,14 +44,40 @@ pub fn beside_peers(bench: &Bench) -> Result<()> {
     }
 
     let all = bench.compare("100 bytes, 32 connections", 2.0, contenders)?;
+    drop(forge);
     let report = &bench.report;
-    let what = "Gateway call: CPU with a group and a rate ÷ without";
-    report.goal(what, AtMost(1.1), (&all, WITH_GROUP), |ours, it| it.cpu / ours.cpu);
-    let what = "Gateway call: our CPU ÷ that of nginx";
-    report.goal(what, AtMost(3.0), (&all, nginx::NAME), |ours, it| ours.cpu / it.cpu);
-    let what = "Gateway call: CPU of ContextForge ÷ ours";
-    report.goal(what, AtLeast(100.0), (&all, contextforge::NAME), |ours, it| it.cpu / ours.cpu);
+    note_goals(bench, "100 bytes", &all, 2.0, Some(4.0));
+    note_goals(bench, "100 bytes and an OAuth token", all.get(1..).unwrap_or(&[]), 2.0, Some(4.0));
+    let what = "Gateway: CPU with a group and a rate ÷ without";
+    report.goal(what, AtMost(1.1), (&all, WITHOUT_GROUP), |ours, it| ours.cpu / it.cpu);
+    let what = "Gateway: memory under the small load, in MiB";
+    report.goal(what, AtMost(32.0), (&all, OURS), |ours, _| ours.mebibytes.unwrap_or(f64::NAN));
+
+    for (title, shape, times_nginx, times_mcp_proxy) in [
+        ("256 KiB each way", Shape::BOTH_WAYS, 2.0, Some(2.5)),
+        ("5 MiB of text", Shape::text(5 << 20), 2.0, None),
+        ("5 MiB structured", Shape::structured(5 << 20), 3.0, None),
+    ] {
+        let all =
+            bench.compare(&format!("{title}, 4 connections"), 1.0, gateways.all(4, shape)?)?;
+        note_goals(bench, title, &all, times_nginx, times_mcp_proxy);
+    }
     Ok(())
+}
+
+fn note_goals(
+    Bench { report, .. }: &Bench,
+    case: &str,
+    all: &[Figures],
+    times_nginx: f64,
+    times_mcp_proxy: Option<f64>,
+) {
+    let what = format!("Gateway, {case}: our CPU ÷ that of nginx");
+    report.goal(&what, AtMost(times_nginx), (all, nginx::NAME), |ours, it| ours.cpu / it.cpu);
+    if let Some(times) = times_mcp_proxy {
+        let what = format!("Gateway, {case}: CPU of mcp-proxy ÷ ours");
+        report.goal(&what, AtLeast(times), (all, mcp_proxy::NAME), |ours, it| it.cpu / ours.cpu);
+    }
 }
 
 pub fn sizes(bench: &Bench) -> Result<()> {
@@ -78,7 +102,7 @@ pub fn sizes(bench: &Bench) -> Result<()> {
     ] {
         bench.compare(title, 0.5, [ours(client, Shape::default())])?;
     }
-    let cookie = registry.sign_in()?;
+    let cookie = registry.sign_in(OPERATOR_KEY)?;
     for (server, tools) in [(&few, 20), (&many, 2000)] {
         let title = format!("List, server of {tools} tools");
         bench.compare(&title, 0.3, [listing(&registry, client(server, 4)?, tools)])?;
@@ -91,11 +115,6 @@ pub fn sizes(bench: &Bench) -> Result<()> {
     let call = || run_expecting(&mut command, "hello").map(drop);
     bench.compare("`mcp-registry call`", 0.3, [Contender::repeating(Meter::Commands, call)])?;
 
-    let nginx = start_nginx(bench)?;
-    for (size, shape) in Shape::LARGE {
-        let contenders = [Some(ours(client("echo", 4)?, shape)), relaying(&nginx, &key, 4, shape)?];
-        bench.compare(&format!("Call, {size}"), 0.4, contenders.into_iter().flatten())?;
-    }
     for (server, title) in [("older", "older server with sessions"), ("stdio", "stdio server")] {
         for (size, shape) in &Shape::LARGE[..2] {
             bench.compare(
@@ -105,53 +124,11 @@ pub fn sizes(bench: &Bench) -> Result<()> {
             )?;
         }
     }
-    merged_lists(bench)
-}
-
-fn merged_lists(bench: &Bench) -> Result<()> {
-    let registry = Registry::new(None)?;
-    let key = registry.caller_key(Value::Null)?;
-    for servers in [0..20, 20..200] {
-        let (title, tools) =
-            (format!("Merged list, {} servers of 20 tools", servers.end), servers.end * 20);
-        for index in servers {
-            registry.add(&format!("server{index}"), &[&bench.upstream.stateless(20)])?;
-        }
-        let client = McpClient::new(&format!("{}/mcp", registry.url), &key, 4)?;
-        bench.compare(&title, 0.3, [listing(&registry, client, tools)])?;
-    }
     Ok(())
-}
-
-pub fn calling(
-    name: &'static str,
-    process: &Process,
-    client: McpClient,
-    tool: &'static str,
-    shape: Shape,
-) -> Contender<'static> {
-    Contender::new(name, process.meter(), move |length| client.call(tool, shape, length))
 }
 
 fn listing(registry: &Registry, client: McpClient, tools: usize) -> Contender<'static> {
     Contender::new(OURS, registry.process.meter(), move |length: Duration| {
-        client.list(tools, length)
+        client.list("tools", tools, length)
     })
-}
-
-fn start_nginx(bench: &Bench) -> Result<Option<Nginx>> {
-    let start = |program| Nginx::start(program, &bench.upstream.address);
-    bench.options.nginx.as_deref().map(start).transpose()
-}
-
-fn relaying(
-    nginx: &Option<Nginx>,
-    key: &str,
-    connections: usize,
-    shape: Shape,
-) -> Result<Option<Contender<'static>>> {
-    let Some(nginx) = nginx else { return Ok(None) };
-    let client =
-        McpClient::new(&format!("http://{}/stateless/20/mcp", nginx.address), key, connections)?;
-    Ok(Some(calling(nginx::NAME, &nginx.process, client, "echo0", shape)))
 }

@@ -12,16 +12,15 @@ use reqwest::Method;
 use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
 
-use super::{
-    CONNECTIONS,
-    gateway::{MERGED_TOOL, calling},
-};
+use super::CONNECTIONS;
 use crate::{
-    Bench, load,
+    Bench,
+    gateways::{MERGED_TOOL, calling},
+    load,
     mcp_client::McpClient,
     measure::{Contender, Figures, OURS},
     process::{Meter, run_expecting},
-    registry::{PAGE_SIZE, Registry, text},
+    registry::{OPERATOR_KEY, PAGE_SIZE, Registry, text},
     upstream::Shape,
 };
 
@@ -32,7 +31,7 @@ pub fn grow(bench: &Bench, database: Option<&str>) -> Result<()> {
     let registry = Registry::new(database)?;
     registry.add("echo", &[&bench.upstream.stateless(20)])?;
     let key = registry.caller_key(Value::Null)?;
-    let cookie = registry.sign_in()?;
+    let cookie = registry.sign_in(OPERATOR_KEY)?;
     for added in [1..100, 100..10_000, 10_000..100_000] {
         let count = added.end;
         import(bench, &registry, added)?;

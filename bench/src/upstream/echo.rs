@@ -38,20 +38,42 @@ pub struct Shape {
     /// Its least size. With 0 it is the message alone.
     pub bytes: usize,
     pub is_structured: bool,
+    /// Whether the call is as large as its result.
+    pub is_padded: bool,
+}
+
+const LINE: &str = r#" A line of prose, with a \"quotation\" in it and a line break at its end.\n"#;
+
+/// Text for the inside of a JSON string, of at least this size once it is read.
+fn prose(bytes: usize) -> String {
+    // Three of a line's bytes are escapes, which its reader does not count.
+    LINE.repeat(bytes.div_ceil(LINE.len() - 3))
 }
 
 impl Shape {
+    pub const BOTH_WAYS: Self = Self { is_padded: true, ..Self::text(256 << 10) };
     pub const LARGE: [(&str, Self); 4] = [
-        ("256 KiB of text", Self { bytes: 256 << 10, is_structured: false }),
-        ("5 MiB of text", Self { bytes: 5 << 20, is_structured: false }),
-        ("256 KiB structured", Self { bytes: 256 << 10, is_structured: true }),
-        ("5 MiB structured", Self { bytes: 5 << 20, is_structured: true }),
+        ("256 KiB of text", Self::text(256 << 10)),
+        ("5 MiB of text", Self::text(5 << 20)),
+        ("256 KiB structured", Self::structured(256 << 10)),
+        ("5 MiB structured", Self::structured(5 << 20)),
     ];
+
+    pub const fn text(bytes: usize) -> Self {
+        Self { bytes, is_structured: false, is_padded: false }
+    }
+
+    pub const fn structured(bytes: usize) -> Self {
+        Self { is_structured: true, ..Self::text(bytes) }
+    }
 
     pub fn arguments(self, message: &str) -> String {
         match self {
             Self { bytes: 0, .. } => format!(r#"{{"message":"{message}"}}"#),
-            Self { bytes, is_structured } => {
+            Self { bytes, is_padded: true, .. } => {
+                format!(r#"{{"message":"{message}","bytes":{bytes},"padding":"{}"}}"#, prose(bytes))
+            }
+            Self { bytes, is_structured, .. } => {
                 format!(r#"{{"message":"{message}","bytes":{bytes},"structured":{is_structured}}}"#)
             }
         }
@@ -104,7 +126,7 @@ pub async fn over_http(
     if let (Some(id), "subscriptions/listen") = (request.id, request.method) {
         return acknowledge(id);
     }
-    match reply(&request, tools, kind == "announcing") {
+    match reply(&request, tools, &kind) {
         None => StatusCode::ACCEPTED.into_response(),
         Some(reply) if has_sessions => {
             let headers = [("content-type", "text/event-stream"), ("mcp-session-id", "session")];
@@ -126,12 +148,14 @@ fn acknowledge(id: &RawValue) -> Response {
 }
 
 pub fn over_stdio(line: &str) -> Result<Option<String>> {
-    Ok(reply(&serde_json::from_str(line)?, 20, false))
+    Ok(reply(&serde_json::from_str(line)?, 20, "stdio"))
 }
 
-fn reply(request: &Request<'_>, tools: usize, announces: bool) -> Option<String> {
+fn reply(request: &Request<'_>, tools: usize, kind: &str) -> Option<String> {
     let id = request.id?;
-    let capabilities = format!(r#""capabilities":{{"tools":{{"listChanged":{announces}}}}}"#);
+    let announces = kind == "announcing";
+    let more = if kind == "prompts" { r#","prompts":{},"resources":{}"# } else { "" };
+    let capabilities = format!(r#""capabilities":{{"tools":{{"listChanged":{announces}}}{more}}}"#);
     let identity = r#"{"name":"echo","version":"1"}"#;
     let members = match (
         request.method,
@@ -141,6 +165,10 @@ fn reply(request: &Request<'_>, tools: usize, announces: bool) -> Option<String>
         ("tools/list", _) => {
             LISTINGS.fetch_add(1, Relaxed);
             format!(r#"{COMPLETE},{UNCACHED},"tools":{}"#, definitions(tools))
+        }
+        ("prompts/list", _) => format!(r#"{COMPLETE},{UNCACHED},"prompts":[{{"name":"greet"}}]"#),
+        ("resources/list", _) => {
+            format!(r#"{COMPLETE},{UNCACHED},"resources":[{{"name":"notes","uri":"echo:notes"}}]"#)
         }
         ("server/discover", _) => format!(
             r#"{COMPLETE},{UNCACHED},"supportedVersions":["{MODERN}"],{capabilities},"_meta":{{"io.modelcontextprotocol/serverInfo":{identity}}}"#
@@ -158,8 +186,6 @@ fn reply(request: &Request<'_>, tools: usize, announces: bool) -> Option<String>
 }
 
 fn echo(&Arguments { message, bytes, structured }: &Arguments<'_>) -> String {
-    const LINE: &str =
-        r#" A line of prose, with a \"quotation\" in it and a line break at its end.\n"#;
     const ROW: &str = r#"{"id":1234567,"name":"a row of a table","score":0.25,"tags":["a","b"]},"#;
     if structured {
         let rows = ROW.repeat(bytes.div_ceil(ROW.len()));
@@ -167,8 +193,7 @@ fn echo(&Arguments { message, bytes, structured }: &Arguments<'_>) -> String {
             r#"{COMPLETE},"content":[{{"type":"text","text":"{message}"}}],"structuredContent":{{"message":"{message}","rows":[{rows}{{}}]}}"#
         );
     }
-    // Three of a line's bytes are escapes, which its reader does not count.
-    let lines = LINE.repeat(bytes.div_ceil(LINE.len() - 3));
+    let lines = prose(bytes);
     format!(r#"{COMPLETE},"content":[{{"type":"text","text":"{message}{lines}"}}]"#)
 }
 

@@ -16,28 +16,31 @@ pub struct Script {
     pub calls: usize,
     pub tools: usize,
     pub shape: Shape,
+    /// How much of each result must reach the model.
+    pub kept_bytes: usize,
 }
 
 impl Script {
     pub const ONE_CALL: Self =
-        Self { turns: 1, calls: 1, tools: 20, shape: Shape { bytes: 0, is_structured: false } };
+        Self { turns: 1, calls: 1, tools: 20, shape: Shape::text(0), kept_bytes: 0 };
     pub const LONG: Self = Self { turns: 40, calls: 5, ..Self::ONE_CALL };
 
     fn read(prompt: &str) -> Result<(&str, Self)> {
         let (user, numbers) = prompt.split_once(' ').context("the prompt has no script")?;
         let numbers: Vec<usize> = numbers.split(' ').map(str::parse).collect::<Result<_, _>>()?;
-        let [turns, calls, tools, bytes, structured] = numbers[..] else { bail!("a bad script") };
-        Ok((
-            user,
-            Self { turns, calls, tools, shape: Shape { bytes, is_structured: structured == 1 } },
-        ))
+        let [turns, calls, tools, bytes, structured, kept_bytes] = numbers[..] else {
+            bail!("a bad script")
+        };
+        let shape = Shape { is_structured: structured == 1, ..Shape::text(bytes) };
+        Ok((user, Self { turns, calls, tools, shape, kept_bytes }))
     }
 }
 
 impl fmt::Display for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { turns, calls, tools, shape } = self;
-        write!(f, "{turns} {calls} {tools} {} {}", shape.bytes, u8::from(shape.is_structured))
+        let Self { turns, calls, tools, shape, kept_bytes } = self;
+        let structured = u8::from(shape.is_structured);
+        write!(f, "{turns} {calls} {tools} {} {structured} {kept_bytes}", shape.bytes)
     }
 }
 
@@ -95,7 +98,7 @@ fn answer(body: &str) -> Result<(Value, &'static str, bool)> {
     ensure!(request.tools.len() == script.tools, "{} tools were offered", request.tools.len());
     ensure!(results == turn * script.calls, "{results} results came after {turn} turns");
     for (call, result) in contents("tool").enumerate().skip(results.saturating_sub(script.calls)) {
-        let is_right = result.contains(&message(call)) && result.len() >= script.shape.bytes;
+        let is_right = result.contains(&message(call)) && result.len() >= script.kept_bytes;
         ensure!(is_right, "call {call} has the wrong result: {result:.300}");
     }
     if turn == script.turns {
