@@ -3,6 +3,7 @@
 mod args;
 mod gateway_args;
 mod login;
+mod memory;
 mod sign_in_args;
 
 use std::{
@@ -19,9 +20,6 @@ use mcp_core::{
 use mcp_registry_server::{Listening, Registry, maintenance};
 
 use crate::args::{Args, Command};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -96,6 +94,7 @@ async fn serve(args: &Args, telemetry: &Telemetry) -> anyhow::Result<()> {
     let mut config = args.config()?;
     config.gateway.records_content = telemetry.records_content();
     login::make_folder();
+    tokio::spawn(memory::keep_giving_back());
     let registry = Registry::open(config).await?;
     log_confinement(&registry);
     let listening = Listening::start(registry.clone(), &args.listen).await.with_context(|| {
