@@ -103,6 +103,19 @@ async fn the_first_start_shows_a_key_once_and_saves_it_as_the_login() {
 }
 
 #[tokio::test]
+async fn the_first_key_is_not_written_to_a_log_file() {
+    let mut storage = Storage::sqlite();
+    storage.config.operator_key = None;
+    let path = storage.directory().join("nohup.out");
+    let _running = command(&storage).stdout(fs::File::create(&path).unwrap()).spawn().unwrap();
+    let output = || fs::read_to_string(&path).unwrap();
+    eventually("it is ready", async || output().contains("mcp-registry connect")).await;
+    let login = saved_login(&storage).unwrap();
+    assert!(output().contains("login.json") && !output().contains(login.api_key.expose()));
+    Api::new(&login.url, login.api_key.expose()).get("/v2/projects").await.data();
+}
+
+#[tokio::test]
 async fn another_registry_never_destroys_a_saved_key() {
     let mut storage = Storage::sqlite();
     storage.config.operator_key = None;

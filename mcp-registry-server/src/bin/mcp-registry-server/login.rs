@@ -12,16 +12,23 @@ pub fn make_folder() {
     }
 }
 
-/// Shows the key and saves it as the command line's login.
+/// Saves the key as the command line's login, and shows it. It is kept out of a log file, which a
+/// launched command could read.
 pub fn hand_over(key: Secret, url: String) -> String {
     let shown = format!("Operator key, shown only this once:\n\n    {}\n\n", key.expose());
     let login = Login { url, api_key: key };
     let saved = Login::path().ok_or_else(|| io::Error::other("there is no home directory"));
     let saved = saved.and_then(|path| save_beside_earlier(&login, &path));
-    shown
-        + &saved.unwrap_or_else(|error| {
-            format!("It could not be saved ({error}). Pass it in MCP_REGISTRY_API_KEY.\n")
-        })
+    let goes_to_file = fs::metadata("/dev/stdout").is_ok_and(|output| output.is_file());
+    match saved {
+        Ok(saved) if goes_to_file => {
+            format!("A new operator key was made. It is not written to this file.\n{saved}")
+        }
+        Ok(saved) => shown + &saved,
+        Err(error) => {
+            format!("{shown}It could not be saved ({error}). Pass it in MCP_REGISTRY_API_KEY.\n")
+        }
+    }
 }
 
 /// An earlier login may hold the only copy of another registry's key.
