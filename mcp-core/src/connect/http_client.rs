@@ -5,14 +5,15 @@ use std::{
     io,
     net::IpAddr,
     sync::{Arc, OnceLock},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, Version, header::AUTHORIZATION};
 use ipnet::IpNet;
+use quick_cache::sync::Cache;
 use reqwest::Response;
-use url::{Host, Url};
+use url::{Host, Origin, Url};
 
 use super::{
     Error, ErrorKind, Stage,
@@ -23,6 +24,14 @@ use crate::{http_url::is_loopback, text::error_chain};
 /// Node and uvicorn drop an idle connection after five seconds. A request that races that has an
 /// unknown outcome, so we let go first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// HTTP/2 says which requests a closing connection has not begun, so it can stay open while a model
+/// thinks. Load balancers commonly allow a minute.
+const HTTP2_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+/// How much of a reply may arrive before it is read.
+const HTTP2_STREAM_WINDOW: u32 = 1 << 20;
+/// So large that replies which wait for memory cannot hold up the others on their connection.
+const HTTP2_CONNECTION_WINDOW: u32 = 1 << 30;
+const MAX_KNOWN_ORIGINS: usize = 10_000;
 
 /// One pool for each reach, so that a trusted session's connection never serves an untrusted one.
 pub(crate) struct Pools {
@@ -31,12 +40,24 @@ pub(crate) struct Pools {
     open: Pool,
     proxied: Pool,
     proxy_from_env: Option<bool>,
+    /// When each `https` origin was first asked, if it then answered in HTTP/1.
+    http1_origins: OnceLock<Cache<Origin, Instant>>,
+}
+
+/// What a client is built for.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// It loads no root certificates, which takes milliseconds.
+    Plain,
+    Tls,
+    /// For origins that speak HTTP/2, or may do.
+    TlsKeptOpen,
 }
 
 struct Pool {
     guard: Guard,
-    /// For plain HTTP, and for TLS, whose root certificates take milliseconds to load.
-    clients: [OnceLock<Result<reqwest::Client, Error>>; 2],
+    /// One for each [`Kind`].
+    clients: [OnceLock<Result<reqwest::Client, Error>>; 3],
 }
 
 impl Pools {
@@ -51,6 +72,22 @@ impl Pools {
             open: pool(Reach::Open),
             proxied: pool(Reach::Anywhere),
             proxy_from_env: proxy,
+            http1_origins: OnceLock::new(),
+        }
+    }
+
+    /// Until an origin's first connection may have been idle too long, either kind is safe.
+    fn tls_kind(&self, origin: &Origin) -> Kind {
+        match self.http1_origins.get().and_then(|known| known.get(origin)) {
+            Some(first) if first.elapsed() >= IDLE_TIMEOUT => Kind::Tls,
+            _ => Kind::TlsKeptOpen,
+        }
+    }
+
+    fn note_http1(&self, origin: Origin, asked: Instant) {
+        let known = self.http1_origins.get_or_init(|| Cache::new(MAX_KNOWN_ORIGINS));
+        if !known.contains_key(&origin) {
+            known.insert(origin, asked);
         }
     }
 }
@@ -88,19 +125,29 @@ impl HttpClient {
         &self,
         method: Method,
         url: Url,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Option<Bytes>,
     ) -> Result<Response, Error> {
-        let is_https = url.scheme() == "https";
-        let client = self.client_for(&url).await.map_err(|error| self.explain(error))?;
-        let mut request = client.request(method, url).headers(headers);
-        if let Some(body) = body {
-            request = request.body(body);
+        let secure = (url.scheme() == "https").then(|| (url.origin(), Instant::now()));
+        let kind = secure.as_ref().map_or(Kind::Plain, |(origin, _)| self.pools.tls_kind(origin));
+        let client = self.client_for(&url, kind).await.map_err(|error| self.explain(error))?;
+        // The builder turns user info into a header. It would also copy ours, one by one.
+        let request = client.request(method, url).build();
+        let mut request = request.map_err(|error| classify(error, secure.is_some()))?;
+        if let Some(basic) = request.headers_mut().remove(AUTHORIZATION) {
+            headers.entry(AUTHORIZATION).or_insert(basic);
         }
-        request.send().await.map_err(|error| self.explain(classify(error, is_https)))
+        *request.headers_mut() = headers;
+        *request.body_mut() = body.map(Into::into);
+        let response = client.execute(request).await;
+        let response = response.map_err(|error| self.explain(classify(error, secure.is_some())))?;
+        if let Some((origin, asked)) = secure.filter(|_| response.version() < Version::HTTP_2) {
+            self.pools.note_http1(origin, asked);
+        }
+        Ok(response)
     }
 
-    async fn client_for(&self, url: &Url) -> Result<&reqwest::Client, Error> {
+    async fn client_for(&self, url: &Url, kind: Kind) -> Result<&reqwest::Client, Error> {
         let pools = &*self.pools;
         let direct = match self.reach {
             Reach::Anywhere => &pools.anywhere,
@@ -117,12 +164,10 @@ impl HttpClient {
             direct.guard.lookup(url.host_str().unwrap_or_default()).await?;
         }
         let pool = if by_proxy { &pools.proxied } else { direct };
-        let may_use_tls = by_proxy || url.scheme() != "http";
-        let client = &pool.clients[usize::from(may_use_tls)];
-        client
-            .get_or_init(|| build(&pool.guard, by_proxy, may_use_tls))
-            .as_ref()
-            .map_err(Clone::clone)
+        // The proxy itself may want TLS.
+        let kind = if by_proxy && kind == Kind::Plain { Kind::Tls } else { kind };
+        let client = pool.clients[kind as usize].get_or_init(|| build(&pool.guard, by_proxy, kind));
+        client.as_ref().map_err(Clone::clone)
     }
 
     /// More trust would not help a server that already has it.
@@ -143,17 +188,19 @@ fn literal(url: &Url) -> Option<IpAddr> {
     }
 }
 
-fn build(guard: &Guard, by_proxy: bool, may_use_tls: bool) -> Result<reqwest::Client, Error> {
+fn build(guard: &Guard, by_proxy: bool, kind: Kind) -> Result<reqwest::Client, Error> {
     let builder = reqwest::Client::builder()
         .user_agent(concat!("mcp-core/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .pool_idle_timeout(IDLE_TIMEOUT)
+        .http2_initial_stream_window_size(HTTP2_STREAM_WINDOW)
+        .http2_initial_connection_window_size(HTTP2_CONNECTION_WINDOW)
         .dns_resolver(guard.clone());
-    // reqwest copies each request in case HTTP/2 refuses it, which it speaks only over TLS.
-    let builder = if may_use_tls {
-        builder
-    } else {
-        builder.tls_certs_only([]).retry(reqwest::retry::never())
+    let builder = match kind {
+        // reqwest copies each request in case HTTP/2 refuses it, which it speaks only over TLS.
+        Kind::Plain => builder.tls_certs_only([]).retry(reqwest::retry::never()),
+        Kind::Tls => builder,
+        Kind::TlsKeptOpen => builder.pool_idle_timeout(HTTP2_IDLE_TIMEOUT),
     };
     if by_proxy { builder } else { builder.no_proxy() }
         .build()
