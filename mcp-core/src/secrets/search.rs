@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind, packed};
 use base64::{
     Engine,
     engine::GeneralPurpose,
@@ -44,8 +44,36 @@ pub(super) struct Hit<'a> {
     pub is_word: bool,
 }
 
+/// Finds the starts of the patterns.
+enum Automaton {
+    /// Far quicker to build, which counts where each run has its own token. It takes few patterns.
+    Vectorised(packed::Searcher),
+    General(AhoCorasick),
+}
+
+impl Automaton {
+    fn new<'a>(prefixes: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        let vectorised = packed::Builder::new().extend(prefixes.clone()).build();
+        vectorised.map(Self::Vectorised).unwrap_or_else(|| {
+            let mut general = AhoCorasick::builder();
+            // A DFA would only cost memory.
+            general.match_kind(MatchKind::LeftmostFirst).kind(Some(AhoCorasickKind::ContiguousNFA));
+            let general = general.build(prefixes);
+            Self::General(general.expect("settings are far smaller than its limit of gigabytes"))
+        })
+    }
+
+    fn next_start(&self, text: &[u8], from: usize) -> Option<usize> {
+        let found = match self {
+            Self::Vectorised(searcher) => searcher.find_in(text, (from..text.len()).into()),
+            Self::General(automaton) => automaton.find(Input::new(text).range(from..)),
+        };
+        found.map(|found| found.start())
+    }
+}
+
 pub(super) struct Search {
-    automaton: AhoCorasick,
+    automaton: Automaton,
     /// Sorted by their text.
     patterns: Vec<(String, Pattern)>,
     /// The bytes that some spelling of some secret has.
@@ -64,12 +92,8 @@ impl Search {
         // Text that is escaped twice hides the start of each escape behind another one. Half of
         // a surrogate pair then stands alone, and reads as U+FFFD.
         "%\\\u{fffd}".bytes().for_each(|byte| alphabet[usize::from(byte)] = true);
-        // The vectorised prefilter does the work, so a DFA would only cost memory.
-        let automaton = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .build(patterns.keys().map(|it| &it.as_bytes()[..it.len().min(PREFIX_BYTES)]))
-            .expect("settings are far smaller than the automaton's limit of gigabytes");
+        let automaton =
+            Automaton::new(patterns.keys().map(|it| &it.as_bytes()[..it.len().min(PREFIX_BYTES)]));
         Self { automaton, patterns: patterns.into_iter().collect(), alphabet }
     }
 
@@ -138,7 +162,7 @@ impl Search {
     /// The longest pattern at the first place that has one.
     fn next_match(&self, text: &[u8], mut from: usize) -> Option<(Range<usize>, &Pattern)> {
         loop {
-            let start = self.automaton.find(Input::new(text).range(from..))?.start();
+            let start = self.automaton.next_start(text, from)?;
             let rest = &text[start..];
             let up_to = self.patterns.partition_point(|(spelling, _)| spelling.as_bytes() <= rest);
             let candidates = self.patterns[..up_to].iter().rev();
