@@ -1,16 +1,30 @@
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{fmt, ops::Range, str::FromStr, sync::Arc};
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 /// Valid JSON, kept as text, so that numbers of any width and unknown fields pass through exactly.
 ///
 /// Clones are cheap. Like [`RawValue`], it can be read by `serde_json` alone, and not from inside
 /// an untagged, internally tagged or flattened type. Equality compares the text.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Json(Arc<Box<RawValue>>);
+#[derive(Clone)]
+pub struct Json(Storage);
+
+#[derive(Clone)]
+enum Storage {
+    Own(Arc<Box<RawValue>>),
+    #[cfg_attr(not(feature = "connect"), expect(dead_code))]
+    Shared(Arc<Excerpt>),
+}
+
+/// A large value inside a message. It can be taken apart without being read again or copied.
+pub(crate) struct Excerpt {
+    pub message: Arc<str>,
+    pub range: Range<usize>,
+    /// Its members, or its items with empty names, if they are known.
+    pub parts: Option<Vec<(String, Json)>>,
+}
 
 /// One level of a JSON object, in its original order, with the values left as text.
 pub type JsonObject = IndexMap<String, Json>;
@@ -32,7 +46,10 @@ impl Json {
 
     /// The JSON text.
     pub fn as_str(&self) -> &str {
-        self.0.get()
+        match &self.0 {
+            Storage::Own(raw) => raw.get(),
+            Storage::Shared(excerpt) => &excerpt.message[excerpt.range.clone()],
+        }
     }
 
     /// Decodes it, borrowing where `T` can.
@@ -62,13 +79,61 @@ impl Json {
 
     /// Its members, if it is an object.
     pub fn to_object(&self) -> Option<JsonObject> {
-        self.parse().ok()
+        match self.known_parts() {
+            Some(parts) => self.is_object().then(|| parts.iter().cloned().collect()),
+            None => self.parse().ok(),
+        }
+    }
+
+    /// Its items, if it is an array.
+    pub fn to_array(&self) -> Option<Vec<Self>> {
+        match self.known_parts() {
+            Some(parts) => {
+                (!self.is_object()).then(|| parts.iter().map(|it| it.1.clone()).collect())
+            }
+            None => self.parse().ok(),
+        }
+    }
+
+    /// A quick test before taking it apart: `false` if it surely holds none of these texts.
+    pub(crate) fn may_hold(&self, texts: &[&str]) -> bool {
+        self.known_parts().is_some() || texts.iter().any(|text| self.as_str().contains(text))
+    }
+
+    fn known_parts(&self) -> Option<&[(String, Self)]> {
+        match &self.0 {
+            Storage::Own(_) => None,
+            Storage::Shared(excerpt) => excerpt.parts.as_deref(),
+        }
+    }
+
+    /// The excerpt must be valid JSON.
+    #[cfg(feature = "connect")]
+    pub(crate) fn shared(excerpt: Excerpt) -> Self {
+        Self(Storage::Shared(Arc::new(excerpt)))
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Storage::Own(raw) => raw.serialize(serializer),
+            Storage::Shared(_) => {
+                self.parse::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Box::<RawValue>::deserialize(deserializer).map(Self::from)
     }
 }
 
 impl From<Box<RawValue>> for Json {
     fn from(raw: Box<RawValue>) -> Self {
-        Self(Arc::new(raw))
+        Self(Storage::Own(Arc::new(raw)))
     }
 }
 

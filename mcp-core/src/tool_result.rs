@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
-use serde_json::{json, value::RawValue};
+use serde_json::json;
 
-use crate::{Json, json::lenient};
+use crate::{Json, JsonObject, Scrubber};
 
 /// What a tool returned. It serializes to exactly what the server sent.
 ///
@@ -36,26 +36,16 @@ pub enum Content {
     Unknown { kind: Option<String>, json: Json },
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Fields<'a> {
-    #[serde(borrow)]
-    content: Option<&'a RawValue>,
-    structured_content: Option<&'a RawValue>,
-    is_error: Option<&'a RawValue>,
-    // As Python's models write them when they are dumped without their aliases.
-    #[serde(rename = "structured_content")]
-    snake_structured: Option<&'a RawValue>,
-    #[serde(rename = "is_error")]
-    snake_error: Option<&'a RawValue>,
+/// A member that is not `null`, under the first of `names` that it has. Python's models write
+/// `snake_case` when they are dumped without their aliases.
+fn member<'a>(members: &'a JsonObject, names: &[&str]) -> Option<&'a Json> {
+    names.iter().find_map(|name| members.get(*name).filter(|it| it.as_str() != "null"))
 }
 
-impl Fields<'_> {
-    fn is_error(&self) -> bool {
-        // Loosely typed languages spell a set flag in several ways.
-        let flag = self.is_error.or(self.snake_error);
-        matches!(flag.map(RawValue::get), Some("true" | "1" | "\"true\""))
-    }
+fn has_error_flag(members: &JsonObject) -> bool {
+    // Loosely typed languages spell a set flag in several ways.
+    let flag = member(members, &["isError", "is_error"]);
+    matches!(flag.map(Json::as_str), Some("true" | "1" | "\"true\""))
 }
 
 #[derive(Deserialize)]
@@ -90,9 +80,8 @@ impl ToolResult {
     /// Whether a result reports a failure, without copying any of it.
     pub fn reports_error(result: &Json) -> bool {
         // Spares nearly every result a parse.
-        let has = |key: &str| result.as_str().contains(key);
-        (has("\"isError\"") || has("\"is_error\""))
-            && result.fields(&mut None).is_some_and(|fields: Fields| fields.is_error())
+        result.may_hold(&["\"isError\"", "\"is_error\""])
+            && result.to_object().is_some_and(|members| has_error_flag(&members))
     }
 
     /// Whether the tool reported a failure.
@@ -108,6 +97,39 @@ impl ToolResult {
     /// The blocks, less those whose `audience` leaves out the assistant.
     pub fn content_for_model(&self) -> impl Iterator<Item = Content> {
         self.content.iter().map(decode).filter_map(|(block, shown)| shown.then_some(block))
+    }
+
+    /// The same blocks, but with only the start of a very long text, so that the rest is never
+    /// decoded. At least `bytes` of it stay. The number estimates how many bytes were left out.
+    ///
+    /// The secrets go first, since the cut could leave the start of one.
+    #[doc(hidden)]
+    pub fn with_short_texts(&self, bytes: usize, secrets: &Scrubber) -> (Self, usize) {
+        // An escape takes up to six bytes for one.
+        let (enough, mut left_out) = (bytes.saturating_add(8).saturating_mul(6), 0);
+        let mut shorten = |block: &Json| {
+            let mut members = Some(block).filter(|it| it.as_str().len() > enough)?.to_object()?;
+            // With annotations, it may not be meant for the model at all.
+            let text = members.get("text").filter(|_| !members.contains_key("annotations"))?;
+            let text = secrets.scrub_json(text.clone());
+            let whole =
+                Some(text.as_str()).filter(|it| it.len() > enough && it.starts_with('"'))?;
+            // Only a cut between two characters leaves a string that can be read.
+            let (end, start) = (enough - 12..=enough).rev().find_map(|end| {
+                Some((
+                    end,
+                    serde_json::from_str::<String>(&format!("{}\"", whole.get(..end)?)).ok()?,
+                ))
+            })?;
+            let share = start.len() as f64 / (end - 1) as f64;
+            left_out += (share * (whole.len() - 1 - end) as f64).ceil() as usize;
+            members.insert("text".into(), Json::of(&start));
+            Some(Json::of(&members))
+        };
+        let content = self.content.iter().map(|it| shorten(it).unwrap_or(it.clone())).collect();
+        // It would come after the text, beyond the cut.
+        let structured = self.structured.clone().filter(|_| left_out == 0);
+        (Self { content, structured, ..self.clone() }, left_out)
     }
 
     /// The text blocks, one after another on separate lines.
@@ -132,27 +154,25 @@ impl ToolResult {
 
 impl From<Json> for ToolResult {
     fn from(json: Json) -> Self {
-        let mut spare = None;
-        let fields: Option<Fields> = json.fields(&mut spare);
         // Hand-written servers send a lone block, a bare string or a bare list for a result.
-        let fields = fields.unwrap_or_else(|| Fields {
-            content: json.parse().ok().flatten(),
-            ..Fields::default()
-        });
-        let content: Vec<Json> = match fields.content {
-            Some(list) if list.get().starts_with('[') => lenient(Some(list)).unwrap_or_default(),
-            lone => lone.map(Json::from).into_iter().collect(),
-        };
-        let mut structured = fields.structured_content.or(fields.snake_structured).map(Json::from);
-        if fields.content.is_none() && structured.is_none() && holds_data(&json) {
-            structured = Some(json.clone());
+        let members = json
+            .to_object()
+            .unwrap_or_else(|| JsonObject::from([("content".into(), json.clone())]));
+        let content = member(&members, &["content"]);
+        let structured = member(&members, &["structuredContent", "structured_content"]);
+        let structured =
+            structured.or((content.is_none() && holds_data(&members)).then_some(&json));
+        Self {
+            is_error: has_error_flag(&members),
+            content: content.map_or_else(Vec::new, |it| it.to_array().unwrap_or(vec![it.clone()])),
+            structured: structured.cloned(),
+            json,
         }
-        Self { is_error: fields.is_error(), content, structured, json }
     }
 }
 
 /// Whether a result has members that the protocol does not define.
-fn holds_data(result: &Json) -> bool {
+fn holds_data(members: &JsonObject) -> bool {
     const DEFINED: [&str; 7] = [
         "content",
         "structuredContent",
@@ -162,7 +182,7 @@ fn holds_data(result: &Json) -> bool {
         "resultType",
         "_meta",
     ];
-    result.to_object().is_some_and(|members| members.keys().any(|key| !DEFINED.contains(&&**key)))
+    members.keys().any(|key| !DEFINED.contains(&&**key))
 }
 
 /// A block, and whether it is meant for the model.

@@ -56,30 +56,35 @@ impl LocalSide {
     ) -> Result<ToolReturn, Error> {
         let limits = self.settings.result_limits.unwrap_or_default();
         let attempt = || self.toolset.watching_tools(self.toolset.call(tool, arguments.clone()));
-        let mut shown = match (self.renewing(true, attempt).await, &self.result_hook) {
-            (Ok(result), None) => limits.render(call, &result),
+        let render = |result: ToolResult| {
+            let secrets = self.credentials.scrubber();
+            let (result, left_out) = result.with_short_texts(limits.text_bytes, secrets);
+            (limits.render(call, &result), left_out)
+        };
+        let (mut shown, left_out) = match (self.renewing(true, attempt).await, &self.result_hook) {
+            (Ok(result), None) => render(result),
             (Ok(result), Some(hook)) => {
                 let result = hook(McpCall::of_tool(id(), tool, arguments), result).await;
                 let failed = |source| Error::Hook { id: self.settings.name(), source };
-                limits.render(call, &result.map_err(failed)?)
+                render(result.map_err(failed)?)
             }
             (Err(Error::Server(error)), _) => {
                 // The error itself says so if the call may have run.
                 let never_arrived = error.rpc().is_none() && !error.may_have_run();
                 let outcome = if never_arrived { "\nThe tool was not called." } else { "" };
-                ToolReturn::error(call, format!("{error}{outcome}"))
+                (ToolReturn::error(call, format!("{error}{outcome}")), 0)
             }
             // One tool can need a scope that the others do not.
             (Err(error), _)
                 if matches!(error, Error::Unauthorized { status: 403, .. })
                     || self.settings.is_optional =>
             {
-                ToolReturn::error(call, format!("{error}\nThe tool was not called."))
+                (ToolReturn::error(call, format!("{error}\nThe tool was not called.")), 0)
             }
             (Err(error), _) => return Err(error),
         };
         self.credentials.scrub(&mut shown.text);
-        limits.cut(&mut shown.text);
+        limits.cut_further(&mut shown.text, left_out);
         Ok(shown)
     }
 

@@ -66,7 +66,7 @@ async fn a_large_result_is_cut_and_the_cut_is_marked() {
     let by_default = shown(vec![samples::large_result(1_000_000)], |mcp| mcp).await;
     let (kept, mark) = by_default[0].text.split_at(100_000);
     assert!(kept.bytes().all(|byte| byte == b'x'));
-    assert_eq!(mark, "\n[Cut: these are the first 100000 of 1000000 bytes.]");
+    assert_eq!(mark, "\n[Cut: these are the first 100000 of about 1000000 bytes.]");
 
     let image = json!({"type": "image", "data": "aGVsbG8=", "mimeType": "image/png"});
     let tools = vec![
@@ -78,6 +78,26 @@ async fn a_large_result_is_cut_and_the_cut_is_marked() {
     let one_image = shown(tools, |mcp| mcp.max_media_bytes(10)).await;
     assert_eq!(one_image[1].media.len(), 1);
     assert_contains(&one_image[1].text, &["too large"]);
+}
+
+#[tokio::test]
+async fn a_cut_splits_no_escape_and_leaves_no_start_of_a_token() {
+    let token = format!("tok-{}", "4f9c2b7e".repeat(100));
+    // Each shift puts the cut at another place in an escape or a token.
+    let shifted = |text: String| {
+        let tool = |shift| FakeTool::text(format!("t{shift}"), "x".repeat(shift) + &text);
+        (0..12).map(tool).collect::<Vec<_>>()
+    };
+    let line = "é\"\u{1}\u{1f600}\\\n";
+    let cut = shown(shifted(line.repeat(5000)), |mcp| mcp.max_result_bytes(1000)).await;
+    for (shift, result) in cut.iter().enumerate() {
+        let (kept, _) = result.text.split_once("\n[Cut").unwrap();
+        assert!(kept.len() > 990 && ("x".repeat(shift) + &line.repeat(100)).starts_with(kept));
+    }
+    let settings = |mcp: Mcp| mcp.authorization_token(&*token).max_result_bytes(1000);
+    for result in shown(shifted(token.repeat(50)), settings).await {
+        assert_eq!(result.text.trim_start_matches('x'), "[redacted]".repeat(50));
+    }
 }
 
 #[tokio::test]

@@ -115,11 +115,8 @@ impl Interim {
     /// The kind of `result`, or `None` if it is final.
     pub fn of(result: &Json) -> Option<Self> {
         // Spares nearly every result a parse.
-        let has = |word: &str| {
-            memchr::memmem::find(result.as_str().as_bytes(), word.as_bytes()).is_some()
-        };
-        let members =
-            (has("\"input_required\"") || has("\"taskId\"")).then(|| result.to_object())??;
+        let may_be_interim = result.may_hold(&["\"input_required\"", "\"taskId\""]);
+        let members = may_be_interim.then(|| result.to_object())??;
         match member(&members, "resultType")? {
             "input_required" => Some(Self::InputRequired),
             "task" => Some(Self::Task),

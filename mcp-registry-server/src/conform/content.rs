@@ -41,7 +41,30 @@ pub(super) fn is_plain_text_result(result: &Json) -> bool {
         let starts = |key, with| block.get(key).is_some_and(|it| it.get().starts_with(with));
         block.len() == 2 && starts("type", r#""text""#) && starts("text", "\"")
     };
-    result.is_object() && result.parse::<Plain>().is_ok_and(|it| it.content.iter().all(is_text))
+    result.is_object()
+        && outline(result, 3).parse::<Plain>().is_ok_and(|it| it.content.iter().all(is_text))
+}
+
+/// The same form without its bulk: long strings and large structured content are emptied.
+fn outline(json: &Json, levels: usize) -> Json {
+    const LARGE_BYTES: usize = 16 << 10;
+    let inner = |name: &str, part: &Json| match name {
+        "structuredContent" if part.is_object() => Json::empty_object(),
+        _ => outline(part, levels - 1),
+    };
+    let outlined = match json.as_str().as_bytes() {
+        small if small.len() < LARGE_BYTES => None,
+        [b'"', ..] => Some(Json::of("")),
+        _ if levels == 0 => None,
+        [b'[', ..] => json
+            .to_array()
+            .map(|items| Json::of(&Vec::from_iter(items.iter().map(|it| inner("", it))))),
+        _ => json.to_object().map(|mut members| {
+            members.iter_mut().for_each(|(name, part)| *part = inner(name, part));
+            Json::of(&members)
+        }),
+    };
+    outlined.unwrap_or_else(|| json.clone())
 }
 
 pub(super) fn call_result<'a>(mender: &mut Mender, text: &'a str) -> Option<Text<'a>> {

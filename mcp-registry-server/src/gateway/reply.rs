@@ -3,7 +3,6 @@
 use axum::{body::Body, response::Response};
 use http::{HeaderValue, StatusCode, header};
 use mcp_core::{Json, connect::RpcError};
-use serde::{Deserialize, de::IgnoredAny};
 
 use crate::delivery::{CHUNK_BYTES, Delivery};
 
@@ -36,26 +35,19 @@ impl Needs {
 
     /// The members that `result` lacks.
     fn missing(self, result: &Json) -> impl Iterator<Item = &'static str> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Present<'a> {
-            result_type: Option<&'a str>,
-            ttl_ms: Option<IgnoredAny>,
-            cache_scope: Option<IgnoredAny>,
-        }
         // Servers mostly write it first or last, which spares a large result a second reading.
         let is_marked = result.as_str().starts_with(r#"{"resultType":""#)
             || result.as_str().ends_with(r#","resultType":"complete"}"#);
-        let is_checked = result.is_object()
-            && (self == Self::CacheHints || self == Self::ResultType && !is_marked);
-        let present = is_checked.then(|| result.parse::<Present>().ok()).flatten();
-        let members = present.map(|it| {
-            let has_hints =
-                self == Self::CacheHints && it.result_type.is_none_or(|it| it == "complete");
+        let is_checked = self == Self::CacheHints || self == Self::ResultType && !is_marked;
+        let members = is_checked.then(|| result.to_object()).flatten().map(|members| {
+            let member = |name| members.get(name).map(Json::as_str).filter(|it| *it != "null");
+            let is_complete = member("resultType").is_none_or(|it| it == r#""complete""#);
+            let lacks_hint =
+                |name| self == Self::CacheHints && is_complete && member(name).is_none();
             [
-                it.result_type.is_none().then_some(r#""resultType":"complete""#),
-                (has_hints && it.ttl_ms.is_none()).then_some(r#""ttlMs":0"#),
-                (has_hints && it.cache_scope.is_none()).then_some(r#""cacheScope":"private""#),
+                member("resultType").is_none().then_some(r#""resultType":"complete""#),
+                lacks_hint("ttlMs").then_some(r#""ttlMs":0"#),
+                lacks_hint("cacheScope").then_some(r#""cacheScope":"private""#),
             ]
         });
         members.into_iter().flatten().flatten()

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::repair::{may_have_surrogates, repair};
+use super::{
+    large,
+    repair::{may_have_surrogates, repair},
+};
 use crate::{
     Json, JsonObject,
     json::lenient,
@@ -41,6 +44,9 @@ pub fn decode(text: &str) -> Vec<Frame> {
     let text = text.trim();
     let is_plain =
         memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_none() && !may_have_surrogates(text);
+    if is_plain && let Some(reply) = large::read(text) {
+        return vec![reply];
+    }
     if is_plain && let Ok(members) = serde_json::from_str(text) {
         return frame(&members).into_iter().collect();
     }

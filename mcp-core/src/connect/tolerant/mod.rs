@@ -4,6 +4,7 @@
 
 mod events;
 mod frame;
+mod large;
 mod lines;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
