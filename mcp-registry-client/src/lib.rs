@@ -75,5 +75,10 @@ struct ClientPage;
 struct GatewayPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/guide-agent.md")]
+#[doc = include_str!("../../docs/guide-gateway.md")]
+struct Guides;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../mcp-registry-server/tests/server/console/rust_snippets.md")]
 struct ConsoleSnippets;

@@ -3,6 +3,8 @@
 mod access;
 mod coding_agents;
 mod gateway;
+#[cfg(unix)]
+mod guides;
 mod import;
 mod interop;
 mod servers;
@@ -20,6 +22,23 @@ use std::{
 use serde_json::Value;
 
 use crate::registry::Registry;
+
+/// Any of the workspace's binaries.
+#[cfg(unix)]
+fn binary(name: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_mcp-registry")).with_file_name(name)
+}
+
+/// Testing this crate alone builds only its own binary.
+#[cfg(unix)]
+fn has_every_binary() -> bool {
+    let has_all = ["mcp-agent", "mcp-registry-server"].iter().all(|name| binary(name).exists());
+    if !has_all {
+        assert!(std::env::var_os("CI").is_none(), "CI builds every binary");
+        eprintln!("skipped: this needs every binary; test with --workspace --all-features");
+    }
+    has_all
+}
 
 /// The binary in `directory`, with none of the user's settings.
 pub fn bare_command(directory: &Path) -> Command {

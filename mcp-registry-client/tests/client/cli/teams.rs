@@ -13,7 +13,7 @@ use super::Run;
 use crate::registry::Registry;
 
 /// Each command of a page's `console` blocks, with the lines that follow it.
-fn transcript(page: &str) -> Vec<(&str, Vec<&str>)> {
+pub fn transcript(page: &str) -> Vec<(&str, Vec<&str>)> {
     let blocks = page.split("```console\n").skip(1).filter_map(|rest| rest.split("```").next());
     let mut commands = Vec::<(_, Vec<_>)>::new();
     for line in blocks.flat_map(str::lines).filter(|line| !line.is_empty()) {
@@ -26,7 +26,7 @@ fn transcript(page: &str) -> Vec<(&str, Vec<&str>)> {
 }
 
 /// Spacing does not count, and `…` stands for any text.
-fn is_like(line: &str, expected: &str) -> bool {
+pub fn is_like(line: &str, expected: &str) -> bool {
     let squeezed = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
     let (line, expected) = (squeezed(line), squeezed(expected));
     let mut parts = expected.split('…');

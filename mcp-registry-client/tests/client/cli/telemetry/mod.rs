@@ -5,7 +5,6 @@ mod collector;
 use std::{
     fs::{self, File},
     io::{BufRead, BufReader},
-    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
 
@@ -13,7 +12,7 @@ use mcp_testkit::{FakeServer, FakeTool, ScriptedModel, Turn, Value, json};
 use tempfile::TempDir;
 
 use self::collector::{Collector, Span};
-use super::{Run, bare_command};
+use super::{Run, bare_command, binary, has_every_binary};
 
 const KEY: &str = "an-operator-s3cret-of-32-or-more-characters";
 const JSON: (&str, &str) = ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json");
@@ -28,15 +27,9 @@ struct Deployment {
     directory: TempDir,
 }
 
-fn binary(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_mcp-registry")).with_file_name(name)
-}
-
 impl Deployment {
     fn start(variables: &[(&str, &str)]) -> Option<Self> {
-        if !["mcp-agent", "mcp-registry-server"].iter().all(|name| binary(name).exists()) {
-            assert!(std::env::var_os("CI").is_none(), "CI builds every binary");
-            eprintln!("skipped: this needs every binary; test with --workspace --all-features");
+        if !has_every_binary() {
             return None;
         }
         let directory = TempDir::new().unwrap();
