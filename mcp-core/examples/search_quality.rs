@@ -60,6 +60,15 @@ async fn main() -> Result<()> {
             (&*tool.name, format!("{} {} {description}", server.name, tool.name))
         })
         .unzip();
+    let labelled: Vec<(&str, Vec<String>)> = (include_str!("search_queries.txt").lines().skip(1))
+        .filter_map(|line| line.split_once('|'))
+        .map(|(tools, query)| (query, tools.split(',').map(String::from).collect()))
+        .collect();
+    let mut short: Vec<Case> = labelled.iter().map(|(query, tools)| (*query, &**tools)).collect();
+    // They are for one catalogue.
+    if !short.iter().all(|(_, tools)| names.contains(&&*tools[0])) {
+        short.clear();
+    }
     let index = index_of(&servers, 1);
     let ours = |query: &Query| index.search(query, 5, |_| true).into_iter().copied().collect();
     let embedder = endpoint.map(|(url, model)| Embedder::new(url, model, None)).transpose()?;
@@ -70,12 +79,13 @@ async fn main() -> Result<()> {
     }
 
     let mut is_as_good = true;
-    for (title, cases) in [("Tasks", &whole), ("Steps", &steps)] {
+    let sets = [("Tasks", &whole), ("Steps", &steps), ("Short queries", &short)];
+    for (title, cases) in sets.into_iter().filter(|(_, cases)| !cases.is_empty()) {
         println!("{title} ({} queries): first result, first five", cases.len());
         let queries: Vec<_> = cases.iter().map(|case| case.0).collect();
         let baseline = report("stemmed BM25", cases, stemmed_bm25(&names, &texts, &queries));
         let by_words = queries.iter().map(|text| ours(&Query::new(text))).collect();
-        is_as_good &= report("ours, by words", cases, by_words) >= baseline;
+        is_as_good &= is_no_worse(report("ours, by words", cases, by_words), baseline);
         let Some((embedder, (url, model))) = embedder.as_ref().zip(endpoint) else { continue };
         let vectors = embeddings(url, model, &queries).await?;
         let nearest = vectors.iter().map(|query| nearest(&names, &tool_vectors, query)).collect();
@@ -84,7 +94,7 @@ async fn main() -> Result<()> {
         for text in queries {
             by_both.push(ours(&embedder.query(text, Vec::new()).await));
         }
-        is_as_good &= report("ours, with embeddings", cases, by_both) >= baseline;
+        is_as_good &= is_no_worse(report("ours, with embeddings", cases, by_both), baseline);
     }
     time(&servers, 10_000usize.div_ceil(names.len()), &whole);
     if is_as_good { Ok(()) } else { Err("a baseline is more accurate".into()) }
@@ -112,8 +122,8 @@ fn index_of(servers: &[Server], copies: usize) -> Index<&str> {
     index
 }
 
-/// Prints how often the first result is right, and how often one of five is. Returns their sum.
-fn report(method: &str, cases: &[Case], results: Vec<Vec<&str>>) -> usize {
+/// Prints how often the first result is right, and how often one of five is. Returns both counts.
+fn report(method: &str, cases: &[Case], results: Vec<Vec<&str>>) -> [usize; 2] {
     let hits = |depth| {
         let is_hit = |(case, found): &(&Case, &Vec<&str>)| {
             found.iter().take(depth).any(|name| case.1.iter().any(|right| right == name))
@@ -122,7 +132,11 @@ fn report(method: &str, cases: &[Case], results: Vec<Vec<&str>>) -> usize {
     };
     let percent = |depth| 100.0 * hits(depth) as f64 / cases.len() as f64;
     println!("  {method:24}{:5.1}% {:5.1}%", percent(1), percent(5));
-    hits(1) + hits(5)
+    [hits(1), hits(5)]
+}
+
+fn is_no_worse(ours: [usize; 2], baseline: [usize; 2]) -> bool {
+    ours[0] >= baseline[0] && ours[1] >= baseline[1]
 }
 
 struct Stems;

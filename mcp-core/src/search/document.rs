@@ -10,7 +10,7 @@ use std::{
 use bm25::{EmbedderBuilder, TokenEmbedder, Tokenizer};
 use serde::Deserialize;
 
-use super::words::{squeezed, terms};
+use super::words::{Term, squeezed, terms};
 use crate::{Json, JsonObject};
 
 /// How much of one field of a tool is read.
@@ -19,12 +19,11 @@ const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_QUERY_BYTES: usize = 2 << 10;
 /// How much is embedded. Small models read no further, and some servers refuse more.
 const MAX_EMBEDDED_BYTES: usize = 1200;
-/// BM25 compares a field's length with the average. A fixed one lets each server be indexed alone.
-const USUAL_TERMS: f32 = 40.0;
-/// What a word counts in a tool's parameters or its server's description, beside its own text.
-const CONTEXT_WEIGHT: f32 = 0.3;
-/// Enough to tell `turn_on` from `turn_off`, and too little to decide anything else.
-const WEAK_TERM_WEIGHT: f32 = 0.25;
+/// BM25 compares a text's length with the average. A fixed one lets each server be indexed alone.
+const USUAL_WORDS: f32 = 30.0;
+/// What a weak term counts, and any term in a tool's context. It is enough to tell `turn_on` from
+/// `turn_off`, and to find a tool that has no description.
+const MINOR_WEIGHT: f32 = 0.1;
 /// Puts a tool first when the query is its name.
 const EXACT_NAME_WEIGHT: f32 = 100.0;
 
@@ -66,19 +65,14 @@ impl Document {
     ) -> Self {
         let description = start_of(description.unwrap_or_default(), MAX_TEXT_BYTES);
         let server_description = start_of(server.description.unwrap_or_default(), MAX_TEXT_BYTES);
-        let mut weights = HashMap::new();
-        let mut add = |text: &str, field_weight: f32| {
-            let field = EmbedderBuilder::<TermHasher, Fields>::with_avgdl(USUAL_TERMS).build();
-            let found: HashMap<_, _> =
-                field.embed(text).iter().map(|it| (it.index, it.value)).collect();
-            for (term, weight) in found {
-                *weights.entry(term).or_default() += weight * field_weight;
-            }
-        };
-        // The name counts twice.
-        add(&format!("{name} {name}\n{} {description}", server.name), 1.0);
-        add(&format!("\n{}", start_of(&parameters(input_schema), MAX_TEXT_BYTES)), CONTEXT_WEIGHT);
-        add(&format!("\n{server_description}"), CONTEXT_WEIGHT);
+        let parameters = parameters(input_schema);
+        let parameters = start_of(&parameters, MAX_TEXT_BYTES);
+        // The name counts twice, and none of its words is left out.
+        let mut own_text = terms(&format!("{name} {name}"));
+        own_text.extend(prose(&format!("{} {description}", server.name)));
+        let context = prose(&format!("{parameters} {server_description}"));
+        let context = weigh(&context).map(|(id, weight)| (in_context(id), weight));
+        let mut weights: HashMap<_, _> = weigh(&own_text).chain(context).collect();
         for known_as in [name, &format!("{}_{name}", server.name)] {
             weights.insert(exact_name(known_as), 1.0);
         }
@@ -111,7 +105,11 @@ impl Query {
     pub fn new(text: &str) -> Self {
         let text = start_of(text, MAX_QUERY_BYTES);
         let mut weights: Vec<_> = (terms(text).iter())
-            .map(|term| (term_id(&term.text), if term.is_weak { WEAK_TERM_WEIGHT } else { 1.0 }))
+            .flat_map(|term| {
+                let weight = if term.is_weak { MINOR_WEIGHT } else { 1.0 };
+                let id = term_id(&term.text);
+                [(id, weight), (in_context(id), weight * MINOR_WEIGHT)]
+            })
             .chain([(exact_name(text), EXACT_NAME_WEIGHT)])
             .collect();
         weights.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
@@ -157,6 +155,30 @@ fn exact_name(name: &str) -> TermId {
     term_id(&format!("={}", squeezed(name)))
 }
 
+/// A term in a tool's parameters or its server's description. It has an id of its own, since a
+/// description that fifty tools share would otherwise make each of its words look common.
+fn in_context(term: TermId) -> TermId {
+    !term
+}
+
+/// The terms of `text` without its English stop words.
+fn prose(text: &str) -> Vec<Term> {
+    let mut terms = terms(text);
+    terms.retain(|term| !term.is_weak || !term.text.is_ascii());
+    terms
+}
+
+/// The BM25 weight of each term of one text.
+fn weigh(terms: &[Term]) -> impl Iterator<Item = (TermId, f32)> + use<> {
+    // The crate takes the number of terms for the length. Terms overlap, so that would make Chinese
+    // text look four times as long as it is. Scaling the average undoes it.
+    let words: f32 = terms.iter().map(|term| term.words).sum();
+    let average = USUAL_WORDS * terms.len().max(1) as f32 / words.max(1.0);
+    let text: String = terms.iter().flat_map(|term| [&*term.text, " "]).collect();
+    let weigher = EmbedderBuilder::<TermHasher, AtSpaces>::with_avgdl(average).build();
+    weigher.embed(&text).0.into_iter().map(|it| (it.index, it.value))
+}
+
 struct TermHasher;
 
 impl TokenEmbedder for TermHasher {
@@ -167,14 +189,11 @@ impl TokenEmbedder for TermHasher {
     }
 }
 
-/// Reads a first line of names, in which every word counts, and then prose without its stop words.
 #[derive(Default)]
-struct Fields;
+struct AtSpaces;
 
-impl Tokenizer for Fields {
+impl Tokenizer for AtSpaces {
     fn tokenize(&self, text: &str) -> Vec<String> {
-        let (names, prose) = text.split_once('\n').unwrap_or((text, ""));
-        let prose = terms(prose).into_iter().filter(|term| !term.is_weak || !term.text.is_ascii());
-        terms(names).into_iter().chain(prose).map(|term| term.text).collect()
+        text.split_whitespace().map(String::from).collect()
     }
 }

@@ -133,7 +133,8 @@ impl<T> Index<T> {
         }
         let known = || similarities.iter().flatten().copied();
         let (lowest, highest) = (known().fold(0.0, f32::min), known().fold(0.0, f32::max));
-        let best_by_words = scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+        // If only words such as `to` match, the best of those must not be scaled up to a full score.
+        let best_by_words = scores.iter().copied().fold(1.0, f32::max);
         for (score, similarity) in scores.iter_mut().zip(&similarities) {
             let words = *score / best_by_words;
             // A tool that has yet to be embedded is judged by its words alone.

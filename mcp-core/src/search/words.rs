@@ -16,15 +16,18 @@ pub(super) struct Term {
     pub text: String,
     /// Whether it says little by itself: a word such as `the` or `off`, or one character of several.
     pub is_weak: bool,
+    /// How much it adds to the length of its text. Terms that overlap add up to the words they cover.
+    pub words: f32,
 }
 
 /// The terms of `text`. A name such as `getUserByID` gives its parts, and also the whole.
 pub(super) fn terms(text: &str) -> Vec<Term> {
     let stemmer = Stemmer::new(Algorithm::English);
     let mut terms = Vec::new();
-    let stem = |word: String| Term {
+    let stem = |word: String, words: f32| Term {
         is_weak: STOP_WORDS.contains(&*word),
         text: stemmer.stem(&word).into(),
+        words,
     };
     let characters: Vec<char> = without_accents(text).chars().collect();
     for run in characters.chunk_by(|a, b| Script::of(*a) == Script::of(*b)) {
@@ -32,14 +35,18 @@ pub(super) fn terms(text: &str) -> Vec<Term> {
             Script::Spaced if run.len() <= MAX_WORD_LENGTH => {
                 let parts = parts_of_name(run);
                 let whole = (parts.len() > 1).then(|| parts.concat());
-                terms.extend(parts.into_iter().chain(whole).map(stem));
+                terms.extend(parts.into_iter().map(|part| stem(part, 1.0)));
+                terms.extend(whole.map(|whole| stem(whole, 0.0)));
             }
             // Most Chinese words have two characters, and pairs find them without a dictionary.
             Script::Unspaced => {
-                let single = run.windows(1).map(|it| (it, run.len() > 1));
-                terms.extend(single.chain(run.windows(2).map(|it| (it, false))).map(
-                    |(characters, is_weak)| Term { text: characters.iter().collect(), is_weak },
-                ));
+                let term = |characters: &[char], is_weak, words| Term {
+                    text: characters.iter().collect(),
+                    is_weak,
+                    words,
+                };
+                terms.extend(run.windows(1).map(|single| term(single, run.len() > 1, 0.5)));
+                terms.extend(run.windows(2).map(|pair| term(pair, false, 0.0)));
             }
             Script::Spaced | Script::Separator => {}
         }

@@ -102,6 +102,25 @@ fn parameters_and_the_servers_description_count_less_than_the_tools_own_words() 
 }
 
 #[test]
+fn a_chinese_description_counts_as_long_as_its_words() {
+    let index = index_of(&[
+        ("list_a", "列出所有可用的组件"),
+        ("list_b", "Shows every available component, sorted alphabetically, twenty per page"),
+    ]);
+    assert_eq!(found(&index, "list"), ["list_a", "list_b"]);
+}
+
+#[test]
+fn a_word_in_a_servers_description_stays_rare_among_the_tools_own_words() {
+    let mut index = index_of(&[("pay_invoice", ""), ("send_mail", ""), ("send_fax", "")]);
+    let server = ServerInfo { name: "books", description: Some("Invoices") };
+    let tool =
+        |name: String| (name.clone(), Document::new(server, &name, None, &Json::empty_object()));
+    index.set_server("books", (0..20).map(|number| tool(format!("report{number}"))));
+    assert_eq!(found(&index, "send invoice")[0], "pay_invoice");
+}
+
+#[test]
 fn hidden_tools_are_not_found_and_take_no_place_among_the_results() {
     let index =
         index_of(&[("mail", "mail"), ("mail_b", "mail"), ("post", "Sends a letter or mail")]);
