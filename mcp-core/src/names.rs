@@ -49,7 +49,8 @@ pub fn prefix_from(server_name: &str) -> String {
 }
 
 /// A server's name as every client accepts it in a config file: its words, joined with `-`.
-pub fn config_key(server_name: &str) -> String {
+#[cfg(feature = "config")]
+pub(crate) fn config_key(server_name: &str) -> String {
     let mut words = words(server_name);
     words.retain(|word| *word != "-");
     if words.is_empty() { format!("server-{}", short_hash(server_name)) } else { words.join("-") }

@@ -25,7 +25,7 @@ pub struct GatewayEntry {
 }
 
 impl GatewayEntry {
-    /// An entry under [the form of `name` that clients accept](names::config_key).
+    /// An entry under the form of `name` that every client accepts.
     pub fn new(name: &str, url: HttpUrl) -> Self {
         Self {
             name: names::config_key(name),

@@ -22,13 +22,13 @@ pub const TASKS_GET: &str = model::GetTaskMethod::VALUE;
 pub const TASKS_UPDATE: &str = model::UpdateTaskMethod::VALUE;
 pub const TASKS_CANCEL: &str = model::CancelTaskMethod::VALUE;
 /// In revision 2025-11-25 alone, whose tasks rmcp does not have.
-pub const TASKS_RESULT: &str = "tasks/result";
+pub(crate) const TASKS_RESULT: &str = "tasks/result";
 
-pub const ELICIT: &str = model::ElicitationCreateRequestMethod::VALUE;
-pub const CREATE_MESSAGE: &str = model::CreateMessageRequestMethod::VALUE;
-pub const ROOTS_LIST: &str = model::ListRootsRequestMethod::VALUE;
+pub(crate) const ELICIT: &str = model::ElicitationCreateRequestMethod::VALUE;
+pub(crate) const CREATE_MESSAGE: &str = model::CreateMessageRequestMethod::VALUE;
+pub(crate) const ROOTS_LIST: &str = model::ListRootsRequestMethod::VALUE;
 
-pub const INITIALIZED: &str = model::InitializedNotificationMethod::VALUE;
+pub(crate) const INITIALIZED: &str = model::InitializedNotificationMethod::VALUE;
 pub const CANCELLED: &str = model::CancelledNotificationMethod::VALUE;
 pub const PROGRESS: &str = model::ProgressNotificationMethod::VALUE;
 pub const LOG: &str = model::LoggingMessageNotificationMethod::VALUE;

@@ -42,7 +42,7 @@ pub mod meta {
     /// A modern request's revision.
     pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
     /// A modern client's name and version.
-    pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
     /// A modern client's capabilities.
     pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
     /// The lowest level of log message that a modern request wants.
@@ -52,7 +52,7 @@ pub mod meta {
     /// The `subscriptions/listen` request that a notification belongs to.
     pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
     /// What a request's progress notifications are to carry.
-    pub const PROGRESS_TOKEN: &str = "progressToken";
+    pub(crate) const PROGRESS_TOKEN: &str = "progressToken";
 }
 
 /// The headers of Streamable HTTP, beside the [`mirrored`] ones.

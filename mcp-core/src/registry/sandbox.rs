@@ -55,7 +55,7 @@ impl Sandbox {
     }
 
     /// Whether it narrows the command's files.
-    pub fn names_paths(&self) -> bool {
+    pub(crate) fn names_paths(&self) -> bool {
         !self.read.is_empty() || !self.write.is_empty()
     }
 

@@ -131,7 +131,10 @@ impl Embedder {
 
     /// Embeds tools before anyone searches for them. A failure is logged, and the next search tries
     /// again.
-    pub fn embed_in_background(&self, documents: Vec<Document>) -> tokio::task::JoinHandle<()> {
+    pub(crate) fn embed_in_background(
+        &self,
+        documents: Vec<Document>,
+    ) -> tokio::task::JoinHandle<()> {
         let embedder = self.clone();
         tokio::spawn(async move {
             if let Err(error) = embedder.embed(&documents).await {
