@@ -13,7 +13,8 @@ async fn works_despite(faults: &[Fault], ways: &[(Way, Era)]) {
         let server =
             echo_server(era).tool(FakeTool::new("bad", Reply::error(-32602, "no such file")));
         let server = server.fault(fault.clone());
-        let session = connector.session(target(&server, way)).connect().await?;
+        let connecting = connector.session(target(&server, way)).connect();
+        let session = tokio::join!(connecting, skip_unanswered_probe(&server, fault, way)).0?;
         let names = tool_names(&session).await?;
         let echoed = call(&session, "echo", r#"{"word":"café"}"#).await?.joined_text();
         let refused = call(&session, "bad", "{}").await.err();
@@ -34,6 +35,18 @@ async fn works_despite(faults: &[Fault], ways: &[(Way, Era)]) {
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// Moves the clock past the wait for `server/discover`, once a server that ignores it has got it.
+async fn skip_unanswered_probe(server: &FakeServer, fault: &Fault, way: Way) {
+    match (fault, way) {
+        (Fault::DiscoverSilent, Way::Stdio | Way::Http) => {
+            server.wait_for("server/discover").await;
+        }
+        (Fault::SsePostHangs, _) => server.wait_until(|it| !it.http_requests().is_empty()).await,
+        _ => return,
+    }
+    skip_time(Duration::from_secs(4)).await;
 }
 
 const STREAMABLE: [(Way, Era); 2] = [(Way::Http, Era::Modern), (Way::Http, Era::Legacy)];
@@ -108,7 +121,6 @@ async fn odd_statuses_and_content_types_are_understood() {
 async fn an_older_server_may_answer_the_probe_in_any_way() {
     use Fault::*;
     let faults = [
-        DiscoverSilent,
         DiscoverError(-32602),
         DiscoverError(-32020),
         DiscoverStatus(403),
@@ -119,6 +131,10 @@ async fn an_older_server_may_answer_the_probe_in_any_way() {
         NoCapabilities,
     ];
     works_despite(&faults, &OLDER).await;
+    // One at a time, since each moves the clock.
+    for way in OLDER {
+        works_despite(&[DiscoverSilent], &[way]).await;
+    }
 }
 
 #[tokio::test]
