@@ -217,7 +217,9 @@ impl McpToolset {
     }
 
     pub(super) fn failed(&self, error: connect::Error) -> Error {
-        match error.status() {
+        let status =
+            if self.is_refused_behind_gateway(&error) { Some(401) } else { error.status() };
+        match status {
             Some(status @ (401 | 403)) if !error.may_have_run() => Error::Unauthorized {
                 id: self.session_name().into(),
                 status,
@@ -225,6 +227,13 @@ impl McpToolset {
             },
             _ => Error::Server(error),
         }
+    }
+
+    /// A gateway keeps HTTP 401 for its own key. If its upstream refuses the caller's token, it says
+    /// so in an error's data.
+    fn is_refused_behind_gateway(&self, error: &connect::Error) -> bool {
+        let data = error.rpc().and_then(|rpc| rpc.data.as_ref()?.parse::<serde_json::Value>().ok());
+        self.is_gateway() && data.is_some_and(|data| data["reason"] == "upstream_unauthorized")
     }
 }
 

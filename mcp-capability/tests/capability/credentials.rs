@@ -310,14 +310,59 @@ async fn a_token_function_that_returns_none_sends_not_even_a_fixed_header() {
     assert!(!sent.is_empty() && sent.iter().all(|it| it.header("authorization").is_none()));
 }
 
-#[tokio::test]
-async fn a_gateway_keeps_its_key_and_gets_the_users_token_to_pass_on() {
-    let gateway = calculator().require_token("registry-key");
+fn gateway_entry(gateway: &FakeServer) -> ServerEntry {
     let http = HttpTransport::parse(&gateway.url()).unwrap();
     let mut entry =
         ServerEntry::new("calc", http.header("Authorization", "Bearer registry-key").unwrap());
     entry.is_gateway = true;
-    let mcp = Mcp::from(entry)
+    entry
+}
+
+/// A gateway whose upstream takes this token alone.
+fn gateway_accepting(token: &'static str) -> FakeServer {
+    FakeServer::new().require_token("registry-key").tool(FakeTool::from_fn("add", move |call| {
+        if call.header("x-upstream-authorization") == Some(&format!("Bearer {token}")) {
+            return Reply::text("12");
+        }
+        Reply::error_with(-32603, "calc refused", json!({"reason": "upstream_unauthorized"}))
+    }))
+}
+
+#[tokio::test]
+async fn a_token_that_is_refused_behind_a_gateway_is_renewed_once() {
+    let gateway = gateway_accepting("token-2");
+    let (mcp, _) = numbered_tokens(gateway_entry(&gateway).into());
+    assert_eq!(run(Api::OpenAiChat, &calling(add("add")), mcp).await.unwrap().output, "12");
+    assert_eq!(gateway.calls().len(), 2);
+
+    let gateway = gateway_accepting("token-3");
+    let (mcp, count) = numbered_tokens(gateway_entry(&gateway).into());
+    let fixed = Mcp::from(gateway_entry(&gateway)).authorization_token("expired");
+    for mcp in [mcp, fixed] {
+        let error = run(Api::OpenAiChat, &calling(add("add")), mcp).await.unwrap_err().error;
+        assert!(matches!(error, Error::Unauthorized { status: 401, .. }), "{error}");
+    }
+    assert_eq!(count.load(SeqCst), 2);
+}
+
+#[tokio::test]
+async fn only_a_gateway_can_have_a_call_repeated_and_only_for_a_refused_token() {
+    let other_failure = Reply::error_with(-32603, "calc refused", json!({"reason": "other"}));
+    let failing = FakeServer::new().tool(FakeTool::new("add", other_failure));
+    for (server, is_gateway) in [(gateway_accepting("token-2"), false), (failing, true)] {
+        let mut entry = gateway_entry(&server);
+        entry.is_gateway = is_gateway;
+        let mcp = Mcp::from(entry).headers_with(|_| [("X-Tenant", "acme")]);
+        let answer = run(Api::OpenAiChat, &calling(add("add")), mcp).await.unwrap();
+        assert_contains(&answer.output, &["calc refused"]);
+        assert_eq!(server.calls().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_keeps_its_key_and_gets_the_users_token_to_pass_on() {
+    let gateway = calculator().require_token("registry-key");
+    let mcp = Mcp::from(gateway_entry(&gateway))
         .authorization_token_with(|ctx: &RunContext<Option<&str>>| ctx.deps.map(Into::into));
     let model = calling(add("add"));
     let agent = chat_agent(&model, mcp);
