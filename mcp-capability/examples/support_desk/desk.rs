@@ -9,13 +9,15 @@ use axum::{
     response::{IntoResponse, Response, Sse, sse},
     routing::{get, post},
 };
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream::poll_fn};
 use mcp_capability::{
-    Agent, BoxError, Decision, Event, IntoProvider, Mcp, PendingCall, Run, RunContext,
+    Agent, BoxError, Decision, Event, IntoProvider, Mcp, Message, PendingCall, Run, RunContext,
+    durable::FileJournal,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::{Mutex, OwnedMutexGuard, mpsc};
 
 use super::store::Store;
 
@@ -36,7 +38,25 @@ struct Resolution {
 struct Desk {
     agent: Agent<User>,
     sessions: HashMap<String, User>,
+    /// One for each user, so that two tabs cannot overwrite each other's conversation.
+    locks: HashMap<String, Arc<Mutex<()>>>,
     store: Store,
+}
+
+impl Desk {
+    async fn lock(&self, user: &User) -> OwnedMutexGuard<()> {
+        self.locks[&user.id].clone().lock_owned().await
+    }
+
+    fn history(&self, user: &User) -> Result<Vec<Message>, Failure> {
+        if self.store.paused(&user.id)?.is_some() {
+            return Err(Failure(
+                StatusCode::CONFLICT,
+                "Approve or refuse the pending calls first.",
+            ));
+        }
+        Ok(self.store.history(&user.id)?)
+    }
 }
 
 /// `sessions` has the user of each session key, and `folder` keeps the conversations.
@@ -60,7 +80,8 @@ pub fn app(
         .route("/calls", get(pending_calls))
         .route("/calls/{id}", post(decide))
         .route("/resolution", get(resolution));
-    Ok(routes.with_state(Arc::new(Desk { agent, sessions, store: Store::open(folder)? })))
+    let locks = sessions.values().map(|user| (user.id.clone(), Arc::default())).collect();
+    Ok(routes.with_state(Arc::new(Desk { agent, sessions, locks, store: Store::open(folder)? })))
 }
 
 async fn chat(
@@ -68,11 +89,9 @@ async fn chat(
     user: User,
     text: String,
 ) -> Result<Response, Failure> {
-    if desk.store.paused(&user.id)?.is_some() {
-        return Err(Failure(StatusCode::CONFLICT, "Approve or refuse the pending calls first."));
-    }
-    let run = desk.agent.run(text, user.clone()).history(desk.store.history(&user.id)?);
-    Ok(stream(desk, user, run))
+    let lock = desk.lock(&user).await;
+    let run = desk.agent.run(text, user.clone()).history(desk.history(&user)?);
+    Ok(stream(desk, user, run, lock))
 }
 
 async fn pending_calls(
@@ -90,39 +109,48 @@ async fn decide(
     extract::Path(id): extract::Path<String>,
     Json(decision): Json<Decision>,
 ) -> Result<Response, Failure> {
-    // The state is taken out of the store, so a second click finds nothing to approve.
-    let state = desk.store.take_paused(&user.id)?;
-    let state = state.ok_or(Failure(StatusCode::NOT_FOUND, "No call is pending."))?;
-    let run = desk.agent.resume(state, user.clone()).decide(id, decision);
-    Ok(stream(desk, user, run))
+    let lock = desk.lock(&user).await;
+    let state = desk.store.paused(&user.id)?.filter(|it| it.pending().any(|call| call.id == id));
+    let state = state.ok_or(Failure(StatusCode::NOT_FOUND, "No such call is pending."))?;
+    // If the service is killed during the refund, the journal keeps it from being paid twice.
+    let journal = FileJournal::open(desk.store.journal(&state)).map_err(Failure::internal)?;
+    let run = desk.agent.resume(state, user.clone()).durable(journal).decide(id, decision);
+    Ok(stream(desk, user, run, lock))
 }
 
 async fn resolution(
     State(desk): State<Arc<Desk>>,
     user: User,
 ) -> Result<Json<Resolution>, Failure> {
-    let history = desk.store.history(&user.id)?;
+    let _lock = desk.lock(&user).await;
+    let history = desk.history(&user)?;
     let run = desk.agent.run("How was this resolved?", user).history(history).max_tool_calls(0);
     Ok(Json(run.output::<Resolution>().await.map_err(Failure::internal)?.output))
 }
 
-/// Sends a run's events to the browser. The run is stored however it ends, even if the browser leaves.
-fn stream(desk: Arc<Desk>, user: User, run: Run<User>) -> Response {
+/// Sends a run's events to the browser, and stores the run however it ends.
+fn stream(desk: Arc<Desk>, user: User, run: Run<User>, lock: OwnedMutexGuard<()>) -> Response {
     let run = run.on_end(move |state| {
         if let Err(error) = desk.store.save(&user.id, state) {
             eprintln!("cannot store the run: {error}");
         }
     });
-    let events = run.stream().map(|event| {
-        sse::Event::default().json_data(match event {
-            // These two hold the whole conversation, which stays on the server.
-            Ok(Event::Paused(_)) => json!({"type": "paused"}),
-            Ok(Event::Finished(_)) => json!({"type": "finished"}),
-            Ok(event) => json!(event),
-            Err(error) => json!({"type": "error", "data": error.to_string()}),
-        })
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    // In a task of its own, so that closing the tab does not cancel a refund that is under way.
+    tokio::spawn(async move {
+        let mut events = run.stream();
+        while let Some(event) = events.next().await {
+            _ = sender.send(sse::Event::default().json_data(match event {
+                // These two hold the whole conversation, which stays on the server.
+                Ok(Event::Paused(_)) => json!({"type": "paused"}),
+                Ok(Event::Finished(_)) => json!({"type": "finished"}),
+                Ok(event) => json!(event),
+                Err(error) => json!({"type": "error", "data": error.to_string()}),
+            }));
+        }
+        drop(lock);
     });
-    Sse::new(events).into_response()
+    Sse::new(poll_fn(move |context| receiver.poll_recv(context))).into_response()
 }
 
 impl FromRequestParts<Arc<Desk>> for User {

@@ -10,6 +10,8 @@
 //! curl -N localhost:3000/calls/ID -H 'Authorization: Bearer ada-session' --json '"approve"'
 //! curl localhost:3000/resolution -H 'Authorization: Bearer ada-session'
 //! ```
+//!
+//! A second argument sets another address than `127.0.0.1:3000`.
 
 mod desk;
 mod stand_ins;
@@ -24,7 +26,8 @@ async fn main() -> Result<(), BoxError> {
     let provider = stand_ins::provider(&model);
     let app = desk::app(provider, &shop.url(), stand_ins::sessions(), folder.as_ref())?;
 
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:3000").await?;
+    let address = std::env::args().nth(2).unwrap_or_else(|| "127.0.0.1:3000".into());
+    let listener = tokio::net::TcpListener::bind(address).await?;
     println!("The desk is at http://{}.", listener.local_addr()?);
     Ok(axum::serve(listener, app).await?)
 }

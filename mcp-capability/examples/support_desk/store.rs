@@ -3,7 +3,6 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::Mutex,
 };
 
 use mcp_capability::{Message, RunState};
@@ -11,13 +10,15 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub struct Store {
     folder: PathBuf,
-    writing: Mutex<()>,
 }
 
 impl Store {
     pub fn open(folder: &Path) -> io::Result<Self> {
-        fs::create_dir_all(folder)?;
-        Ok(Self { folder: folder.into(), writing: Mutex::default() })
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(folder)?;
+        Ok(Self { folder: folder.into() })
     }
 
     pub fn history(&self, user: &str) -> io::Result<Vec<Message>> {
@@ -28,23 +29,20 @@ impl Store {
         read(&self.path(user, "paused"))
     }
 
-    /// Only one caller gets the state. In SQL, this is `DELETE … RETURNING`.
-    pub fn take_paused(&self, user: &str) -> io::Result<Option<RunState>> {
-        let _writing = self.writing.lock();
-        let state = self.paused(user)?;
-        if state.is_some() {
-            fs::remove_file(self.path(user, "paused"))?;
-        }
-        Ok(state)
+    /// Where the run's decisions and calls are recorded until it has been stored.
+    pub fn journal(&self, state: &RunState) -> PathBuf {
+        self.folder.join(format!("{}.jsonl", state.run_id()))
     }
 
     pub fn save(&self, user: &str, state: RunState) -> io::Result<()> {
-        let _writing = self.writing.lock();
         if state.pending().next().is_some() {
-            write(&self.path(user, "paused"), &state)
-        } else {
-            write(&self.path(user, "history"), &state.into_messages())
+            return write(&self.path(user, "paused"), &state);
         }
+        let journal = self.journal(&state);
+        write(&self.path(user, "history"), &state.into_messages())?;
+        // In this order, a crash never leaves a decided call pending without its journal.
+        remove(&self.path(user, "paused"))?;
+        remove(&journal)
     }
 
     fn path(&self, user: &str, kind: &str) -> PathBuf {
@@ -56,6 +54,13 @@ fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
+    }
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
     }
 }
 

@@ -9,7 +9,7 @@ mod store;
 
 use std::path::Path;
 
-use mcp_testkit::{FakeServer, ScriptedModel, Value, json};
+use mcp_testkit::{FakeServer, Gate, ScriptedModel, Value, json};
 use reqwest::{Method, StatusCode};
 
 /// The service on a runtime of its own, so that dropping it leaves nothing but its files.
@@ -77,7 +77,8 @@ async fn a_refund_is_approved_after_a_restart_by_its_owner_and_paid_once() {
     let approve = || Some(json!("approve"));
     assert_eq!(service.send("eve", &paths[0], approve()).await.0, StatusCode::UNAUTHORIZED);
     assert_eq!(service.send("ada", "/chat", Some(json!("Well?"))).await.0, StatusCode::CONFLICT);
-    assert_eq!(events(service.send("bob", &paths[0], approve()).await)[0]["type"], "error");
+    assert_eq!(service.send("ada", "/resolution", None).await.0, StatusCode::CONFLICT);
+    assert_eq!(service.send("bob", &paths[0], approve()).await.0, StatusCode::NOT_FOUND);
     assert!(service.send("bob", "/calls", None).await.1.contains(&paths[1]["/calls/".len()..]));
 
     let click = || service.send("ada", &paths[0], approve());
@@ -89,4 +90,40 @@ async fn a_refund_is_approved_after_a_restart_by_its_owner_and_paid_once() {
 
     let resolution = service.send("ada", "/resolution", None).await.1;
     assert_eq!(resolution, r#"{"summary":"Paid 1999 cents to ada.","refunded":true}"#);
+}
+
+/// Asks for Ada's refund in two tabs at once, and returns the path that decides it.
+async fn pending_refund(service: &Service) -> String {
+    let ask = || service.send("ada", "/chat", Some(json!("Refund order 1042.")));
+    let mut replies = <[_; 2]>::from(tokio::join!(ask(), ask()));
+    replies.sort();
+    let [accepted, (status, _)] = replies;
+    assert_eq!(status, StatusCode::CONFLICT);
+    let [.., asked, _] = &events(accepted)[..] else { panic!("no call waits") };
+    format!("/calls/{}", asked["data"]["id"].as_str().unwrap())
+}
+
+#[tokio::test]
+async fn a_refund_under_way_outlasts_the_tab_and_is_not_paid_again_after_a_crash() {
+    let (gate, model) = (Gate::new(), stand_ins::model());
+    let shop = stand_ins::shop().hold("tools/call", &gate);
+    let [folder, crashed] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let service = Service::start(&shop, &model, folder.path());
+    let path = pending_refund(&service).await;
+    tokio::select! {
+        reply = service.send("ada", &path, Some(json!("approve"))) => panic!("{reply:?}"),
+        _ = shop.wait_for("tools/call") => {}
+    }
+    // These are the files that a kill would leave at this moment.
+    for file in std::fs::read_dir(folder.path()).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), crashed.path().join(file.file_name())).unwrap();
+    }
+    let restarted = Service::start(&shop, &model, crashed.path());
+    let again = events(restarted.send("ada", &path, Some(json!("approve"))).await);
+    assert!(text_of(&again).contains("outcome is unknown"), "{again:?}");
+
+    gate.open();
+    let resolution = service.send("ada", "/resolution", None).await.1;
+    assert_eq!(resolution, r#"{"summary":"Paid 1999 cents to ada.","refunded":true}"#);
+    assert_eq!(shop.calls().len(), 1);
 }
