@@ -107,3 +107,7 @@ struct Guides;
 #[cfg(all(doctest, feature = "temporal"))]
 #[doc = include_str!("../../docs/temporal.md")]
 struct TemporalGuide;
+
+#[cfg(all(doctest, feature = "config", feature = "sign-in"))]
+#[doc = include_str!("../tests/capability/guides-v1.md")]
+struct FirstGuides;
