@@ -6,6 +6,8 @@ mod cli;
 #[path = "../../examples/journey.rs"]
 mod journey;
 mod library;
+#[cfg(all(unix, feature = "cli"))]
+mod postgres;
 mod registry;
 mod transport;
 

@@ -31,8 +31,25 @@ impl Registry {
         Self::start_in(directory)
     }
 
+    /// Two that share the database and its key, and the test's directory.
+    #[cfg(all(unix, feature = "cli"))]
+    pub fn replicas(schema: &crate::postgres::Schema) -> [Self; 2] {
+        let (directory, key) = (
+            Arc::new(tempfile::tempdir().unwrap()),
+            mcp_registry_server::EncryptionKey::generate(),
+        );
+        ["one", "two"].map(|name| {
+            let config = Config::new(directory.path().join(name));
+            Self::start_with(config.postgres(&*schema.url, key.clone()), directory.clone())
+        })
+    }
+
     fn start_in(directory: Arc<TempDir>) -> Self {
-        let config = Config::new(directory.path().join("data")).operator_key(Self::KEY);
+        Self::start_with(Config::new(directory.path().join("data")), directory)
+    }
+
+    fn start_with(config: Config, directory: Arc<TempDir>) -> Self {
+        let config = config.operator_key(Self::KEY);
         let ((announce, url), (stop, stopped)) = (mpsc::channel(), oneshot::channel());
         let thread = std::thread::spawn(move || {
             tokio::runtime::Runtime::new().unwrap().block_on(async {

@@ -4,13 +4,14 @@ use std::{
     io::{BufRead, BufReader},
     path::Path,
     process::{Command, Stdio},
+    time::{Duration, Instant},
 };
 
 use mcp_testkit::{FakeServer, FakeTool};
 use serde_json::Value;
 
 use super::Run;
-use crate::registry::Registry;
+use crate::{postgres::Schema, registry::Registry};
 
 /// Each command of a page's `console` blocks, with the lines that follow it.
 fn transcript(page: &str) -> Vec<(&str, Vec<&str>)> {
@@ -37,7 +38,18 @@ fn is_like(line: &str, expected: &str) -> bool {
 
 #[test]
 fn the_guide_works_as_written() {
-    let registry = Registry::start();
+    follow_the_guide(&[Registry::start()]);
+}
+
+#[test]
+fn the_guide_works_on_two_postgres_replicas_in_turn() {
+    if let Some(schema) = Schema::create() {
+        follow_the_guide(&Registry::replicas(&schema));
+    }
+}
+
+/// Each command goes to the next replica.
+fn follow_the_guide(replicas: &[Registry]) {
     let serving = |tools: &[(&str, &str)]| {
         FakeServer::new().tools(tools.iter().map(|(name, text)| FakeTool::text(*name, *text)))
     };
@@ -56,7 +68,16 @@ fn the_guide_works_as_written() {
     let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
     let commands = transcript(&page);
     assert!(commands.len() > 30);
-    for (command, expected) in commands {
+    let mut last_change = Instant::now();
+    for ((command, expected), registry) in commands.into_iter().zip(replicas.iter().cycle()) {
+        if replicas.len() > 1 && command.contains("mcp-registry call ") {
+            // The promise itself. Load cannot break it: a replica that is behind catches up first.
+            std::thread::sleep(Duration::from_secs(1).saturating_sub(last_change.elapsed()));
+        }
+        if command.contains("mcp-registry log ") {
+            // A replica saves its latest calls before it reads the log, and else in its own time.
+            replicas.iter().for_each(|it| drop(it.cli("log").succeeds()));
+        }
         let mut shell = Command::new("sh");
         shell
             .args(["-c", command])
@@ -66,6 +87,9 @@ fn the_guide_works_as_written() {
         shell.env("MCP_REGISTRY_URL", &registry.url).env("MCP_REGISTRY_API_KEY", Registry::KEY);
         let fails = expected.iter().any(|line| line.starts_with("error:"));
         let (stdout, stderr) = shell.env("CRM_TOKEN", "s3cret").exits(fails.into());
+        if !command.contains("mcp-registry call ") {
+            last_change = Instant::now();
+        }
         let output = stdout + &stderr;
         assert!(!output.contains("s3cret"), "{command}");
         for line in expected {
