@@ -76,7 +76,7 @@ impl Calls {
             arguments: Option<Json>,
         }
         let tool_mode = match &*request.param::<String>("name")? {
-            SEARCH_TOOLS => return self.answer_search(context, arguments_of(&request)?).await,
+            SEARCH_TOOLS => return self.answer_search(context, query_of(&request)?).await,
             CALL_TOOL => ToolMode::Searched,
             CALL_READ_ONLY_TOOL => ToolMode::SearchedReadOnly,
             // An MCP App's page calls its server's tools by name.
@@ -154,6 +154,19 @@ fn arguments_of<T: DeserializeOwned>(request: &ClientRequest) -> Result<T, CallE
     })
 }
 
+/// Models often write a number as a string.
+fn query_of(request: &ClientRequest) -> Result<ToolQuery, CallError> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        query: String,
+        limit: Option<Json>,
+    }
+    let Arguments { query, limit } = arguments_of(request)?;
+    let limit = limit.map(|it| it.as_str().trim_matches('"').parse()).transpose();
+    let limit = limit.map_err(|_| CallError::Refused("`limit` must be a whole number".into()))?;
+    Ok(ToolQuery { query, limit })
+}
+
 fn size_of_all(definitions: &[Json]) -> usize {
     definitions.iter().map(|definition| definition.as_str().len()).sum()
 }
@@ -171,11 +184,12 @@ fn search_tools(inventory: &Inventory) -> Vec<Json> {
 }
 
 fn definitions(count: usize, overview: &str) -> Vec<Json> {
+    let tools = if count == 1 { "is 1 tool".into() } else { format!("are {count} tools") };
     let search = json!({
         "name": SEARCH_TOOLS,
         "description": format!(
             "Finds tools and returns their definitions, best match first. Call one with `{CALL_READ_ONLY_TOOL}` if its \
-             `readOnlyHint` is true, and otherwise with `{CALL_TOOL}`. There are {count} tools, of these servers:\n{overview}"
+             `readOnlyHint` is true, and otherwise with `{CALL_TOOL}`. There {tools}, of these servers:\n{overview}"
         ),
         "inputSchema": {
             "type": "object",

@@ -4,6 +4,7 @@ mod background_listing;
 mod definitions;
 mod discovery;
 mod index;
+mod keywords;
 mod merged;
 mod merged_features;
 mod names;

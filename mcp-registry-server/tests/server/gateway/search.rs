@@ -190,3 +190,30 @@ async fn a_rate_counts_the_calls_and_not_the_searches() {
     }
     assert_eq!(server.calls().len(), 1);
 }
+
+#[tokio::test]
+async fn a_crowded_overview_keeps_the_words_that_tell_servers_apart() {
+    let (_storage, registry) = start(|_| {}).await;
+    let server = serving(&["a"]);
+    for number in 0..70 {
+        let about = format!("A Model Context Protocol (MCP) server that provides topic{number}.");
+        registry.add(&format!("server {number}"), &server, json!({"description": about})).await;
+    }
+    let list = registry.modern(PATH).send("tools/list", json!({})).await.text;
+    assert!(list.contains("- server 69: topic69") && !list.contains("Model Context"), "{list}");
+}
+
+#[tokio::test]
+async fn a_limit_may_come_as_text() {
+    let (_storage, registry) = start(|_| {}).await;
+    let server = serving(&["mail_a", "mail_b"]);
+    registry.add("s", &server, json!({})).await;
+    let client = registry.modern(PATH);
+    for (limit, count) in [(json!("1"), 1), (json!(1), 1), (json!(null), 2)] {
+        let reply =
+            client.through_tool("search_tools", json!({"query": "mail", "limit": limit})).await;
+        assert_eq!(reply.result()["structuredContent"]["tools"].as_array().unwrap().len(), count);
+    }
+    let reply = client.through_tool("search_tools", json!({"query": "mail", "limit": "few"})).await;
+    reply.refuses(-32602, "whole number");
+}
