@@ -20,6 +20,8 @@ pub(crate) enum CallError {
     Revoked,
     /// Someone must sign in to the server first. The gateway puts the link into `message`.
     SignInRequired { server_name: String, message: String },
+    /// The server refused the caller's own credentials, and nothing has run.
+    CredentialsRefused { summary: String, detail: String },
     /// The server's own error.
     Server(RpcError),
     /// The server gave no usable answer. `detail` may show configuration, and `summary` never does.
@@ -28,6 +30,8 @@ pub(crate) enum CallError {
 
 /// The specification leaves codes outside JSON-RPC's reserved range to applications.
 const OVERLOADED: i64 = 429;
+/// Tells a client that it may renew its token for the server, and send the request again.
+const UPSTREAM_UNAUTHORIZED: &str = "upstream_unauthorized";
 
 impl CallError {
     pub fn to_rpc(&self, role: Role) -> RpcError {
@@ -38,8 +42,22 @@ impl CallError {
             Self::HeaderMismatch(_) => RpcError::HEADER_MISMATCH,
             Self::Overloaded(_) | Self::RateLimited { .. } => OVERLOADED,
             Self::Failed { .. } | Self::Revoked | Self::SignInRequired { .. } => RpcError::INTERNAL,
+            Self::CredentialsRefused { .. } => RpcError::INTERNAL,
         };
-        RpcError::new(code, self.message(role))
+        let data = self.reason().map(|reason| serde_json::json!({"reason": reason}).into());
+        RpcError { code, message: self.message(role).into(), data }
+    }
+
+    /// The cause, for a program that can act on it.
+    pub fn reason(&self) -> Option<&'static str> {
+        matches!(self, Self::CredentialsRefused { .. }).then_some(UPSTREAM_UNAUTHORIZED)
+    }
+
+    /// For a request that continues a call. That call has begun, so nothing may invite a repeat.
+    pub fn in_later_step(self) -> Self {
+        let Self::CredentialsRefused { summary, detail } = self else { return self };
+        let [summary, detail] = [summary, detail].map(|it| it + "; the call may have run in part");
+        Self::Failed { summary, detail, is_timeout: false }
     }
 
     pub fn failed(message: String) -> Self {
@@ -61,8 +79,13 @@ impl CallError {
                 "this key no longer works or may no longer do this, so its request was cancelled; a call may have run in part"
             }
             Self::Server(error) => &error.message,
-            Self::Failed { detail, .. } if role >= Role::Editor => detail,
-            Self::Failed { summary, .. } => summary,
+            Self::Failed { summary, detail, .. } | Self::CredentialsRefused { summary, detail } => {
+                if role >= Role::Editor {
+                    detail
+                } else {
+                    summary
+                }
+            }
         }
     }
 
@@ -82,7 +105,7 @@ impl CallError {
             Self::Revoked => CallOutcome::Cancelled,
             Self::Server(_) => CallOutcome::ServerError,
             Self::Failed { is_timeout: true, .. } => CallOutcome::Timeout,
-            Self::Failed { .. } => CallOutcome::TransportError,
+            Self::Failed { .. } | Self::CredentialsRefused { .. } => CallOutcome::TransportError,
         }
     }
 }

@@ -24,6 +24,8 @@ use crate::{
 /// Beyond this many, a replica forgets some that have no request under way, and reads them again.
 const MAX_CACHED: usize = 4096;
 const MAX_RESOURCES: usize = 256;
+/// A longer id is not written to the database for other replicas.
+const MAX_REQUEST_ID_BYTES: usize = 256;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Preferences {
@@ -77,8 +79,9 @@ impl ClientSession {
         }
     }
 
-    pub fn cancel(&self, request_id: &Json) {
-        self.requests.lock().remove(request_id);
+    /// Whether the request was under way on this replica.
+    fn cancel(&self, request_id: &Json) -> bool {
+        self.requests.lock().remove(request_id).is_some()
     }
 
     /// Ends the client's earlier stream, so that no notice reaches it twice.
@@ -157,6 +160,18 @@ impl ClientSessions {
         write.commit(&SessionChange::Stored { id: session.id.clone() }).await?;
         session.end();
         Ok(())
+    }
+
+    /// Cancels a request on whichever replica has it.
+    pub async fn cancel(&self, session: &ClientSession, request_id: &Json) -> Result<(), Error> {
+        if session.cancel(request_id) || request_id.as_str().len() > MAX_REQUEST_ID_BYTES {
+            return Ok(());
+        }
+        let turn = self.turn(session);
+        let _turn = turn.lock().await;
+        let (id, request_id) = (session.id.clone(), request_id.as_str().to_owned());
+        let write = self.store.begin_session_write().await?;
+        write.commit(&SessionChange::Cancelled { id, request_id }).await
     }
 
     pub async fn set_log_level(
@@ -239,6 +254,14 @@ impl ClientSessions {
         loop {
             let sessions = match changes.next().await {
                 SessionChange::Stored { id } => Vec::from_iter(self.cached.peek(&id)),
+                SessionChange::Cancelled { id, request_id } => {
+                    if let (Some(session), Ok(request_id)) =
+                        (self.cached.peek(&id), request_id.parse())
+                    {
+                        session.cancel(&request_id);
+                    }
+                    continue;
+                }
                 SessionChange::Mail { .. } => continue,
                 SessionChange::Everything => {
                     self.cached.iter().map(|(_, session)| session).collect()

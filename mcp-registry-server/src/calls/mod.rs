@@ -8,6 +8,7 @@ mod client_sessions;
 mod log;
 mod log_reports;
 mod mailbox;
+mod notice_relay;
 mod notices;
 mod permit;
 mod rates;

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::{BoxFuture, FutureExt, MaybeDone, maybe_done};
 use mcp_core::{
-    Json, JsonObject,
+    Json,
     protocol::{Question, RpcError},
 };
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,11 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Calls, ClientRequest, Context, mailbox::Inbox};
+use super::{
+    Calls, ClientRequest, Context,
+    mailbox::Inbox,
+    notice_relay::{self, Notice, NoticeRelay},
+};
 use crate::CallError;
 
 /// The key of the one question in each `input_required` result.
@@ -44,8 +48,10 @@ struct Resume {
     answer: Option<Json>,
     /// Gets an address at which to cancel, which shows that the request is still there.
     confirm_to: String,
-    /// Gets the next `Step`.
+    /// Gets the next `Step`, with the notices that have not been sent yet.
     reply_to: String,
+    /// Gets the first batch of notices, if the request wants any.
+    notices_to: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +73,7 @@ impl Calls {
         if let Some(address) = state.filter(|it| self.mailbox.is_for(context.who().id(), it)) {
             context.permit.admit()?;
             return context
-                .unless_revoked(Box::pin(self.resume(context, &address, &request.params)))
+                .unless_revoked(Box::pin(self.resume(context, &address, &request)))
                 .await;
         }
         let (asking, mut questions) = mpsc::unbounded_channel();
@@ -80,12 +86,14 @@ impl Calls {
                 })
                 .boxed()
         }));
+        let notices = NoticeRelay::of(&mut request);
         let mut work = serve(self.clone(), context.clone(), request);
         let asked = tokio::select! {
             biased;
             outcome = &mut work => return outcome,
             Some(asked) = questions.recv() => asked,
         };
+        notices.suspend();
         let inbox = self.mailbox.open(context.who().id());
         let result = input_required(&asked, &inbox);
         let held = Suspended {
@@ -93,6 +101,7 @@ impl Calls {
             context: context.clone(),
             work: maybe_done(work),
             questions,
+            notices,
         };
         self.background.spawn_until_halted(held.run(asked, inbox));
         Ok(result)
@@ -102,14 +111,16 @@ impl Calls {
         self: &Arc<Self>,
         context: &Context,
         address: &str,
-        params: &JsonObject,
+        request: &ClientRequest,
     ) -> Result<Json, CallError> {
         let (mailbox, caller_id) = (&self.mailbox, context.who().id());
         let gone = || {
             CallError::failed("the request that asked this question is no longer under way; it may have run in part".into())
         };
         let (mut confirmation, mut reply) = (mailbox.open(caller_id), mailbox.open(caller_id));
-        let answer = params
+        let mut batch = mailbox.open(caller_id);
+        let answer = request
+            .params
             .get("inputResponses")
             .and_then(Json::to_object)
             .and_then(|mut it| it.swap_remove(KEY));
@@ -117,6 +128,7 @@ impl Calls {
             answer,
             confirm_to: confirmation.address.clone(),
             reply_to: reply.address.clone(),
+            notices_to: request.sink.is_some().then(|| batch.address.clone()),
         };
         if !mailbox.send(caller_id, address, Json::of(&resume)).await? {
             return Err(gone());
@@ -125,10 +137,22 @@ impl Calls {
             timeout(CONFIRM_TIMEOUT, confirmation.receive()).await.map_err(|_| gone())?;
         let mut cancel =
             CancelOnDrop { calls: self.clone(), caller_id, address: confirmed.parse().ok() };
-        let step = timeout(LONGEST_CALL, reply.receive()).await.map_err(|_| gone())?;
+        let next_step = async {
+            loop {
+                let notices = tokio::select! {
+                    biased;
+                    notices = batch.receive() => notices,
+                    step = reply.receive() => return step,
+                };
+                batch = notice_relay::receive_batch(mailbox, caller_id, notices, request).await;
+            }
+        };
+        let step = timeout(LONGEST_CALL, next_step).await.map_err(|_| gone())?;
         cancel.address = None;
         context.permit.reserve_reply(step.as_str().len()).await;
-        match step.parse().map_err(|_| gone())? {
+        let (notices, step): (Vec<Notice>, Step) = step.parse().map_err(|_| gone())?;
+        notice_relay::deliver(notices, request);
+        match step {
             Step::Result(result) => Ok(result),
             Step::Error(code, message, data) => {
                 Err(CallError::Server(RpcError { code, message, data }))
@@ -142,6 +166,7 @@ struct Suspended {
     context: Context,
     work: MaybeDone<Work>,
     questions: mpsc::UnboundedReceiver<Asked>,
+    notices: NoticeRelay,
 }
 
 impl Suspended {
@@ -163,23 +188,35 @@ impl Suspended {
             send(&resume.confirm_to, Json::of(&cancellation.address)).await?;
             let Asked { answer, .. } = asked;
             let _ = resume.answer.map(|it| answer.send(it));
-            asked = tokio::select! {
-                biased;
-                () = &mut self.work => {
-                    let step = match std::pin::Pin::new(&mut self.work).take_output()? {
-                        Ok(result) => Step::Result(result),
-                        Err(error) => {
-                            let RpcError { code, message, data } = error.to_rpc(who.role());
-                            Step::Error(code, message, data)
-                        }
-                    };
-                    return send(&resume.reply_to, Json::of(&step)).await.map(drop);
+            self.notices.resume(resume.notices_to);
+            let next_question = loop {
+                tokio::select! {
+                    biased;
+                    () = &mut self.work => break None,
+                    Some(next) = self.questions.recv() => break Some(next),
+                    _ = cancellation.receive() => return None,
+                    address = self.notices.ready() => {
+                        self.notices.send(&mailbox, who.id(), &address).await;
+                    }
                 }
-                Some(next) = self.questions.recv() => next,
-                _ = cancellation.receive() => return None,
             };
+            let Some(next_question) = next_question else {
+                let step = match std::pin::Pin::new(&mut self.work).take_output()? {
+                    Ok(result) => Step::Result(result),
+                    Err(error) => {
+                        let RpcError { code, message, data } =
+                            error.in_later_step().to_rpc(who.role());
+                        Step::Error(code, message, data)
+                    }
+                };
+                return send(&resume.reply_to, Json::of(&(self.notices.take(), step)))
+                    .await
+                    .map(drop);
+            };
+            asked = next_question;
             inbox = mailbox.open(who.id());
-            send(&resume.reply_to, Json::of(&Step::Result(input_required(&asked, &inbox)))).await?;
+            let step = Step::Result(input_required(&asked, &inbox));
+            send(&resume.reply_to, Json::of(&(self.notices.take(), step))).await?;
         }
     }
 }

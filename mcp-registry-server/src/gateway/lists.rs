@@ -52,7 +52,13 @@ pub(super) async fn list(
         Some(Catalog::Resources) => "resources",
         Some(Catalog::ResourceTemplates) => "resourceTemplates",
     };
-    let report = |(server, error): &(String, CallError)| json!({"server": server, "error": error.message(context.who().role())});
+    let report = |(server, error): &(String, CallError)| {
+        let mut report = json!({"server": server, "error": error.message(context.who().role())});
+        if let Some(reason) = error.reason() {
+            report["reason"] = reason.into();
+        }
+        report
+    };
     let reports = Vec::from_iter(unavailable.iter().map(report));
     let mut more = JsonObject::new();
     more.extend(

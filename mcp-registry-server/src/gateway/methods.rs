@@ -43,12 +43,13 @@ impl GatewayRequest {
                 .map_or_else(Client::plain, |it| Client::declaring(it.as_str()));
         }
         let Some(id) = message.id.clone() else {
-            if let (Some(session), CANCELLED) = (session, &*message.method) {
-                message.params.get("requestId").inspect(|id| session.cancel(id));
-            }
-            return match &message.answer {
-                Some((id, answer)) => Box::pin(self.deliver_answer(id, answer)).await,
-                None => Ok(()),
+            let cancelled = message.params.get("requestId").filter(|_| message.method == CANCELLED);
+            return match (&message.answer, session.zip(cancelled)) {
+                (Some((id, answer)), _) => Box::pin(self.deliver_answer(id, answer)).await,
+                (None, Some((session, id))) => {
+                    Box::pin(self.registry.calls.sessions.cancel(&session, id)).await
+                }
+                (None, None) => Ok(()),
             }
             .map(|()| StatusCode::ACCEPTED)
             .into_response();
@@ -208,7 +209,9 @@ async fn to_server(
     context: &Context,
     request: ClientRequest,
 ) -> Result<Json, CallError> {
-    match &*request.method {
+    let is_later_step = request.method.starts_with("tasks/")
+        || ["requestState", "inputResponses"].iter().any(|key| request.params.contains_key(*key));
+    let outcome = match &*request.method {
         TOOLS_CALL if context.tool_mode != ToolMode::Listed => calls
             .call_search_tool(context, request)
             .boxed()
@@ -216,7 +219,8 @@ async fn to_server(
             .or_else(CallError::into_tool_result),
         TOOLS_CALL => calls.call_tool(context, request).await.or_else(CallError::into_tool_result),
         _ => calls.pass_on(context, request).boxed().await,
-    }
+    };
+    outcome.map_err(|error| if is_later_step { error.in_later_step() } else { error })
 }
 
 /// The requests by which an older client looks after its session.

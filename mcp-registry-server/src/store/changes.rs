@@ -61,6 +61,8 @@ pub enum Change {
 pub(crate) enum SessionChange {
     /// It changed its log level or its subscriptions, or ended the session.
     Stored { id: String },
+    /// It cancelled a request that is not on the replica that it told. The request's id is JSON.
+    Cancelled { id: String, request_id: String },
     /// It answered a question, or its request went on, on another replica than the one that waits.
     Mail { address: String },
     /// Any session may have changed.

@@ -43,10 +43,9 @@ impl CallError {
     pub fn unreached(name: &str, failure: ConnectFailure, is_personal: bool) -> Self {
         let summary = match failure.stage {
             _ if failure.needs_sign_in => return Self::sign_in_required(name),
-            _ if failure.is_unauthorized && is_personal => {
-                return Self::failed(format!(
-                    "MCP server `{name}` refused your own credentials; check what you send for it"
-                ));
+            // A token that the registry fetches is not the caller's.
+            stage if failure.is_unauthorized && is_personal && stage != ConnectStage::Token => {
+                return Self::credentials_refused(name, &failure.message);
             }
             ConnectStage::Starting => {
                 format!("MCP server `{name}` is still starting; try again shortly")
@@ -56,6 +55,13 @@ impl CallError {
             }
         };
         Self::Failed { summary, detail: failure.message, is_timeout: false }
+    }
+
+    fn credentials_refused(server_name: &str, cause: &str) -> Self {
+        let summary = format!(
+            "MCP server `{server_name}` refused your own credentials; check what you send for it"
+        );
+        Self::CredentialsRefused { detail: format!("{summary} ({cause})"), summary }
     }
 
     pub fn unanswerable(server_name: &str, may_have_run: bool) -> Self {
@@ -76,6 +82,10 @@ impl CallError {
         }
         if error.needs_input() {
             return Self::unanswerable(server_name, error.may_have_run());
+        }
+        let is_personal = is_personal && error.stage() != Stage::Token;
+        if is_personal && error.kind() == ErrorKind::Unauthorized && !error.may_have_run() {
+            return Self::credentials_refused(server_name, &error.to_string());
         }
         let cause = match error.kind() {
             ErrorKind::Timeout => "timed out",

@@ -1,8 +1,11 @@
 //! A server's questions reach the caller whose call caused them, between any two eras.
 
+use std::sync::Arc;
+
 use http::Method;
 use mcp_testkit::{Call, Era, FakeServer, FakeTool, Reply as Says};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::{
     client::{Events, Mcp},
@@ -10,7 +13,7 @@ use super::{
 };
 use crate::support::{Api, Reply, Storage, stdio_server, with};
 
-on_both_databases!(an_answer_may_come_through_another_replica);
+on_both_databases!(an_answer_may_come_through_another_replica, progress_goes_on_after_an_answer);
 
 const METHODS: [&str; 3] = ["elicitation/create", "sampling/createMessage", "roots/list"];
 
@@ -95,6 +98,40 @@ async fn an_answer_may_come_through_another_replica(storage: Storage) {
     }
     assert_eq!(server.calls().len(), 2);
     assert_eq!(one.logged().await, ["ask ok"; 2]);
+}
+
+async fn progress_goes_on_after_an_answer(storage: Storage) {
+    let (one, two) = (storage.start().await, storage.start().await);
+    let seen = Arc::new(Semaphore::new(0));
+    let wait_for = seen.clone();
+    let work = FakeTool::from_async("work", move |call: Call| {
+        let seen = wait_for.clone();
+        async move {
+            call.ask("go", METHODS[0], json!({})).await?;
+            for step in 1..=2 {
+                call.progress(step, 3);
+                seen.acquire().await.unwrap().forget();
+            }
+            call.progress(3, 3);
+            Ok(Says::text("done"))
+        }
+    });
+    let server = FakeServer::new().era(Era::Legacy).tool(work);
+    one.add("s", &server, json!({})).await;
+    let client = Mcp { capabilities: all_kinds(), ..one.modern("/mcp/s") };
+    for replica in [&one, &two] {
+        let first = json!({"name": "work", "_meta": {"progressToken": "first"}});
+        let asked = client.send("tools/call", first).await.result();
+        let again = json!({"name": "work", "_meta": {"progressToken": "second"},
+            "requestState": asked["requestState"], "inputResponses": {"question": {}}});
+        let mut events = Events::of(client.through(replica).request("tools/call", again)).await;
+        for step in 1..=3 {
+            let expected = json!({"progressToken": "second", "progress": step, "total": 3});
+            assert_eq!(events.until("progress").await, expected);
+            seen.add_permits(usize::from(step < 3));
+        }
+        assert_eq!(events.next().await.unwrap()["result"]["content"][0]["text"], "done");
+    }
 }
 
 #[tokio::test]

@@ -1,15 +1,34 @@
 use std::time::Duration;
 
-use mcp_testkit::{Era, fixture};
+use http::Method;
+use mcp_testkit::{Era, FakeServer, FakeTool, fixture};
 use serde_json::json;
 
-use crate::support::{Storage, eventually};
+use crate::support::{Reply, Storage, eventually};
 
 on_both_databases!(
+    a_cancellation_reaches_the_replica_that_has_the_call,
     a_subscription_made_on_one_replica_is_heard_on_another,
     #[cfg(all(unix, feature = "cli"))]
     two_replicas_serve_one_client_in_turn,
 );
+
+async fn a_cancellation_reaches_the_replica_that_has_the_call(storage: Storage) {
+    let (one, two) = (storage.start().await, storage.start().await);
+    let server = FakeServer::new().era(Era::Legacy).tool(FakeTool::hanging("wait"));
+    one.add("s", &server, json!({})).await;
+    let (client, other_session) = (one.legacy("/mcp/s").await, one.legacy("/mcp/s").await);
+    let (call, other_call) = (client.start_call("wait"), other_session.start_call("wait"));
+    server.wait_until(|server| server.calls().len() == 2).await;
+
+    let notice =
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}});
+    assert_eq!(Reply::to(client.through(&two).http(Method::POST).json(&notice)).await.status, 202);
+    assert!(call.await.unwrap().messages().is_empty());
+    server.wait_until(|server| server.cancellations().len() == 1).await;
+    assert_eq!(one.logged().await, ["wait cancelled"]);
+    other_call.abort();
+}
 
 async fn a_subscription_made_on_one_replica_is_heard_on_another(storage: Storage) {
     const WATCHED: &str = "test://watched-resource";

@@ -132,3 +132,46 @@ async fn on_the_merged_route_an_editor_cannot_attract_callers_credentials() {
     registry.post(&format!("{path}/trust"), json!({})).await.data();
     assert_eq!(client.call("s_whoami").await.said(), "bob");
 }
+
+#[tokio::test]
+async fn a_refused_token_is_named_as_such_only_if_it_is_the_callers_and_nothing_has_run() {
+    let renewable = json!({"reason": "upstream_unauthorized"});
+    let data = |reply: support::Reply| {
+        reply.refuses(-32603, "refused");
+        reply.messages().pop().unwrap()["error"]["data"].take()
+    };
+    for era in [Era::Modern, Era::Legacy] {
+        for (route, tool) in [("/mcp", "s_whoami"), ("/mcp/s", "whoami")] {
+            let (_storage, registry) = start(|_| {}).await;
+            let server = whoami().era(era).require_token("good");
+            let settings = json!({"userHeaders": ["Authorization"], "headers": {"Authorization": "Bearer good"}});
+            registry.add("s", &server, settings).await;
+            let clients = registry.as_role("caller").await.of_both_eras(route).await;
+            for client in &clients {
+                assert_eq!(data(as_user(client, "expired").call(tool).await), renewable);
+                as_user(client, "good").call(tool).await.result();
+            }
+            if route == "/mcp" {
+                let listed = as_user(&clients[0], "expired").send("tools/list", json!({})).await;
+                let unavailable = &listed.result()["_meta"]["mcp-registry/unavailable"];
+                assert_eq!(unavailable[0]["reason"], renewable["reason"]);
+            } else {
+                let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}});
+                for (client, method) in clients.iter().zip(["server/discover", "initialize"]) {
+                    assert_eq!(
+                        data(as_user(client, "expired").send(method, hello.clone()).await),
+                        renewable
+                    );
+                }
+            }
+
+            server.revoke("good");
+            let client = as_user(&clients[0], "good");
+            let later_step = json!({"name": tool, "requestState": "of the server"});
+            assert_eq!(data(client.call(tool).await), renewable);
+            assert_eq!(data(client.send("tools/call", later_step).await), json!(null));
+            assert_eq!(data(registry.modern(route).call(tool).await), json!(null));
+            assert_eq!(server.calls().len(), 2);
+        }
+    }
+}
