@@ -68,6 +68,8 @@ twins! {
         review_tools(id: &str) -> ToolReview;
         tool_history(id: &str, query: HistoryQuery) -> ToolHistory;
         approve_tools(id: &str, approval: ToolApproval) -> ToolReview;
+        withdraw_approval(id: &str, tools: &[String]) -> ToolReview;
+        last_discovery(id: &str) -> McpServerConnection;
     }
     Projects {
         list() -> Vec<Project>;

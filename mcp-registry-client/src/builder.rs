@@ -19,6 +19,7 @@ pub struct ClientBuilder {
     project: Option<String>,
     timeout: Duration,
     call_timeout: Duration,
+    longest_call: Duration,
     retries: u32,
     max_reply_bytes: usize,
 }
@@ -30,8 +31,10 @@ impl Default for ClientBuilder {
             api_key: None,
             project: None,
             timeout: Duration::from_secs(60),
-            // Longer than a registry takes to connect, list and call, so that its verdict arrives.
+            // A registry that sends no sign of life has connected, listed and called by then.
             call_timeout: Duration::from_secs(360),
+            // Longer than any server's own deadline.
+            longest_call: Duration::from_secs(25 * 3600),
             retries: 2,
             max_reply_bytes: 256 << 20,
         }
@@ -54,9 +57,12 @@ impl ClientBuilder {
         Self { project: Some(id.into()), ..self }
     }
 
-    /// How long one attempt may take, reply included. Default: 60 s, and 360 s for a tool call.
+    /// How long one attempt may take, reply included. Default: 60 s, and 360 s to connect or search.
+    ///
+    /// By default a tool call takes as long as the registry allows its server, and fails only
+    /// after 360 s with no sign of life from the registry.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, call_timeout: timeout, ..self }
+        Self { timeout, call_timeout: timeout, longest_call: timeout, ..self }
     }
 
     /// How often a request that is safe to repeat is sent again after a passing fault. Default: 2.
@@ -83,6 +89,7 @@ impl ClientBuilder {
             .user_agent(concat!("mcp-registry-client/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(self.timeout.min(Duration::from_secs(10)))
+            .read_timeout(self.call_timeout)
             .timeout(self.timeout);
         if base.is_loopback() {
             http = http.no_proxy();
@@ -92,10 +99,20 @@ impl ClientBuilder {
             }
         }
         let http = http.build().map_err(|error| Error::Setup(error.into()))?;
-        let Self { timeout, call_timeout, retries, max_reply_bytes, .. } = self;
+        let Self { timeout, call_timeout, longest_call, retries, max_reply_bytes, .. } = self;
         Ok(Client(
-            Shared { http, base, key, project, timeout, call_timeout, retries, max_reply_bytes }
-                .into(),
+            Shared {
+                http,
+                base,
+                key,
+                project,
+                timeout,
+                call_timeout,
+                longest_call,
+                retries,
+                max_reply_bytes,
+            }
+            .into(),
         ))
     }
 

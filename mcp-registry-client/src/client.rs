@@ -22,7 +22,9 @@ pub(crate) struct Shared {
     /// The header that names the project, if one was chosen.
     pub project: Headers,
     pub timeout: Duration,
+    /// How long the registry may be silent during a tool call, a search or a connection attempt.
     pub call_timeout: Duration,
+    pub longest_call: Duration,
     pub retries: u32,
     pub max_reply_bytes: usize,
 }

@@ -56,6 +56,12 @@ impl Request<'_> {
         Self { builder: self.builder.timeout(timeout), timeout, ..self }
     }
 
+    /// A call takes as long as its server may, while the registry shows that it is still there.
+    pub fn for_tool_call(self) -> Self {
+        let Shared { call_timeout, longest_call, .. } = *self.client;
+        Self { builder: self.builder.timeout(longest_call), timeout: call_timeout, ..self }
+    }
+
     pub fn user_headers(mut self, headers: &Headers) -> Self {
         for (name, value) in &headers.to_header_map() {
             self.builder = self.builder.header(format!("{USER_HEADER_PREFIX}{name}"), value);

@@ -3,9 +3,9 @@
 use reqwest::Method;
 
 use crate::{
-    CallCountQuery, CallCounts, CallLog, CallQuery, Client, Headers, HistoryQuery, McpServers,
-    Result, SignInLink, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolMatches,
-    ToolQuery, ToolReview, servers::SERVERS,
+    CallCountQuery, CallCounts, CallLog, CallQuery, Client, Headers, HistoryQuery,
+    McpServerConnection, McpServers, Result, SignInLink, ToolApproval, ToolCall, ToolCallReport,
+    ToolHistory, ToolMatches, ToolQuery, ToolReview, servers::SERVERS,
 };
 
 impl McpServers {
@@ -24,7 +24,7 @@ impl McpServers {
         user_headers: &Headers,
     ) -> Result<ToolCallReport> {
         let request = self.0.request(Method::POST, &[SERVERS, server, "call-tool"])?;
-        request.json(&call).user_headers(user_headers).timeout(self.0.0.call_timeout).send().await
+        request.json(&call).user_headers(user_headers).for_tool_call().send().await
     }
 
     /// The page at which this caller signs in to the server with this id or name. For any role.
@@ -47,6 +47,17 @@ impl McpServers {
     /// With the `revision` of the review that was read, it fails if the tools have changed since.
     pub async fn approve_tools(&self, id: &str, approval: ToolApproval) -> Result<ToolReview> {
         self.0.request(Method::POST, &[SERVERS, id, "approve-tools"])?.json(&approval).send().await
+    }
+
+    /// Holds these tools of a pinned server for review again, and returns all pending changes.
+    pub async fn withdraw_approval(&self, id: &str, tools: &[String]) -> Result<ToolReview> {
+        let request = self.0.request(Method::POST, &[SERVERS, id, "withdraw-approval"])?;
+        request.json(&serde_json::json!({"tools": tools})).send().await
+    }
+
+    /// The stored tools, with those that the gateway mends or leaves out. It reaches no server.
+    pub async fn last_discovery(&self, id: &str) -> Result<McpServerConnection> {
+        self.0.request(Method::GET, &[SERVERS, id, "last-discovery"])?.send().await
     }
 }
 

@@ -32,6 +32,9 @@
 //! - API keys are stored hashed, and server configurations encrypted.
 //! - What is served from memory was confirmed by the database less than a second ago.
 
+// Proving that a whole tool call is `Send` goes deeper than the default allows.
+#![recursion_limit = "256"]
+
 mod api;
 mod background;
 mod call_error;

@@ -37,6 +37,11 @@ pub(crate) fn scope<F: Future>(id: HeaderValue, work: F) -> impl Future<Output =
     CURRENT.scope(id, work)
 }
 
+/// Keeps the current id for `work` that goes on in another task.
+pub(crate) fn in_current<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    scope(CURRENT.try_with(Clone::clone).unwrap_or_else(|_| fresh()), work)
+}
+
 fn is_plain(id: &HeaderValue) -> bool {
     (1..=64).contains(&id.len())
         && id.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte))

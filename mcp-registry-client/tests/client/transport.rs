@@ -217,3 +217,29 @@ fn the_gateway_is_a_local_only_server_with_the_key_and_project() {
         assert_eq!(headers, [("Authorization", "Bearer s3cret-key"), ("x-project-id", "p1")]);
     }
 }
+
+#[tokio::test]
+async fn a_call_lasts_for_as_long_as_the_registry_shows_signs_of_life() {
+    let report = r#"{"success":true,"data":{"outcome":"ok","durationMs":1}}"#;
+    for (pause, is_answered) in [(30, true), (400, false)] {
+        let mock = Mock::start(move |_, _| {
+            let chunks = stream::iter([" "; 40].into_iter().chain([report]));
+            let slowly = futures_util::StreamExt::then(chunks, move |chunk| async move {
+                // The client reads meanwhile. Then the clock jumps.
+                tokio::time::sleep(Duration::from_millis(2)).await;
+                tokio::time::pause();
+                tokio::time::advance(Duration::from_secs(pause)).await;
+                tokio::time::resume();
+                tokio::time::sleep(Duration::from_millis(2)).await;
+                Ok::<_, std::io::Error>(chunk)
+            });
+            Body::from_stream(slowly).into_response()
+        })
+        .await;
+        let call = mcp_registry_client::ToolCall::new("slow", mcp_core::Json::empty_object());
+        match mock.client().mcp_servers().call_tool("s", call).await {
+            Ok(_) => assert!(is_answered),
+            Err(error) => assert!(!is_answered && matches!(error, Error::Timeout(_)), "{error}"),
+        }
+    }
+}

@@ -5,6 +5,7 @@ mod batch;
 mod calls;
 pub(crate) mod extract;
 mod groups;
+mod keep_alive;
 mod keys;
 pub(crate) mod limits;
 mod operations;

@@ -3,15 +3,15 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use mcp_core::registry::{
-    HistoryQuery, Success, ToolApproval, ToolCall, ToolCallReport, ToolHistory, ToolReview,
-    read_input,
+    HistoryQuery, McpServerConnection, Success, ToolApproval, ToolCall, ToolCallReport,
+    ToolHistory, ToolReview, read_input,
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
-    extract::{OptionalBody, Path, Query, read_message, user_headers},
-    limits::deliver,
+    extract::{Body, OptionalBody, Path, Query, read_message, user_headers},
+    keep_alive::deliver_when_ready,
     servers::ServerId,
 };
 use crate::{Error, Principal, Registry, delivery::Delivery};
@@ -21,6 +21,8 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
         .routes(routes!(review_tools))
         .routes(routes!(tool_history))
         .routes(routes!(approve_tools))
+        .routes(routes!(withdraw_approval))
+        .routes(routes!(last_discovery))
 }
 
 pub(super) fn call_route() -> OpenApiRouter<Registry> {
@@ -84,10 +86,58 @@ async fn approve_tools(
     registry.approve_tools(&who, &id, approval).await.map(Data)
 }
 
+/// Which approvals to withdraw.
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ToolWithdrawal {
+    /// The server's own names for the tools.
+    tools: Vec<String>,
+}
+
+/// Withdraw the approval of tools
+///
+/// The gateway holds them for review again. Returns all changes that await approval.
+#[utoipa::path(
+    post,
+    path = "/v2/mcp-servers/{id}/withdraw-approval",
+    tag = "tools",
+    params(ServerId),
+    request_body = ToolWithdrawal,
+    responses((status = OK, description = "Done.", body = Success<ToolReview>)),
+)]
+async fn withdraw_approval(
+    State(registry): State<Registry>,
+    who: Principal,
+    Path(ServerId { id }): Path<ServerId>,
+    Body(ToolWithdrawal { tools }): Body<ToolWithdrawal>,
+) -> Reply<ToolReview> {
+    registry.withdraw_approval(&who, &id, &tools).await.map(Data)
+}
+
+/// Get what the last discovery found
+///
+/// The stored tools, with those that the gateway mends or leaves out. It does not reach the server.
+/// `connected` is false if no discovery has succeeded yet.
+#[utoipa::path(
+    get,
+    path = "/v2/mcp-servers/{id}/last-discovery",
+    tag = "tools",
+    params(ServerId),
+    responses((status = OK, description = "Done.", body = Success<McpServerConnection>)),
+)]
+async fn last_discovery(
+    State(registry): State<Registry>,
+    who: Principal,
+    Path(ServerId { id }): Path<ServerId>,
+) -> Reply<McpServerConnection> {
+    Ok(Data(registry.server(&who, &id).await?.last_discovery()))
+}
+
 /// Call a tool
 ///
 /// Under the gateway's rules, for a key of any role. The server may be given by its name, and
 /// `X-Upstream-*` headers apply. A call that is refused or fails is a 200 with the reason.
+/// While a call is under way, a space is sent every 10 s, so that proxies keep the line open.
 #[utoipa::path(
     post,
     path = "/v2/mcp-servers/{id}/call-tool",
@@ -106,6 +156,8 @@ async fn call_tool(
     let context = registry.calls.context(who, Some(&id), user_headers(&parts.headers)?).await?;
     let delivery = Delivery::new(context.who(), &context.permit, &parts.extensions);
     let call = read_input(&read_message(&registry, &context, body).await?)?;
-    let response = Data(registry.calls.call_and_report(&context, call).await?).into_response();
-    Ok(deliver(response, delivery).await)
+    let reply = async move {
+        registry.calls.call_and_report(&context, call).await.map(Data).into_response()
+    };
+    Ok(deliver_when_ready(reply, delivery).await)
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use mcp_core::{
-    Headers, Json,
+    Headers, Json, Tool,
     connect::Catalog as Kind,
+    protocol::method::TOOLS_LIST,
     registry::{ConnectStage, McpServerConnection, McpServerTool},
 };
 use tokio::time::{Instant, timeout_at};
@@ -14,7 +15,8 @@ use super::{
     storing::{Found, When},
 };
 use crate::{
-    CallError, Error, conform,
+    CallError, Error,
+    conform::{self, Revision},
     identity::Principal,
     request_id,
     servers::{ConnectFailure, Credentials, Features, Server},
@@ -23,6 +25,30 @@ use crate::{
 
 /// A longer list of prompts or resources is not stored.
 const MAX_STORED_LIST_BYTES: usize = 1 << 20;
+const MAX_STORED_SKIPPED_TOOLS: usize = 100;
+
+impl Server {
+    /// What `connect` would report if the server still had the tools that are stored.
+    pub(crate) fn last_discovery(&self) -> McpServerConnection {
+        let tools = self.stored_tools().iter().map(McpServerTool::from).collect();
+        let mut report = McpServerConnection::succeeded(tools, self.features.skipped_tools.clone());
+        report.connected = self.tools.is_some();
+        report.mended_tools = self.mended_tools();
+        report
+    }
+
+    /// A sentence for each change that the gateway makes to a stored tool.
+    pub(crate) fn mended_tools(&self) -> Vec<String> {
+        // Only the verdict is cached, so it picks the few tools that need explaining.
+        let is_mended = |tool: &&Tool| {
+            [Revision::WithLinks, Revision::Modern].into_iter().any(|revision| {
+                let served = conform::definition(TOOLS_LIST, tool.definition().clone(), revision);
+                served.as_ref() != Some(tool.definition())
+            })
+        };
+        self.stored_tools().iter().filter(is_mended).flat_map(conform::changes_to).collect()
+    }
+}
 
 impl Catalog {
     pub async fn connect(
@@ -170,5 +196,13 @@ pub(super) async fn features_of(
     };
     let (prompts, resources, templates) =
         tokio::join!(list(Kind::Prompts), list(Kind::Resources), list(Kind::ResourceTemplates));
-    Features { prompts, resources, templates, ..features }
+    let listing = upstream.listings.latest();
+    let skipped = listing.iter().flat_map(|it| &it.skipped).take(MAX_STORED_SKIPPED_TOOLS);
+    Features {
+        prompts,
+        resources,
+        templates,
+        skipped_tools: skipped.cloned().collect(),
+        ..features
+    }
 }

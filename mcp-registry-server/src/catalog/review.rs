@@ -38,6 +38,22 @@ impl Server {
         }
     }
 
+    /// The tools that it has, and the approved ones that it has since removed.
+    pub(crate) fn reviewed_names(&self) -> HashSet<&str> {
+        self.definitions.iter().chain(self.review.approved.values()).map(Tool::name).collect()
+    }
+
+    fn check_tool_names(&self, names: &[String]) -> Result<(), InvalidInput> {
+        let known = self.reviewed_names();
+        let Some(name) = names.iter().find(|name| !known.contains(name.as_str())) else {
+            return Ok(());
+        };
+        Err(InvalidInput::new(
+            "tools",
+            format!("names {name:.255?}, which is no tool of this server"),
+        ))
+    }
+
     fn to_review(&self) -> ToolReview {
         let pending = self.pending().iter().map(Difference::describe).collect();
         ToolReview { pinned: self.settings.pinned, revision: self.review.revision, pending }
@@ -115,13 +131,7 @@ impl Catalog {
         let latest = Review::by_name(&*server.definitions);
         let mut changes = server.to_review().pending;
         if let Some(names) = &approval.tools {
-            let approved = &server.review.approved;
-            let is_known =
-                |name: &&String| latest.contains_key(*name) || approved.contains_key(*name);
-            if let Some(name) = names.iter().find(|name| !is_known(name)) {
-                let problem = format!("names {name:.255?}, which is no tool of this server");
-                return Err(InvalidInput::new("tools", problem).into());
-            }
+            server.check_tool_names(names)?;
             let names = HashSet::<_>::from_iter(names);
             changes.retain(|change| names.contains(&change.tool));
         }
@@ -156,6 +166,7 @@ impl Catalog {
                 "this server is not pinned, so its tools need no approval",
             ));
         }
+        server.check_tool_names(tools)?;
         let approved = Arc::make_mut(&mut server.review.approved);
         let withdrawn = Vec::from_iter(tools.iter().filter_map(|name| approved.remove(name)));
         if withdrawn.is_empty() {

@@ -215,7 +215,11 @@ pub(super) async fn confirm_withdrawal(request: SignedIn, Path(Id { id }): Path<
 }
 
 pub(super) async fn withdraw(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply {
-    let tools = named_tools(&request, &id).await?;
+    let mut tools = named_tools(&request, &id).await?;
+    // An old approval may name tools that have gone since.
+    let server = request.registry.server(&request.who, &id).await?;
+    let known = server.reviewed_names();
+    tools.retain(|name| known.contains(name.as_str()));
     request.registry.withdraw_approval(&request.who, &id, &tools).await?;
     Ok(request.redirect(&format!("/servers/{id}/changes?done=withdrawn")))
 }

@@ -21,6 +21,9 @@ pub(crate) struct Features {
     pub templates: Option<Vec<Json>>,
     /// Stored tools that a server switched on in one caller's session. No other is shown them.
     pub session_tools: BTreeSet<String>,
+    /// A sentence for each entry of its list that is no usable tool.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped_tools: Vec<String>,
 }
 
 impl Features {

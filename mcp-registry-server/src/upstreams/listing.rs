@@ -154,7 +154,7 @@ impl Upstream {
         state.attempt = Some((asked, listed.as_ref().err().cloned()));
         let list = listed?;
         state.confirmed = Some((asked, server.review.revision));
-        if let Some(same) = earlier.filter(|earlier| earlier.list.tools == list.tools) {
+        if let Some(same) = earlier.filter(|earlier| earlier.list == list) {
             return Ok(same);
         }
         let masked = self.masker.tools(&list.tools);

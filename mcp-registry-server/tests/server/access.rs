@@ -36,6 +36,7 @@ async fn every_described_route_checks_the_key_and_its_role() {
             let body = match path.rsplit('/').next().unwrap() {
                 "rotate" => json!({}),
                 "{person}" => json!({"disabled": true}),
+                "withdraw-approval" => json!({"tools": []}),
                 "apply" => json!({"text": ""}),
                 _ => json!({"name": "x"}),
             };

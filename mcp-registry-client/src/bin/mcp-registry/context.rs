@@ -18,7 +18,7 @@ pub struct Context {
     /// The project in which an operator key acts, by name or id
     #[arg(long, global = true, env = "MCP_REGISTRY_PROJECT", hide_env_values = true)]
     project: Option<String>,
-    /// How long to wait for each reply [default: 60, and 360 for `call`]
+    /// How long to wait for each reply [default: 60; 360 for `connect` and `search`; for `call`, as long as its server may take]
     #[arg(long, global = true, value_name = "SECONDS")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     timeout: Option<u32>,

@@ -76,6 +76,8 @@ enum Command {
     Diff(review::Diff),
     /// Let the gateway serve the changed tools of a pinned server
     Approve(review::Approve),
+    /// Take back the approval of tools, so that the gateway holds them again
+    Withdraw(review::Withdraw),
     /// Show the latest tool calls
     Log(log::Log),
     /// Let the registry launch a server's command or reach its private address
@@ -118,6 +120,7 @@ impl Command {
             Self::Call(command) => command.run(context).await,
             Self::Diff(command) => command.run(context).await,
             Self::Approve(command) => command.run(context).await,
+            Self::Withdraw(command) => command.run(context).await,
             Self::Log(command) => command.run(context).await,
             Self::Trust(command) => command.run(context).await,
             Self::Import(command) => command.run(context).await,

@@ -1,4 +1,4 @@
-//! `diff` and `approve`.
+//! `diff`, `approve` and `withdraw`.
 
 use std::fmt::Write;
 
@@ -94,6 +94,24 @@ impl Approve {
             (_, 0) => format!("Approved {amount}."),
             (_, left) => format!("Approved {amount}; {left} more to review."),
         })
+    }
+}
+
+#[derive(Args)]
+pub struct Withdraw {
+    /// The server's name or id
+    server: String,
+    /// The server's own names for the tools
+    #[arg(value_name = "TOOL", required = true)]
+    tools: Vec<String>,
+}
+
+impl Withdraw {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (servers, server) = context.server(&self.server).await?;
+        let review = servers.withdraw_approval(&server.id, &self.tools).await?;
+        let tools = Vec::from_iter(self.tools.iter().map(|name| quoted(name))).join(", ");
+        context.show(&review, || format!("Held for review again: {tools}."))
     }
 }
 

@@ -5,7 +5,8 @@ use clap::Args;
 use futures_util::TryStreamExt;
 use mcp_core::HttpUrl;
 use mcp_registry_client::{
-    AuthType, ListQuery, McpServer, McpServerUpdate, McpServers, Patch, TransportKind,
+    AuthType, ListQuery, McpServer, McpServerConnection, McpServerUpdate, McpServers, Patch,
+    TransportKind,
 };
 
 use crate::{
@@ -86,12 +87,16 @@ pub struct Get {
 
 impl Get {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (_, server) = context.server(&self.server).await?;
+        let (servers, server) = context.server(&self.server).await?;
         let text = show::server(&server, self.show_secrets);
         let is_masked = text != show::server(&server, true);
         context.show(&server, || text)?;
         if is_masked {
             context.hint("What could be a secret is masked; --show-secrets shows it.");
+        }
+        // A registry that has no status has no such report either.
+        if !context.json && server.status.is_some() && server.available_tools.is_some() {
+            hint_at_odd_tools(context, &servers.last_discovery(&server.id).await?);
         }
         Ok(())
     }
@@ -230,14 +235,18 @@ impl Connect {
             ),
             false => String::new(),
         })?;
-        for reason in &outcome.skipped_tools {
-            context.hint(format!("Skipped: {reason}"));
-        }
-        for change in &outcome.mended_tools {
-            context.hint(format!("Mended at the gateway: {change}"));
-        }
+        hint_at_odd_tools(context, &outcome);
         ensure!(outcome.connected, "{}", outcome.error.as_deref().unwrap_or("cannot connect"));
         hint_at_held_tools(context, &servers, &server).await
+    }
+}
+
+fn hint_at_odd_tools(context: &Context, discovery: &McpServerConnection) {
+    for reason in &discovery.skipped_tools {
+        context.hint(format!("Skipped: {reason}"));
+    }
+    for change in &discovery.mended_tools {
+        context.hint(format!("Mended at the gateway: {change}"));
     }
 }
 
@@ -247,7 +256,7 @@ async fn connect_showing_progress(
     servers: &McpServers,
     id: &str,
     user_headers: &mcp_core::Headers,
-) -> Result<mcp_registry_client::McpServerConnection> {
+) -> Result<McpServerConnection> {
     let connecting = async {
         loop {
             let outcome = servers.connect_with(id, user_headers).await?;

@@ -69,6 +69,36 @@ fn diff_shows_what_approve_accepts() {
 }
 
 #[test]
+fn withdraw_holds_an_approved_tool_again() {
+    let registry = Registry::start();
+    let server = FakeServer::new().tools([FakeTool::echo("a"), FakeTool::echo("b")]);
+    registry.cli(&format!("add s {}", server.url())).succeeds();
+    registry.cli("connect s").succeeds();
+    registry.cli("withdraw s a").fails("not pinned");
+    registry.cli("update s --pinned").succeeds();
+    registry.cli("withdraw s a typo").fails(r#""typo", which is no tool"#);
+    registry.cli("call s a").succeeds();
+
+    assert_eq!(registry.cli("withdraw s a").succeeds(), "Held for review again: a.\n");
+    registry.cli("call s a").fails("held");
+    registry.cli("call s b").succeeds();
+    assert!(registry.cli("diff s --history").succeeds().contains("Approval withdrawn by"));
+    assert_eq!(registry.cli("approve s").succeeds(), "Approved 1 change.\n");
+    registry.cli("call s a").succeeds();
+}
+
+#[test]
+fn get_names_the_tools_that_are_mended_or_left_out() {
+    let registry = Registry::start();
+    let odd = FakeTool::echo("odd").input_schema(serde_json::json!({}));
+    let server = FakeServer::new().tools([odd, FakeTool::echo("bad").raw_definition("7")]);
+    registry.cli(&format!("add s {}", server.url())).succeeds();
+    let notes = registry.cli("connect s").exits(0).1;
+    assert!(notes.contains("Skipped: ") && notes.contains(r#"gateway: tool "odd""#), "{notes}");
+    assert!(registry.restart().cli("get s").exits(0).1.ends_with(&notes));
+}
+
+#[test]
 fn held_and_mistyped_tools_are_pointed_out() {
     let (registry, server) = (Registry::start(), FakeServer::new().tool(FakeTool::add("add")));
     let notes = |line: &str| registry.cli(line).exits(0).1;

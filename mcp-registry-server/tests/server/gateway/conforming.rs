@@ -215,6 +215,7 @@ async fn an_editor_is_told_of_each_change_and_the_stored_tools_stay_as_they_came
     }
     insta::assert_snapshot!(sentences.join("\n"));
     assert_eq!(verdict["availableTools"][3]["inputSchema"], json!({}));
+    assert_eq!(registry.get(&format!("{path}/last-discovery")).await.data(), verdict);
 }
 
 #[tokio::test]

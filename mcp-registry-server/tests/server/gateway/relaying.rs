@@ -269,3 +269,18 @@ async fn a_servers_error_passes_and_its_failure_shows_a_caller_no_configuration(
     reply.refuses(-32603, "`broken` is unavailable");
     assert!(!reply.text.contains("private.conf"));
 }
+
+#[tokio::test]
+async fn a_silent_call_through_the_api_keeps_its_line_open() {
+    let (_storage, registry) = start(|_| {}).await;
+    let gate = mcp_testkit::Gate::new();
+    let server = FakeServer::new().tool(FakeTool::text("slow", "at last").held_by(&gate));
+    let path = registry.add("s", &server, json!({})).await + "/call-tool";
+    let request = registry.request(Method::POST, &path).json(&json!({"name": "slow"}));
+    let mut response = request.send().await.unwrap();
+    assert_eq!(response.chunk().await.unwrap().unwrap(), " ");
+    gate.open();
+    let reply: Value = response.json().await.unwrap();
+    assert_eq!(reply["data"]["result"]["content"][0]["text"], "at last");
+    assert_eq!(registry.logged().await, ["slow ok"]);
+}
