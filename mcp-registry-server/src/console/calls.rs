@@ -42,12 +42,18 @@ struct Calls<'a> {
 impl Calls<'_> {
     /// This page's address with one parameter set.
     fn link(&self, name: &str, value: impl ToString) -> String {
-        let kept = ["q", "server", "failed", "span"].into_iter().filter(|kept| *kept != name);
+        let kept = ["q", "server", "tool", "key", "failed", "span"]
+            .into_iter()
+            .filter(|kept| *kept != name);
         let kept = kept.filter(|kept| self.request.query.has(kept));
         let kept: String = kept
             .map(|kept| format!("{kept}={}&", url_encoded(self.request.query.text(kept))))
             .collect();
         format!("?{kept}{name}={}", url_encoded(&value.to_string()))
+    }
+
+    fn is_filtered(&self) -> bool {
+        ["q", "server", "tool", "key", "failed"].iter().any(|name| self.request.query.has(name))
     }
 
     /// One call among thousands still shows.
@@ -70,6 +76,11 @@ fn describe(outcome: &CallOutcome) -> (String, &'static str) {
             (words.trim_end_matches('.').into(), if other.is_failure() { "bad" } else { "off" })
         }
     }
+}
+
+/// As with a server's name, any part will do.
+fn any_part(text: String) -> String {
+    if text.contains('*') { text } else { format!("*{text}*") }
 }
 
 /// The next even number with one significant digit, so that the plot's middle line is round too.
@@ -97,6 +108,8 @@ pub(super) async fn show(request: SignedIn) -> Reply {
         server: given("server"),
         search: given("q"),
         since: Some(since.clone()),
+        tool: given("tool").map(any_part),
+        key: given("key").map(any_part),
         failed: query.has("failed").then_some(true),
         before: query.text("before").parse().ok(),
         ..CallQuery::default()

@@ -66,7 +66,7 @@ fn split(line: &str) -> Result<Vec<String>, String> {
                 return Err("has curly quotes; type straight ones instead".into());
             }
             (None, _) if is_shell_syntax(c, word.as_deref(), next) => {
-                return Err(format!("has `{c}`, but {NO_SHELL}"));
+                return Err(refusal_of(c));
             }
             (None, '\n') => {
                 return Err("has several lines; give one command, or end a line with `\\` to \
@@ -95,6 +95,16 @@ fn is_shell_syntax(c: char, word: Option<&str>, next: Option<char>) -> bool {
         }
         '#' | '(' | '~' => word.is_none(),
         _ => false,
+    }
+}
+
+fn refusal_of(shell_syntax: char) -> String {
+    match shell_syntax {
+        '~' => format!("has `~`, but {NO_SHELL}"),
+        c => format!(
+            "has `{c}`, but no shell reads this line; give only the server's own command, and put \
+             an argument that holds `{c}` in single quotes"
+        ),
     }
 }
 

@@ -61,6 +61,7 @@ impl Frame<'_> {
             "added" => "The servers are added.",
             "disabled" => "The server is disabled, so it was not connected.",
             "connected" => "Connected. Pick a tool to try it.",
+            "held" => "Connected. Its new and changed tools await approval under Changes.",
             "deleted" => "The server is deleted.",
             "withdrawn" => "The approval is withdrawn.",
             "disconnected" => "The client is disconnected.",

@@ -146,6 +146,14 @@ impl<'a> Heading<'a> {
         }
     }
 
+    pub fn needs_trust(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.state == ServerState::NeedsTrust)
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.state == ServerState::Starting)
+    }
+
     fn is_trusted(&self) -> bool {
         self.server.trust.is_trusted()
     }
@@ -174,7 +182,9 @@ pub(super) async fn connect(request: SignedIn, Path(Id { id }): Path<Id>) -> Rep
     let headers = tools::user_headers(&request, &server)?;
     let verdict = request.registry.connect_server_with(&request.who, &id, &headers).await?;
     if verdict.connected && verdict.skipped_tools.is_empty() && verdict.mended_tools.is_empty() {
-        return Ok(request.redirect(&format!("/servers/{id}?done=connected")));
+        let server = request.registry.server(&request.who, &id).await?;
+        let done = if held_count(&server).is_some() { "held" } else { "connected" };
+        return Ok(request.redirect(&format!("/servers/{id}?done={done}")));
     }
     tools::list_with(&request, &id, Some(&verdict)).await
 }

@@ -52,8 +52,10 @@ struct List<'a> {
     server: &'a Server,
     heading: Heading<'a>,
     verdict: Option<&'a McpServerConnection>,
-    /// For editors.
+    /// For editors, like the two below.
     confinement: Option<Confinement>,
+    mended: Vec<String>,
+    skipped: &'a [String],
     tools: Vec<&'a Tool>,
     pager: Pager,
 }
@@ -77,7 +79,15 @@ pub(super) async fn list_with(
     let heading = Heading::new(request, server, Tab::Tools);
     let is_shown = request.is_editor() && server.settings.http().is_none();
     let confinement = is_shown.then(|| Confinement::of(&server.to_record())).flatten();
-    let list = List { request, server, heading, verdict, confinement, tools, pager };
+    let (mended, skipped) = match verdict {
+        Some(verdict) if verdict.connected => {
+            (verdict.mended_tools.clone(), &*verdict.skipped_tools)
+        }
+        _ if request.is_editor() => (server.mended_tools(), &*server.features.skipped_tools),
+        _ => Default::default(),
+    };
+    let list =
+        List { request, server, heading, verdict, confinement, mended, skipped, tools, pager };
     Ok(request.page(Section::Servers, &server.settings.name, &list))
 }
 

@@ -3,7 +3,7 @@
 use mcp_testkit::{FakeServer, FakeTool};
 use serde_json::{Value, json};
 
-use super::{api_path_of, editing::transport, visitor::Visitor};
+use super::{api_path_of, transport, visitor::Visitor};
 use crate::support::{Api, SERVERS, Storage, http_server};
 
 async fn named(registry: &Api, name: &str) -> (String, Value) {

@@ -1,22 +1,26 @@
 //! The web console: over plain HTTP, as a browser without JavaScript uses it, and in Chromium.
 
 mod access;
-mod editing;
+mod adding;
 mod import;
 pub mod interop;
 mod once;
 mod pages;
+mod secrets;
+mod settings;
 mod snippets;
 mod teams;
 mod tools;
+mod trust;
 pub mod visitor;
 
 pub use visitor::Visitor;
 
+use mcp_core::Transport;
 use mcp_testkit::FakeServer;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Api, SERVERS, http_server};
+use crate::support::{Api, OPERATOR_KEY, SERVERS, TestRegistry, http_server};
 
 /// The console's path for the server at this path of the API.
 fn page_of(api_path: &str) -> String {
@@ -36,4 +40,16 @@ async fn connected(api: &Api, name: &str, fake: &FakeServer) -> String {
     let path = api.create(http_server(name, &fake.url(), json!({}))).await;
     assert_eq!(api.connect(&path).await["connected"], true);
     page_of(&path)
+}
+
+/// What is stored, write-only values included.
+async fn transport(registry: &TestRegistry, api_path: &str) -> Transport {
+    let registry = registry.listening.registry();
+    let operator = registry.authenticate(OPERATOR_KEY, None).await.unwrap();
+    let server = registry.server(&operator, api_path.rsplit('/').next().unwrap()).await;
+    server.unwrap().settings.transport
+}
+
+fn command(name: &str, command: &str, args: Value) -> Value {
+    json!({"name": name, "transport": "STDIO", "command": command, "args": args})
 }

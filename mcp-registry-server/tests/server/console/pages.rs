@@ -106,6 +106,11 @@ async fn the_call_log_counts_and_filters_calls() {
     let of_docs = visitor.get("/calls?q=docs&span=week").await;
     of_docs.shows(200, "2 calls 1 error").lacks("wiki");
     visitor.get(&of_docs.link("Errors only")).await.shows(200, "Tool error").lacks("works");
+
+    let by_tool = visitor.get("/calls?tool=BREAK&key=operator").await;
+    by_tool.shows(200, "Tool error").lacks("works");
+    visitor.get(&by_tool.link("Last 7 days")).await.shows(200, "Tool error").lacks("works");
+    visitor.get("/calls?key=nobody").await.shows(200, "No call in this period matches");
 }
 
 on_both_databases!(calls_are_found_by_their_period_and_any_part_of_a_name);

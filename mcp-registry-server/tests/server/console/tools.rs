@@ -280,3 +280,28 @@ async fn typed_arguments_survive_a_change_of_view_and_of_schema() {
     visitor.press(&stale, "Call tool", &[("argument.dryRun", "true")]).await.shows(200, "Success");
     assert_eq!(fake.calls()[0].raw_arguments(), r#"{"path":"/tmp","dryRun":true}"#);
 }
+
+#[tokio::test]
+async fn an_editor_sees_which_tools_are_mended_or_left_out_without_connecting_again() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let odd = FakeTool::echo("odd").input_schema(json!({}));
+    let fake = FakeServer::new().tools([odd, FakeTool::echo("bad").raw_definition("7")]);
+    let path = connected(&registry, "s", &fake).await;
+    for (role, is_told) in [("editor", true), ("caller", false)] {
+        let page = Visitor::signed_in(&registry.as_role(role).await).await.get(&path).await;
+        for words in ["The gateway mends", "1 of its tools cannot be used"] {
+            assert_eq!(page.text().contains(words), is_told, "{role}: {words}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn connecting_does_not_invite_a_call_of_tools_that_are_held() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new().tool(FakeTool::add("add"));
+    let path = registry.create(http_server("s", &fake.url(), json!({"pinned": true}))).await;
+    let page = Visitor::signed_in(&registry).await.fill(&page_of(&path), "Connect", &[]).await;
+    page.shows(200, "await approval under Changes").lacks("Pick a tool");
+}
