@@ -19,7 +19,8 @@ impl Schema {
         let Ok(admin_url) = std::env::var(VARIABLE) else {
             // Unlike `eprintln!`, this is not captured by the test harness.
             let test = std::thread::current().name().unwrap_or_default().to_owned();
-            writeln!(std::io::stderr(), "skipped {test}: {VARIABLE} is not set").unwrap();
+            let notice = format!("skipped {test}: {VARIABLE} is not set\n");
+            std::io::stderr().write_all(notice.as_bytes()).unwrap();
             return None;
         };
         let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos();
