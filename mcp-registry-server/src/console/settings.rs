@@ -8,7 +8,7 @@ use mcp_core::{
     config::parse_env_file,
     registry::{
         AuthConfigInput, AuthType, InvalidInput, McpServer, McpServerUpdate, Patch, Sandbox,
-        TransportKind,
+        SignInMode, TransportKind,
     },
     secrets::masking::{MASK, Masker, has_mask},
 };
@@ -61,6 +61,7 @@ impl Shown {
         fields.set("sandbox.write", sandbox.write.join("\n"));
         fields.set("noNetwork", if sandbox.network { "" } else { "on" });
         fields.set("sharing", record.sharing);
+        fields.set("signIn", record.sign_in.map_or("none".into(), |mode| mode.to_string()));
         let limits = [record.connect_timeout_seconds, record.call_timeout_seconds];
         for (name, seconds) in TIMEOUT_FIELDS.into_iter().zip(limits) {
             fields.set(name, seconds.map(|seconds| seconds.to_string()).unwrap_or_default());
@@ -85,6 +86,8 @@ impl Shown {
         let mut update = edit.common()?;
         if sent.text("transport") == "STDIO" {
             update.transport = Patch::Value(TransportKind::Stdio);
+            // The form hides that choice for a command, and still sends it.
+            update.sign_in = edit.sign_in(None);
             edit.environment(&mut update)?;
             edit.command(&mut update)?;
         } else {
@@ -177,6 +180,11 @@ impl Edit<'_> {
         Ok(update)
     }
 
+    fn sign_in(&self, mode: Option<SignInMode>) -> Patch<SignInMode> {
+        let shown = self.shown.record.as_ref().and_then(|record| record.sign_in);
+        if mode == shown { Patch::Absent } else { mode.into() }
+    }
+
     fn stored_url(&self) -> Option<&Secret> {
         self.shown.record.as_ref()?.url.as_ref()
     }
@@ -192,6 +200,9 @@ impl Edit<'_> {
     fn authentication(&self, update: &mut McpServerUpdate) -> Result<(), InvalidInput> {
         let record = self.shown.record.as_ref();
         update.user_headers = self.list("userHeaders");
+        if self.sent.has("signIn") {
+            update.sign_in = self.sign_in(self.sent.text("signIn").parse().ok());
+        }
         let auth_type = [AuthType::OauthClientCredentials, AuthType::AzureAd]
             .into_iter()
             .find(|kind| kind.to_string() == self.sent.text("authType"));
