@@ -38,7 +38,11 @@ async function signIn() {
   response.end("Signed in.");
   await first.finishAuth(new URL(request.url, redirectUrl).searchParams.get("code") ?? "");
   listener.close().closeAllConnections();
-  // The SDK must now renew the token by itself.
+  // The SDK must now renew the token by itself. Windows that share their tokens all do so at once.
+  saved.tokens.access_token = "expired";
+  const windows = Array.from({ length: 4 }, () => new Client({ name: "window", version: "1.0.0" }));
+  await Promise.all(windows.map((window) => window.connect(transport())));
+  await Promise.all(windows.map((window) => window.close()));
   saved.tokens.access_token = "expired";
   return transport();
 }

@@ -127,6 +127,7 @@ CREATE TABLE access_tokens (
     proof BYTEA PRIMARY KEY,
     authorization_id TEXT NOT NULL REFERENCES authorizations (id) ON DELETE CASCADE,
     generation BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL
 );
 CREATE INDEX access_tokens_by_authorization ON access_tokens (authorization_id);
@@ -161,6 +162,8 @@ CREATE TABLE upstream_tokens (
     server_id TEXT NOT NULL REFERENCES servers (id) ON DELETE CASCADE,
     -- A subject, or -1 for the sign-in that all callers share.
     owner_id BIGINT NOT NULL,
+    -- The subject whose browser signed in.
+    signed_in_by BIGINT NOT NULL,
     -- A hash of the server's URL at the time.
     destination TEXT NOT NULL,
     sealed BYTEA NOT NULL,

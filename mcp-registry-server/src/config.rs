@@ -58,13 +58,20 @@ pub struct SignInConfig {
     pub public_url: Option<PublicUrl>,
     /// How long an access token works before its client must renew it. Default: 1 hour.
     pub access_token_lifetime: Duration,
+    /// How long a used refresh token may be sent again, as a client's other windows do. Default: 30 seconds.
+    pub refresh_token_grace: Duration,
     /// Where people sign in. Without it, they sign in with keys.
     pub oidc: Option<OidcConfig>,
 }
 
 impl Default for SignInConfig {
     fn default() -> Self {
-        Self { public_url: None, oidc: None, access_token_lifetime: Duration::from_secs(3600) }
+        Self {
+            public_url: None,
+            oidc: None,
+            access_token_lifetime: Duration::from_secs(3600),
+            refresh_token_grace: Duration::from_secs(30),
+        }
     }
 }
 

@@ -1,4 +1,7 @@
 //! `/oauth/authorize`: a person allows an MCP client to act for them, or refuses.
+//!
+//! The identity provider only signs a browser in to the console, and hears of no client. A code comes
+//! from this page's form alone, so a consent that the provider remembers can never connect a client.
 
 use std::sync::Arc;
 
@@ -24,6 +27,8 @@ use crate::{
 struct Question<'a> {
     request: &'a ConsoleRequest,
     consent: &'a Consent,
+    /// The servers at which the client would act under the person's own account.
+    own_servers: Vec<Arc<Server>>,
     /// This page's path and query, encoded for the sign-in page to come back to.
     here: String,
     /// The name of each other project that the person belongs to, and the link that switches to it.
@@ -100,7 +105,8 @@ async fn ask_or_answer(
 
     let answer = match request.posted.text("decision") {
         "allow" => {
-            let servers = servers_to_sign_in_to(request, &consent).await?;
+            let mut servers = own_servers(request, &consent).await?;
+            servers.retain(|server| server.own_sign_in(who).is_none());
             if !servers.is_empty() && !request.posted.has("offered") {
                 return Ok(page(request, &Offer { request, consent: &consent, servers }));
             }
@@ -115,17 +121,17 @@ async fn ask_or_answer(
             let others = projects.filter(|(id, _)| id != who.project_id());
             let other_projects =
                 others.map(|(id, name)| (name, format!("{switch}&project={id}"))).collect();
-            let here = url_encoded(&here);
+            let (here, own_servers) = (url_encoded(&here), own_servers(request, &consent).await?);
             return Ok(page(
                 request,
-                &Question { request, consent: &consent, here, other_projects },
+                &Question { request, consent: &consent, own_servers, here, other_projects },
             ));
         }
     };
     Ok(Redirect::to(&answer).into_response())
 }
 
-async fn servers_to_sign_in_to(
+async fn own_servers(
     request: &ConsoleRequest,
     consent: &Consent,
 ) -> Result<Vec<Arc<Server>>, crate::Error> {
@@ -136,10 +142,7 @@ async fn servers_to_sign_in_to(
             .server
             .as_ref()
             .is_none_or(|it| *it == server.id || *it == server.settings.name);
-        is_meant
-            && server.has_each_user_sign_in()
-            && server.is_offered_to(who)
-            && server.own_sign_in(who).is_none()
+        is_meant && server.has_each_user_sign_in() && server.is_offered_to(who)
     });
     Ok(servers)
 }

@@ -14,12 +14,12 @@ use super::{
     access::path_after_sign_in,
     browser::{self, Base},
     form::Fields,
-    page::Reply,
+    page::{Reply, render_error},
     text::url_encoded,
 };
 use crate::{Error, PublicUrl, Registry, identity::Attempt, store::random_bytes};
 
-const ATTEMPT_SECONDS: i64 = 15 * 60;
+const ATTEMPT_SECONDS: i64 = 10 * 60;
 
 /// The link that starts a sign-in, if there is a provider. `next` is the page to come back to.
 pub(super) fn link(registry: &Registry, base: &str, next: &str) -> Option<String> {
@@ -81,15 +81,21 @@ pub(super) async fn callback(
         let problem = "this sign-in has expired, or was started in another browser; start it again";
         return Err(Error::Forbidden(problem.into()).into());
     }
-    if !query.has("code") {
-        return Err(Error::Forbidden("the identity provider did not sign you in".into()).into());
+    let outcome: Reply = async {
+        if !query.has("code") {
+            return Err(Error::Forbidden("the identity provider did not sign you in".into()).into());
+        }
+        let (origin, project) = (url.url().origin(), Some(kept.text("project")));
+        let ticket = registry
+            .identity
+            .sign_in_person(&attempt, query.exact("code"), project, &origin)
+            .await?;
+        let cookie = browser::set_cookie(&registry, ticket.expose(), &origin, &base);
+        let next = format!("{base}{}", path_after_sign_in(kept.exact("next")));
+        Ok((cookie, Redirect::to(&next)).into_response())
     }
-    let origin = url.url().origin();
-    let project = Some(kept.text("project"));
-    let ticket =
-        registry.identity.sign_in_person(&attempt, query.exact("code"), project, &origin).await?;
-    let [signed_in] = browser::set_cookie(&registry, ticket.expose(), &origin, &base);
-    let cookies = AppendHeaders([(SET_COOKIE, set_cookie(state, &url, "", 0)), signed_in]);
-    Ok((cookies, Redirect::to(&format!("{base}{}", path_after_sign_in(kept.exact("next")))))
-        .into_response())
+    .await;
+    // A state works once, whatever the outcome. A later rendering of the error would drop the header.
+    let response = render_error(outcome.into_response(), &base, None);
+    Ok((AppendHeaders([(SET_COOKIE, set_cookie(state, &url, "", 0))]), response).into_response())
 }

@@ -49,6 +49,9 @@ pub(crate) fn routes() -> Router<Registry> {
 impl IntoResponse for OAuthError {
     fn into_response(self) -> Response {
         let (status, code) = match &self {
+            Self::Refused(code @ "temporarily_unavailable", _) => {
+                (StatusCode::SERVICE_UNAVAILABLE, *code)
+            }
             Self::Refused(code, _) => (StatusCode::BAD_REQUEST, *code),
             Self::Registry(error) => {
                 error.log_cause();

@@ -7,11 +7,8 @@ use super::{ConnectFailure, Credentials, Server, Servers};
 use crate::{
     CallError, Error, PublicUrl,
     identity::Principal,
-    store::{Change, UpstreamSignIn, random_bytes},
+    store::{Change, EVERYONE, UpstreamSignIn, random_bytes},
 };
-
-/// The owner of the sign-in that all callers share.
-const EVERYONE: i64 = -1;
 
 impl Server {
     pub(crate) fn has_each_user_sign_in(&self) -> bool {
@@ -135,6 +132,7 @@ impl Servers {
                 write
                     .put_upstream_sign_in(
                         &UpstreamSignIn { id, server_id, owner_id, destination },
+                        who.id(),
                         tokens,
                     )
                     .await?;

@@ -8,6 +8,8 @@ use super::{Store, Write, now};
 use crate::Error;
 
 const MAX_PER_SUBJECT: i64 = 1000;
+/// Earlier ones stay for requests that the client has under way.
+const KEPT_ACCESS_TOKENS: i64 = 10;
 
 pub(crate) struct StoredAuthorization {
     pub id: String,
@@ -26,6 +28,14 @@ pub(crate) struct StoredAuthorization {
     pub generation: i64,
     pub created_at: i64,
     pub renewed_at: i64,
+    pub expires_at: i64,
+}
+
+pub(crate) struct StoredAccessToken {
+    pub authorization: StoredAuthorization,
+    /// Its place among the authorization's access tokens, from 1.
+    pub generation: i64,
+    pub created_at: i64,
     pub expires_at: i64,
 }
 
@@ -86,18 +96,25 @@ impl Store {
         row.as_ref().map(StoredAuthorization::from_row).transpose()
     }
 
-    /// With the time at which the token expires, which may have passed.
-    pub(crate) async fn authorization_by_access_token(
+    /// Also one that has expired.
+    pub(crate) async fn access_token(
         &self,
         proof: &[u8],
-    ) -> Result<Option<(StoredAuthorization, i64)>, Error> {
+    ) -> Result<Option<StoredAccessToken>, Error> {
         let query = sqlx::query(
-            "SELECT authorizations.*, access_tokens.expires_at AS token_expires_at \
-             FROM access_tokens JOIN authorizations ON id = authorization_id WHERE proof = $1",
+            "SELECT authorizations.*, token.generation AS token_generation, \
+             token.created_at AS token_created_at, token.expires_at AS token_expires_at \
+             FROM access_tokens token JOIN authorizations ON id = authorization_id WHERE proof = $1",
         );
-        let row = query.bind(proof).fetch_optional(&self.database.readers).await?;
-        row.map(|row| Ok((StoredAuthorization::from_row(&row)?, row.try_get("token_expires_at")?)))
-            .transpose()
+        let Some(row) = query.bind(proof).fetch_optional(&self.database.readers).await? else {
+            return Ok(None);
+        };
+        Ok(Some(StoredAccessToken {
+            authorization: StoredAuthorization::from_row(&row)?,
+            generation: row.try_get("token_generation")?,
+            created_at: row.try_get("token_created_at")?,
+            expires_at: row.try_get("token_expires_at")?,
+        }))
     }
 
     /// Those whose code was redeemed, the most recently renewed first.
@@ -139,19 +156,19 @@ impl Store {
         if update.execute(&mut *transaction).await?.rows_affected() == 0 {
             return Ok(false);
         }
-        // The last access token stays, for requests that the client has under way.
-        sqlx::query("DELETE FROM access_tokens WHERE authorization_id = $1 AND generation < $2")
+        sqlx::query("DELETE FROM access_tokens WHERE authorization_id = $1 AND generation <= $2")
             .bind(&read.id)
-            .bind(read.generation)
+            .bind(read.generation + 1 - KEPT_ACCESS_TOKENS)
             .execute(&mut *transaction)
             .await?;
         sqlx::query(
-            "INSERT INTO access_tokens (proof, authorization_id, generation, expires_at) \
-             VALUES ($1, $2, $3, $4)",
+            "INSERT INTO access_tokens (proof, authorization_id, generation, created_at, expires_at) \
+             VALUES ($1, $2, $3, $4, $5)",
         )
         .bind(&renewal.access_proof[..])
         .bind(&read.id)
         .bind(read.generation + 1)
+        .bind(now())
         .bind(renewal.access_expires_at)
         .execute(&mut *transaction)
         .await?;

@@ -33,7 +33,7 @@ use sqlx::{Any, Transaction};
 
 pub(crate) use self::{
     audit::{Actor, AuditSelection, Event, Target, differences, flat_fields},
-    authorizations::{Renewal, StoredAuthorization},
+    authorizations::{Renewal, StoredAccessToken, StoredAuthorization},
     calls::{CallRow, CallSelection, History},
     changes::SessionChange,
     cipher::{Cipher, random_bytes},
@@ -48,7 +48,7 @@ pub(crate) use self::{
     server_tools::ToolsRow,
     servers::{Selection, ServerColumns, ServerRow},
     tool_events::ToolEventKind,
-    upstream_tokens::UpstreamSignIn,
+    upstream_tokens::{EVERYONE, UpstreamSignIn},
 };
 pub use self::{changes::Change, cipher::EncryptionKey};
 use self::{feed::Feed, registry::RegistryInfo};

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 
 use sha2::{Digest, Sha256};
 
-use super::{Cipher, EncryptionKey, Store, Write, now};
+use super::{Cipher, EncryptionKey, Store, Write, name_of, now};
 use crate::Error;
 
+/// The owner of the sign-in that all callers share.
+pub(crate) const EVERYONE: i64 = -1;
 const MAX_PENDING_PER_SUBJECT: i64 = 50;
 
 /// One sign-in to a server, without its tokens.
@@ -132,18 +134,20 @@ impl Write<'_> {
     pub(crate) async fn put_upstream_sign_in(
         &mut self,
         new: &UpstreamSignIn,
+        signed_in_by: i64,
         tokens: &[u8],
     ) -> Result<(), Error> {
         self.delete_upstream_sign_in(&new.server_id, new.owner_id).await?;
         sqlx::query(
-            "INSERT INTO upstream_tokens (id, server_id, owner_id, destination, sealed, locked_until) \
-             VALUES ($1, $2, $3, $4, $5, 0)",
+            "INSERT INTO upstream_tokens (id, server_id, owner_id, destination, sealed, signed_in_by, \
+             locked_until) VALUES ($1, $2, $3, $4, $5, $6, 0)",
         )
         .bind(new.id)
         .bind(&new.server_id)
         .bind(new.owner_id)
         .bind(&new.destination)
         .bind(self.store.cipher.seal(&new.sealing_id(), tokens))
+        .bind(signed_in_by)
         .execute(&mut *self.transaction)
         .await?;
         Ok(())
@@ -165,6 +169,24 @@ impl Write<'_> {
         let query = sqlx::query("DELETE FROM upstream_tokens WHERE owner_id = $1").bind(owner_id);
         query.execute(&mut *self.transaction).await?;
         Ok(())
+    }
+
+    /// Ends the sign-ins that a subject made for all callers, and returns their servers' ids and names.
+    /// Those get a new revision, which ends the sessions that hold the tokens.
+    pub(crate) async fn delete_shared_sign_ins_by(
+        &mut self,
+        subject_id: i64,
+    ) -> Result<Vec<(String, String)>, Error> {
+        let update = sqlx::query_as(
+            "UPDATE servers SET revision = revision + 1, connected = 0 WHERE id IN (SELECT server_id \
+             FROM upstream_tokens WHERE owner_id = $1 AND signed_in_by = $2) RETURNING id, sort_key",
+        );
+        let servers: Vec<(String, Vec<u8>)> =
+            update.bind(EVERYONE).bind(subject_id).fetch_all(&mut *self.transaction).await?;
+        for (id, _) in &servers {
+            self.delete_upstream_sign_in(id, EVERYONE).await?;
+        }
+        Ok(servers.into_iter().map(|(id, key)| (id, name_of(&key))).collect())
     }
 
     /// Encrypts all tokens with another key. Those that cannot be decrypted stay as they are.

@@ -17,6 +17,12 @@ pub struct SignInArgs {
     #[arg(default_value_t = SignInConfig::default().access_token_lifetime.as_secs())]
     access_token_lifetime: u64,
 
+    /// The time for which a used refresh token may be sent again; after it, that disconnects the client
+    #[arg(long, env = "MCP_REGISTRY_REFRESH_TOKEN_GRACE", value_name = "SECONDS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=300))]
+    #[arg(default_value_t = SignInConfig::default().refresh_token_grace.as_secs())]
+    refresh_token_grace: u64,
+
     /// The OpenID Connect provider at which people sign in
     #[arg(long, env = "MCP_REGISTRY_OIDC_ISSUER", value_name = "URL", requires = "oidc_client_id")]
     oidc_issuer: Option<HttpUrl>,
@@ -50,6 +56,7 @@ impl SignInArgs {
         let mut config = SignInConfig::default();
         config.public_url.clone_from(&self.public_url);
         config.access_token_lifetime = Duration::from_secs(self.access_token_lifetime);
+        config.refresh_token_grace = Duration::from_secs(self.refresh_token_grace);
         if let (Some(issuer), Some(client_id)) = (&self.oidc_issuer, &self.oidc_client_id) {
             let mut oidc = OidcConfig::new(issuer.clone(), client_id);
             oidc.client_secret = secret("MCP_REGISTRY_OIDC_CLIENT_SECRET")?;

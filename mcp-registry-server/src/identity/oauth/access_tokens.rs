@@ -14,7 +14,7 @@ use super::{Authorizations, proof};
 use crate::{
     Error,
     identity::{Principal, authentication::hash},
-    store::{Cache, Change, Changes, StoredAuthorization, now},
+    store::{Cache, Change, Changes, StoredAccessToken, StoredAuthorization, now},
 };
 
 pub(super) const ACCESS_PREFIX: &str = "mcpat_";
@@ -155,8 +155,8 @@ impl Authorizations {
         let Some(credential) = self.credential_in(token, ACCESS_PREFIX).await? else {
             return Ok(None);
         };
-        let found = self.store.authorization_by_access_token(&proof(token, credential)).await?;
-        Ok(found.map(|(authorization, expires_at)| StoredToken {
+        let found = self.store.access_token(&proof(token, credential)).await?;
+        Ok(found.map(|StoredAccessToken { authorization, expires_at, .. }| StoredToken {
             authorization,
             credential,
             expires_at,

@@ -1,27 +1,22 @@
 //! An authorization's life: consent, the code, each refresh, and its end.
 
-use std::time::Duration;
-
 use mcp_core::{Secret, registry::Door};
 use oauth2::{PkceCodeChallenge, PkceCodeVerifier};
 use serde_json::json;
 
 use super::{
-    Authorizations, Client, OAuthError, RedirectUri, access_tokens::ACCESS_PREFIX, new_secret,
-    proof, random_text,
+    Authorizations, Client, OAuthError, RedirectUri, new_secret, proof,
+    tokens::{REFRESH_PREFIX, Tokens, family_of},
 };
 use crate::{
     Error,
     identity::Principal,
     public_url::PublicUrl,
-    store::{Actor, Change, Event, Renewal, StoredAuthorization, Target, is_id, new_id, now},
+    store::{Actor, Change, Event, StoredAuthorization, Target, is_id, new_id, now},
 };
 
 const CODE_PREFIX: &str = "mcpac_";
-const REFRESH_PREFIX: &str = "mcprt_";
 const CODE_LIFETIME_MS: i64 = 5 * 60_000;
-/// Each refresh starts it anew.
-const REFRESH_LIFETIME_MS: i64 = 30 * 86_400_000;
 
 /// What a client asks a person to allow.
 pub(crate) struct Consent {
@@ -39,16 +34,10 @@ pub(crate) struct TokenRequest<'a> {
     pub redemption: Redemption<'a>,
 }
 
-/// What a client hands in for tokens. Each works once.
+/// What a client hands in for tokens.
 pub(crate) enum Redemption<'a> {
     Code { code: &'a str, verifier: &'a str, redirect_uri: Option<&'a str> },
     RefreshToken(&'a str),
-}
-
-pub(crate) struct Tokens {
-    pub access: Secret,
-    pub refresh: Secret,
-    pub lifetime: Duration,
 }
 
 impl Authorizations {
@@ -83,10 +72,9 @@ impl Authorizations {
         Ok(code.into())
     }
 
-    /// Issues tokens. A code or refresh token that comes a second time ends the whole authorization,
-    /// since one of the two who sent it must have stolen it.
+    /// Issues tokens. A code that comes a second time ends the whole authorization, since one of the
+    /// two who sent it must have stolen it. So does a refresh token, once its grace period is over.
     pub async fn redeem(&self, request: TokenRequest<'_>) -> Result<Tokens, OAuthError> {
-        let invalid = |problem: &str| OAuthError::new("invalid_grant", problem);
         let found = match request.redemption {
             Redemption::Code { code, .. } => self.find_by_code(code).await?,
             Redemption::RefreshToken(token) => self.find_by_refresh_token(token).await?,
@@ -96,54 +84,43 @@ impl Authorizations {
         if stored.client_id != request.client_id {
             return Err(invalid("it was issued to another client"));
         }
-        let (is_unused, family) = match request.redemption {
-            Redemption::Code { verifier, redirect_uri, .. } => {
-                if redirect_uri.is_some_and(|uri| uri != stored.redirect_uri) {
-                    return Err(invalid("it was issued for another redirect URI"));
-                }
-                if !answers(verifier, &stored.code_challenge) {
-                    return Err(invalid("the code verifier does not match the challenge"));
-                }
-                (stored.generation == 0, new_secret(REFRESH_PREFIX, stored.subject_id))
+        if let Redemption::Code { verifier, redirect_uri, .. } = request.redemption {
+            if redirect_uri.is_some_and(|uri| uri != stored.redirect_uri) {
+                return Err(invalid("it was issued for another redirect URI"));
             }
-            Redemption::RefreshToken(token) => {
-                let is_latest = stored.refresh_proof.as_deref() == Some(&proof(token, credential));
-                (is_latest, family_of(token).to_owned())
-            }
-        };
-        if is_unused {
-            check_resource(&stored, request.resource)?;
-            match self.identity.authenticate_hash(credential, Some(&stored.project_id)).await {
-                Err(Error::Unauthorized(why)) => return Err(invalid(why)),
-                checked => checked?,
-            };
-            if let Some(tokens) = self.issue(&stored, credential, &family).await? {
-                return Ok(tokens);
+            if !answers(verifier, &stored.code_challenge) {
+                return Err(invalid("the code verifier does not match the challenge"));
             }
         }
-        self.end_for_client(&stored, "client.token_reuse").await?;
-        Err(invalid("it was used before, so this client has been disconnected"))
+        check_resource(&stored, request.resource)?;
+        self.check_subject(&stored, credential).await?;
+        let tokens = match request.redemption {
+            Redemption::Code { .. } => self.issue_first(&stored, credential).await?,
+            Redemption::RefreshToken(token) => self.refresh(&stored, credential, token).await?,
+        };
+        if tokens.is_none() {
+            self.end_for_client(&stored, "client.token_reuse").await?;
+        }
+        tokens.ok_or_else(|| invalid("it was used before, so this client has been disconnected"))
     }
 
-    /// `None` if someone else was quicker with the same code or refresh token.
-    async fn issue(
+    async fn check_subject(
         &self,
         stored: &StoredAuthorization,
         credential: [u8; 32],
-        family: &str,
-    ) -> Result<Option<Tokens>, Error> {
-        let access = new_secret(ACCESS_PREFIX, stored.subject_id);
-        let refresh = format!("{family}.{}", random_text());
-        let lifetime = self.access_token_lifetime;
-        let renewal = Renewal {
-            family_proof: proof(family, credential),
-            refresh_proof: proof(&refresh, credential),
-            refresh_expires_at: now() + REFRESH_LIFETIME_MS,
-            access_proof: proof(&access, credential),
-            access_expires_at: now() + lifetime.as_millis() as i64,
-        };
-        let is_renewed = self.store.renew_authorization(stored, &renewal).await?;
-        Ok(is_renewed.then(|| Tokens { access: access.into(), refresh: refresh.into(), lifetime }))
+    ) -> Result<(), OAuthError> {
+        match self.identity.authenticate_hash(credential, Some(&stored.project_id)).await {
+            Ok(_) => Ok(()),
+            // Clients throw their tokens away at `invalid_grant`, and these may work again.
+            Err(Error::Unauthorized(_))
+                if self.identity.awaits_provider(stored.subject_id).await? =>
+            {
+                let problem = "the identity provider has not confirmed this person's access yet";
+                Err(OAuthError::new("temporarily_unavailable", problem))
+            }
+            Err(Error::Unauthorized(why)) => Err(invalid(why)),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Ends the authorization that an access or refresh token belongs to. An unknown one is no error.
@@ -223,10 +200,8 @@ impl Authorizations {
 /// An authorization, and its subject's credential.
 type Found = (StoredAuthorization, [u8; 32]);
 
-/// The part that all refresh tokens of one authorization share. It lets a used token be recognised
-/// without a row for each.
-fn family_of(refresh_token: &str) -> &str {
-    refresh_token.rsplit_once('.').map_or("", |(family, _)| family)
+fn invalid(problem: &str) -> OAuthError {
+    OAuthError::new("invalid_grant", problem)
 }
 
 fn answers(verifier: &str, challenge: &str) -> bool {

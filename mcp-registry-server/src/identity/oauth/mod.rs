@@ -1,12 +1,13 @@
 //! The registry as an OAuth authorization server for its own gateway.
 //!
 //! A subject consents to one of the `clients`, which makes an authorization. `grants` turns that into
-//! tokens, and `access_tokens` turns a token back into the subject, with a caller's role.
+//! `tokens`, and `access_tokens` turns a token back into the subject, with a caller's role.
 
 mod access_tokens;
 mod clients;
 mod grants;
 mod redirect_uri;
+mod tokens;
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,8 +19,9 @@ use self::access_tokens::KnownTokens;
 pub(crate) use self::{
     access_tokens::is_access_token,
     clients::{Client, ClientMetadata},
-    grants::{Consent, Redemption, TokenRequest, Tokens},
+    grants::{Consent, Redemption, TokenRequest},
     redirect_uri::RedirectUri,
+    tokens::Tokens,
 };
 use super::{Identity, sign_ins::proof};
 use crate::{
@@ -37,6 +39,7 @@ pub(crate) struct Authorizations {
     connector: Connector,
     document_fetches: Arc<Quota>,
     access_token_lifetime: Duration,
+    refresh_token_grace: Duration,
     known: KnownTokens,
 }
 
@@ -54,6 +57,7 @@ impl Authorizations {
             connector,
             document_fetches: Quota::new(MAX_DOCUMENT_FETCHES),
             access_token_lifetime: config.sign_in.access_token_lifetime,
+            refresh_token_grace: config.sign_in.refresh_token_grace,
             known: KnownTokens::new(),
         });
         store.keep_current(&authorizations);

@@ -74,6 +74,14 @@ impl Identity {
         Ok(Some(Subject { is_person: true, last_used: i64::MAX.into(), ..subject }))
     }
 
+    /// Whether this is a person whose access the provider's next answer can bring back.
+    pub(super) async fn awaits_provider(&self, subject_id: i64) -> Result<bool, Error> {
+        let Some(provider) = &self.provider else { return Ok(false) };
+        Ok(self.store.person(subject_id).await?.is_some_and(|StoredPerson { account, .. }| {
+            account.issuer == provider.issuer() && account.refresh_token.is_some()
+        }))
+    }
+
     pub async fn list_people(&self, who: &Principal) -> Result<Vec<Person>, Error> {
         who.require(Role::Operator)?;
         let groups = self.store.groups(who.project_id()).await?;
@@ -97,13 +105,23 @@ impl Identity {
             person.account.disabled = disabled;
             let action = if disabled { "person.disable" } else { "person.enable" };
             let people = self.store.people_of_account(&person.account.id).await?;
-            let changes = end_access(&mut write, &mut person.account, &people).await?;
-            for other in &people {
-                write.delete_upstream_sign_ins(other.id).await?;
+            let mut changes = end_access(&mut write, &mut person.account, &people).await?;
+            let mut events = Vec::new();
+            for StoredPerson { id, project_id, account, .. } in &people {
+                let event = |action, target| who.event(action, target).in_project(project_id);
+                events.push(event(action, Target::new(id, &account.profile.name)));
+                write.delete_upstream_sign_ins(*id).await?;
+                // Callers must not go on acting under the account of someone who has left.
+                for (id, name) in write.delete_shared_sign_ins_by(*id).await? {
+                    events.push(event("server.sign_out", Target::new(&id, &name)));
+                    changes.push(Change::Server {
+                        project_id: project_id.clone(),
+                        id,
+                        names: vec![name],
+                    });
+                }
             }
-            let events =
-                people.iter().map(|it| who.event(action, it.target()).in_project(&it.project_id));
-            write.commit_all(changes, events.collect()).await?;
+            write.commit_all(changes, events).await?;
         }
         Ok(person.show(&self.store.groups(who.project_id()).await?))
     }

@@ -1,6 +1,9 @@
 //! The company's identity provider, spoken to by OpenID Connect.
 
-use std::time::Duration;
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use mcp_core::{HttpUrl, Secret, text::error_chain};
@@ -19,6 +22,19 @@ const METADATA_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const CLOCK_SKEW_SECONDS: f64 = 60.0;
 const MAX_NAME_CHARS: usize = 200;
+/// Port 0 stands for the URL's own.
+const LOOPBACK: [SocketAddr; 2] = [
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0),
+    SocketAddr::new(IpAddr::V6(Ipv6Addr::LOCALHOST), 0),
+];
+/// Errors that are about the person. Any other is taken for a fault of the provider or its set-up.
+const REFUSALS: [&str; 5] = [
+    "invalid_grant",
+    "access_denied",
+    "interaction_required",
+    "login_required",
+    "consent_required",
+];
 
 /// An OpenID Connect provider at which people sign in.
 #[derive(Debug, Clone)]
@@ -107,27 +123,49 @@ pub(crate) struct Provider {
     metadata: parking_lot::Mutex<Option<(std::time::Instant, Metadata)>>,
 }
 
-fn is_secure(url: &HttpUrl) -> bool {
-    url.expose_url().scheme() == "https" || url.is_loopback()
-}
+impl Metadata {
+    fn is_entra(&self) -> bool {
+        self.token_endpoint.ends_with("/oauth2/v2.0/token")
+    }
 
-fn endpoint(text: &str) -> Result<url::Url, ProviderError> {
-    let url = text.parse().ok().filter(is_secure);
-    Ok(url.ok_or_else(|| failed("names an endpoint that is not HTTPS"))?.expose_url().clone())
+    fn offers_offline_access(&self) -> bool {
+        self.scopes_supported.iter().any(|it| it == "offline_access")
+    }
 }
 
 impl Provider {
     /// It reaches nothing yet, so the registry starts and serves keys while the provider is down.
     pub fn new(config: &OidcConfig, proxy_from_env: bool) -> Result<Self, OpenError> {
-        if !is_secure(&config.issuer) {
-            return Err(OpenError::Setting("the OIDC issuer must be an HTTPS URL"));
-        }
         let http =
             reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-        let http = if proxy_from_env { http } else { http.no_proxy() }.build();
-        let http =
-            http.map_err(|_| OpenError::Setting("cannot load the system's TLS certificates"))?;
+        let http = match config.issuer.expose_url().scheme() {
+            "https" if proxy_from_env => http,
+            "https" => http.no_proxy(),
+            // Nothing else proves who answers, so no proxy or name server may lead off this machine.
+            _ if config.issuer.is_loopback() => {
+                http.no_proxy().resolve_to_addrs(config.issuer.host(), &LOOPBACK)
+            }
+            _ => return Err(OpenError::Setting("the OIDC issuer must be an HTTPS URL")),
+        };
+        let http = http
+            .build()
+            .map_err(|_| OpenError::Setting("cannot load the system's TLS certificates"))?;
         Ok(Self { config: config.clone(), http, metadata: Default::default() })
+    }
+
+    /// Plain HTTP is for an issuer on this machine, and only at its own origin.
+    fn endpoint(&self, text: &str) -> Result<url::Url, ProviderError> {
+        let url = text.parse().ok().filter(|url: &HttpUrl| {
+            url.expose_url().scheme() == "https" || url.origin() == self.config.issuer.origin()
+        });
+        Ok(url.ok_or_else(|| failed("names an endpoint that is not HTTPS"))?.expose_url().clone())
+    }
+
+    fn scope(&self, metadata: &Metadata) -> String {
+        let mut scopes = vec!["openid", "email", "profile"];
+        scopes.extend(metadata.offers_offline_access().then_some("offline_access"));
+        scopes.extend(self.config.extra_scopes.iter().map(String::as_str));
+        scopes.join(" ")
     }
 
     pub(super) fn issuer(&self) -> &str {
@@ -158,31 +196,25 @@ impl Provider {
     /// The provider's page at which the person signs in.
     pub async fn page(&self, attempt: &Attempt<'_>) -> Result<String, ProviderError> {
         let metadata = self.metadata().await?;
-        let mut url = endpoint(&metadata.authorization_endpoint)?;
-        let offers_offline = metadata.scopes_supported.iter().any(|it| it == "offline_access");
-        let mut scopes = vec!["openid", "email", "profile"];
-        scopes.extend(offers_offline.then_some("offline_access"));
-        scopes.extend(self.config.extra_scopes.iter().map(String::as_str));
+        let mut url = self.endpoint(&metadata.authorization_endpoint)?;
         let challenge = PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(
             attempt.derive("verifier"),
         ));
         let is_google = self.is_google();
         // OpenID Connect gives a refresh token only if consent is asked for. Entra needs no such prompt,
         // and there it locks out those whom an administrator has consented for.
-        let is_entra = metadata.token_endpoint.ends_with("/oauth2/v2.0/token");
+        let wants_consent = is_google || metadata.offers_offline_access() && !metadata.is_entra();
         url.query_pairs_mut()
             .append_pair("response_type", "code")
             .append_pair("client_id", &self.config.client_id)
             .append_pair("redirect_uri", &attempt.redirect_uri)
-            .append_pair("scope", &scopes.join(" "))
+            .append_pair("scope", &self.scope(&metadata))
             .append_pair("state", &attempt.state())
             .append_pair("nonce", &attempt.derive("nonce"))
             .append_pair("code_challenge", challenge.as_str())
             .append_pair("code_challenge_method", challenge.method())
             .extend_pairs(is_google.then_some(("access_type", "offline")))
-            .extend_pairs(
-                (is_google || offers_offline && !is_entra).then_some(("prompt", "consent")),
-            );
+            .extend_pairs(wants_consent.then_some(("prompt", "consent")));
         Ok(url.into())
     }
 
@@ -208,8 +240,13 @@ impl Provider {
     }
 
     pub(super) async fn refresh(&self, token: &Secret) -> Result<ProviderTokens, ProviderError> {
-        self.exchange(vec![("grant_type", "refresh_token"), ("refresh_token", token.expose())])
-            .await
+        let metadata = self.metadata().await?;
+        let scope = self.scope(&metadata);
+        let mut form = vec![("grant_type", "refresh_token"), ("refresh_token", token.expose())];
+        // Entra has groups in the ID token alone, which it promises only for the scope `openid`.
+        // Some other providers refuse a refresh that names a scope.
+        form.extend(metadata.is_entra().then_some(("scope", &*scope)));
+        self.exchange(form).await
     }
 
     /// What the provider says about the owner of refreshed tokens.
@@ -222,7 +259,7 @@ impl Provider {
         mut form: Vec<(&'a str, &'a str)>,
     ) -> Result<ProviderTokens, ProviderError> {
         let metadata = self.metadata().await?;
-        let mut request = self.http.post(endpoint(&metadata.token_endpoint)?);
+        let mut request = self.http.post(self.endpoint(&metadata.token_endpoint)?);
         let methods = metadata.token_endpoint_auth_methods_supported;
         let takes_basic = methods.is_none_or(|it| it.iter().any(|it| it == "client_secret_basic"));
         let encode =
@@ -252,12 +289,14 @@ impl Provider {
         let (issuer, id) = (self.metadata().await?.issuer, &self.config.client_id);
         let expiry = claims.get("exp").and_then(Value::as_f64).unwrap_or_default();
         // Google may leave the scheme out of its own name.
-        let is_issuer = |it: &str| it == issuer || format!("https://{it}") == issuer;
+        let is_issuer = |it: &str| it == issuer || self.is_google() && it == "accounts.google.com";
+        // A token for several audiences must say that it was issued to us.
+        let audiences = texts(claims.get("aud"));
+        let is_ours =
+            audiences.contains(id) && claims.get("azp").map_or(audiences.len() == 1, |it| it == id);
         let problem = if !claims.get("iss").and_then(Value::as_str).is_some_and(is_issuer) {
             "sent another issuer's ID token"
-        } else if !texts(claims.get("aud")).contains(id)
-            || claims.get("azp").is_some_and(|it| it != id)
-        {
+        } else if !is_ours {
             "sent an ID token for another client"
         } else if expiry + CLOCK_SKEW_SECONDS < now() as f64 / 1000.0 {
             "sent an ID token that has expired"
@@ -278,7 +317,7 @@ impl Provider {
         let mut sources = vec![claims];
         if let Some(url) = self.metadata().await?.userinfo_endpoint.filter(|_| !is_whole) {
             sources.push(
-                read(self.http.get(endpoint(&url)?).bearer_auth(tokens.access_token.expose()))
+                read(self.http.get(self.endpoint(&url)?).bearer_auth(tokens.access_token.expose()))
                     .await?,
             );
         }
@@ -334,7 +373,9 @@ async fn read<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T
     }
     let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
     Err(match reply["error"].as_str() {
-        Some("invalid_grant") if status.is_client_error() => ProviderError::Refused,
+        Some(code) if REFUSALS.contains(&code) && status.is_client_error() => {
+            ProviderError::Refused
+        }
         Some(code) => failed(format!("answered `{code:.40}`")),
         None => failed(format!("answered HTTP {status}")),
     })

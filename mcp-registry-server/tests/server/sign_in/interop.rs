@@ -17,10 +17,13 @@ use tokio::{
 
 use super::{
     add_notes,
-    client::{OAuthClient, Tokens, parameter},
+    client::{OAuthClient, Tokens, parameter, path_of},
 };
 use crate::{
-    console::interop::chromium::{Chromium, JavaScript, with_chromium},
+    console::{
+        interop::chromium::{Chromium, JavaScript, with_chromium},
+        visitor::Visitor,
+    },
     support::{Api, Storage, TestRegistry, eventually, http_server},
 };
 
@@ -98,6 +101,14 @@ async fn use_each_client(registry: &Api, sign_in: impl AsyncFn(&Chromium)) {
     .await;
 }
 
+/// Presses Allow, or fails with the text of the registry's page that came in its place.
+async fn allow(chromium: &Chromium) {
+    chromium.shows("MCP registry").await;
+    let text = chromium.run_script("return document.body.innerText").await.to_string();
+    assert!(text.contains("Allow"), "{text}");
+    chromium.click("Allow").await;
+}
+
 /// The pages of clients and providers have no icon.
 async fn expect_only_missing_icons(chromium: &Chromium) {
     let log = chromium.take_log().await;
@@ -131,6 +142,40 @@ async fn real_clients_sign_in_at_the_identity_provider() {
     .await;
     let calls = registry.get("/v2/calls").await.data()["calls"].take();
     assert!(calls.as_array().unwrap().iter().all(|call| call["keyName"] == "ann@example.com"));
+}
+
+#[tokio::test]
+#[ignore = "needs cargo xtask test --interop"]
+async fn the_conformance_suite_passes_the_authorization_server() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let metadata = json!({"redirect_uris": ["http://127.0.0.1/callback"]});
+    let client = OAuthClient::with_metadata(&registry, metadata).await;
+    // The suite cannot pick a free port for its callback.
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let mut suite = Command::new(peers().join("bin/node"));
+    suite.env_clear().current_dir(storage.directory());
+    suite.arg(peers().join("node_modules/@modelcontextprotocol/conformance/dist/index.js"));
+    suite.args(["authorization", "--url", &registry.url, "--client-id", &client.id]);
+    suite.args(["--resource", &format!("{}/mcp", registry.url), "--port", &port.to_string()]);
+
+    let (mut suite, mut lines) = serve(suite);
+    let (mut person, mut report) = (Visitor::signed_in(&registry).await, String::new());
+    let (mut page, mut is_listening) = (None, false);
+    while let Some(line) = lines.next_line().await.unwrap() {
+        page = page.or(line.starts_with(&registry.url).then(|| path_of(&line)));
+        is_listening |= line.starts_with("Callback server started");
+        if let Some(page) = page.take_if(|_| is_listening) {
+            let question = person.get(&page).await;
+            let back = person.leave_by(&question, "Allow").await;
+            Visitor::new(&back.origin().ascii_serialization()).get(&path_of(back.as_str())).await;
+        }
+        report += &(line + "\n");
+    }
+    assert!(suite.wait().await.unwrap().success(), "{report}");
+    // A scenario that is skipped fails nothing, so look for what the grant leaves behind.
+    assert!(report.contains(" 0 failed"), "{report}");
+    person.get("/clients").await.shows(200, "An unnamed client");
 }
 
 /// Starts a server, and returns it with the lines that it prints.
@@ -182,16 +227,17 @@ async fn two_people_are_two_to_a_fastmcp_server(mut storage: Storage) {
         with_chromium(JavaScript::Off, async |chromium| {
             let consent = format!("{}{}", one.url, client.page(&changes));
             chromium.open(&consent).await;
-            for button in ["Sign in with single sign-on", name, "Allow"] {
+            for button in ["Sign in with single sign-on", name] {
                 chromium.click(button).await;
             }
+            allow(chromium).await;
             chromium.shows("Sign in to your servers").await;
             let link = chromium.run_script("return document.querySelector('li a').href").await;
             chromium.open(link.as_str().unwrap()).await;
             chromium.click("Continue").await;
             chromium.shows("Signed in to").await;
             chromium.open(&consent).await;
-            chromium.click("Allow").await;
+            allow(chromium).await;
             let address = async || {
                 chromium.run_script("return location.href").await.as_str().unwrap().parse().unwrap()
             };

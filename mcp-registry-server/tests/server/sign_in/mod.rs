@@ -1,6 +1,6 @@
 //! Signing in: clients at the gateway, and the registry at upstream servers.
 
-mod client;
+pub mod client;
 mod consent;
 #[cfg(feature = "cli")]
 mod interop;

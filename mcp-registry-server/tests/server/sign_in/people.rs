@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     add_notes,
-    client::{OAuthClient, Tokens, way_back},
+    client::{OAuthClient, Tokens, path_of, way_back},
     provider::FakeProvider,
     upstream::{guarded_by, link_in},
 };
@@ -21,6 +21,7 @@ use crate::{
 on_both_databases!(
     a_person_has_the_rights_of_their_groups,
     disabling_a_person_ends_all_that_they_have,
+    disabling_an_editor_ends_the_sign_ins_that_they_shared,
     what_the_provider_takes_away_is_lost_here_too,
 );
 
@@ -145,6 +146,7 @@ async fn a_sign_in_that_goes_wrong_signs_nobody_in() {
     for (fault, words) in [
         (json!({"iss": "https://other.example.com"}), "another issuer"),
         (json!({"aud": "other"}), "another client"),
+        (json!({"aud": ["registry", "other"]}), "another client"),
         (json!({"azp": "other"}), "another client"),
         (json!({"exp": 1}), "expired"),
         (json!({"nonce": "other"}), "another sign-in"),
@@ -165,6 +167,7 @@ async fn a_sign_in_that_goes_wrong_signs_nobody_in() {
         .get(&back.replace("code=", "error=access_denied&x="))
         .await
         .shows(403, "did not sign you in");
+    browser.get(&back).await.shows(403, "has expired");
     assert_eq!(registry.get("/v2/people").await.data()["people"], json!([]));
 
     let back = browser.visit_provider(&format!("{start}?next=//other.example.com"), "ann").await;
@@ -224,6 +227,34 @@ async fn disabling_a_person_ends_all_that_they_have(mut storage: Storage) {
     one.put("/v2/people/nobody", json!({"disabled": true})).await.error(404);
 }
 
+async fn disabling_an_editor_ends_the_sign_ins_that_they_shared(mut storage: Storage) {
+    let (provider, one, _notes) = start(&mut storage, None).await;
+    let two = storage.start().await;
+    add_group(&one, json!({"name": "editors", "role": "editor", "claims": ["staff"]})).await;
+    provider.set("bob", &["staff"]);
+    let server = guarded_by(&FakeOAuth::new());
+    for name in ["ann", "bob"] {
+        let id = one.create(http_server(name, &server.url(), json!({"signIn": "shared"}))).await;
+        let link = one.post(&format!("{id}/sign-in"), json!({})).await.data();
+        let link = path_of(link["url"].as_str().unwrap().split('?').next().unwrap());
+        let mut browser = Visitor::new(&one.url);
+        browser.sign_in_as(name, &link).await;
+        browser.sign_in_at(&link, "Continue").await.shows(200, "Signed in to");
+    }
+    let read = async |api: &Api, path| api.modern(path).call("read").await.said();
+    assert_eq!(read(&one, "/mcp/ann").await, "a note");
+    eventually("both serve it", async || read(&two, "/mcp/ann").await == "a note").await;
+
+    one.put("/v2/people/ann@example.com", json!({"disabled": true})).await.data();
+    assert!(read(&one, "/mcp/ann").await.contains("must sign in"));
+    eventually("the other replica hears", async || {
+        two.modern("/mcp/ann").call("read").await.text.contains("must sign in")
+    })
+    .await;
+    assert_eq!(read(&one, "/mcp/bob").await, "a note");
+    assert!(one.get("/v2/audit?server=ann").await.text.contains("server.sign_out"));
+}
+
 async fn what_the_provider_takes_away_is_lost_here_too(mut storage: Storage) {
     let (provider, first, _notes) = start(&mut storage, Some(Duration::from_secs(3))).await;
     provider.set("bob", &["staff"]);
@@ -259,19 +290,72 @@ async fn what_the_provider_takes_away_is_lost_here_too(mut storage: Storage) {
 async fn access_lapses_while_the_provider_cannot_confirm_it() {
     let mut storage = Storage::sqlite();
     let (provider, registry, _notes) = start(&mut storage, Some(Duration::from_secs(1))).await;
-    let (_, _, ann) = connect_as(&registry, "ann").await;
+    let (_, client, ann) = connect_as(&registry, "ann").await;
     provider.edit(|accounts| accounts.is_down = true);
     eventually("it lapses", async || !ann.works_at(&registry).await).await;
+    // At `invalid_grant`, the client would throw its tokens away.
+    let refusal = client.refresh(&ann.refresh).await;
+    assert_eq!(
+        (refusal.status, &refusal.json()["error"]),
+        (503, &json!("temporarily_unavailable"))
+    );
     provider.edit(|accounts| accounts.is_down = false);
     eventually("it is back", async || ann.works_at(&registry).await).await;
+    client.tokens(client.refresh(&ann.refresh).await);
 
     // With no refresh token there is nothing to ask with, so the person must sign in again.
     provider.edit(|accounts| accounts.gives_no_refresh_token = true);
     provider.set("bob", &["staff"]);
-    let (_, _, bob) = connect_as(&registry, "bob").await;
+    let (_, client, bob) = connect_as(&registry, "bob").await;
     storage.execute("UPDATE accounts SET valid_until = 1").await;
     let restarted = storage.start().await;
     assert!(!bob.works_at(&restarted).await);
+    client.through(&restarted).refresh(&bob.refresh).await.is_oauth_error("invalid_grant");
     let (_, _, again) = connect_as(&restarted, "bob").await;
     assert!(again.works_at(&restarted).await && !bob.works_at(&restarted).await);
+}
+
+#[tokio::test]
+async fn entra_is_asked_for_an_id_token_and_its_refusal_is_no_outage() {
+    let mut storage = Storage::sqlite();
+    let (provider, registry, _notes) = start(&mut storage, Some(Duration::from_secs(3))).await;
+    let token_endpoint = format!("{}/oauth2/v2.0/token", provider.config().issuer.origin());
+    provider.edit(|accounts| {
+        accounts.metadata_changes = json!({"token_endpoint": token_endpoint});
+        accounts.id_token_faults = json!({"groups": ["staff"]});
+        accounts.refusal = Some("interaction_required");
+    });
+    provider.set("ann", &[]);
+    let (_, client, ann) = connect_as(&registry, "ann").await;
+    eventually("she is checked twice", async || provider.edit(|it| it.refreshes) >= 2).await;
+    assert_eq!(ann.api.modern("/mcp").tools().await, ["notes_read", "notes_wait"]);
+
+    provider.edit(|accounts| accounts.claims.remove("ann"));
+    let audit = async || registry.get("/v2/audit").await.text;
+    eventually("she is out", async || audit().await.contains("person.sign_out")).await;
+    client.refresh(&ann.refresh).await.is_oauth_error("invalid_grant");
+}
+
+#[tokio::test]
+async fn id_tokens_come_over_tls_or_from_the_issuers_own_port_on_this_machine() {
+    let mut storage = Storage::sqlite();
+    let (provider, registry, _notes) = start(&mut storage, None).await;
+    let other = FakeServer::new();
+    provider.edit(|accounts| accounts.metadata_changes = json!({"token_endpoint": other.url()}));
+    let mut browser = Visitor::new(&registry.url);
+    browser.sign_in_as("ann", "/servers").await.shows(502, "not HTTPS");
+    assert_eq!(other.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_provider_that_asks_nothing_connects_no_client() {
+    let mut storage = Storage::sqlite();
+    let (_provider, registry, _notes) = start(&mut storage, None).await;
+    let (mut browser, _, _) = connect_as(&registry, "ann").await;
+    let unknown = OAuthClient::registered(&registry).await;
+    let page = unknown.page(&[("decision", "allow"), ("offered", "true"), ("prompt", "none")]);
+    let query = serde_urlencoded::to_string([("next", &page)]).unwrap();
+    let back = browser.visit_provider(&format!("/oauth/oidc/start?{query}"), "ann").await;
+    browser.get(&back).await.shows(200, "Connect “Notes app”?");
+    assert_eq!(registry.get("/v2/audit").await.text.matches("client.connect").count(), 1);
 }

@@ -29,6 +29,10 @@ pub struct Accounts {
     pub claims: HashMap<String, Value>,
     /// Replaces claims of each ID token.
     pub id_token_faults: Value,
+    /// Replaces fields of the metadata.
+    pub metadata_changes: Value,
+    /// The error for a code or refresh token that no longer works. Default: `invalid_grant`.
+    pub refusal: Option<&'static str>,
     pub is_down: bool,
     pub gives_no_refresh_token: bool,
     pub refreshes: usize,
@@ -40,12 +44,18 @@ impl FakeProvider {
     pub async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let issuer = format!("http://{}", listener.local_addr().unwrap());
-        let accounts = Accounts { issuer, id_token_faults: json!({}), ..Accounts::default() };
+        let accounts = Accounts {
+            issuer,
+            id_token_faults: json!({}),
+            metadata_changes: json!({}),
+            ..Accounts::default()
+        };
         let provider = Self(Arc::new(Mutex::new(accounts)));
         let routes = Router::new()
             .route("/.well-known/openid-configuration", get(metadata))
             .route("/authorize", get(authorize))
             .route("/token", post(token))
+            .route("/oauth2/v2.0/token", post(entra_token))
             .route("/userinfo", get(user_info))
             .with_state(provider.clone());
         tokio::spawn(async { axum::serve(listener, routes).await });
@@ -71,13 +81,14 @@ impl FakeProvider {
 }
 
 async fn metadata(State(provider): State<FakeProvider>) -> Response {
-    let Accounts { issuer, is_down, .. } = &*provider.0.lock();
+    let Accounts { issuer, is_down, metadata_changes, .. } = &*provider.0.lock();
     let metadata = json!({
         "issuer": issuer,
         "authorization_endpoint": format!("{issuer}/authorize"),
         "token_endpoint": format!("{issuer}/token"),
         "userinfo_endpoint": format!("{issuer}/userinfo"),
     });
+    let metadata = with(metadata, metadata_changes.clone());
     if *is_down { StatusCode::BAD_GATEWAY.into_response() } else { Json(metadata).into_response() }
 }
 
@@ -107,7 +118,8 @@ async fn token(
             && form.get("code_verifier").is_none_or(is_answer)
     });
     let Some(request) = request else {
-        return (StatusCode::BAD_REQUEST, Json(json!({"error": "invalid_grant"}))).into_response();
+        let error = accounts.refusal.unwrap_or("invalid_grant");
+        return (StatusCode::BAD_REQUEST, Json(json!({"error": error}))).into_response();
     };
     accounts.refreshes += usize::from(form.contains_key("refresh_token"));
     let claims = json!({
@@ -126,6 +138,19 @@ async fn token(
         accounts.unused.insert(refresh_token, request);
     }
     Json(tokens).into_response()
+}
+
+/// Entra promises a refresh an ID token only for the scope `openid`.
+async fn entra_token(
+    provider: State<FakeProvider>,
+    headers: HeaderMap,
+    form: Form<Fields>,
+) -> Response {
+    let names_openid = form.get("scope").is_some_and(|scope| scope.contains("openid"));
+    if form.contains_key("refresh_token") && !names_openid {
+        return Json(json!({"access_token": "nobody"})).into_response();
+    }
+    token(provider, headers, form).await
 }
 
 async fn user_info(State(provider): State<FakeProvider>, headers: HeaderMap) -> Json<Value> {

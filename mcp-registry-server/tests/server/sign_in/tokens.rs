@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use http::Method;
 use serde_json::json;
 
@@ -17,6 +18,7 @@ use crate::{
 on_both_databases!(
     a_flow_crosses_replicas_and_outlasts_a_restart,
     a_code_or_refresh_token_works_once,
+    windows_that_refresh_together_get_the_same_tokens,
     each_way_to_disconnect_ends_running_calls,
     deactivating_a_key_ends_its_clients_for_good,
 );
@@ -43,7 +45,8 @@ async fn a_flow_crosses_replicas_and_outlasts_a_restart(storage: Storage) {
     assert!(first.works_at(&restarted).await && second.works_at(&restarted).await);
 }
 
-async fn a_code_or_refresh_token_works_once(storage: Storage) {
+async fn a_code_or_refresh_token_works_once(mut storage: Storage) {
+    storage.config.sign_in.refresh_token_grace = Duration::ZERO;
     let (one, two) = (storage.start().await, storage.start().await);
     let (client, mut person) =
         (OAuthClient::registered(&one).await, Visitor::signed_in(&one).await);
@@ -73,6 +76,33 @@ async fn a_code_or_refresh_token_works_once(storage: Storage) {
     let replies = tokio::join!(client.refresh(&raced.refresh), elsewhere.refresh(&raced.refresh));
     assert_eq!(replies.0.status + replies.1.status, 200 + 400, "{replies:?}");
     assert!(bystander.works_at(&two).await);
+}
+
+async fn windows_that_refresh_together_get_the_same_tokens(storage: Storage) {
+    let (one, two) = (storage.start().await, storage.start().await);
+    let client = OAuthClient::registered(&one).await;
+    let first = client.sign_in(&mut Visitor::signed_in(&one).await).await;
+    let windows = [&one, &two, &one, &two].map(|replica| client.through(replica));
+    let replies = join_all(windows.iter().map(|window| window.refresh(&first.refresh))).await;
+    let pairs = Vec::from_iter(replies.into_iter().map(|reply| client.tokens(reply)));
+    let second = &pairs[0];
+    assert!(pairs.iter().all(|it| it.refresh == second.refresh && it.api.key == second.api.key));
+    assert_ne!(second.refresh, first.refresh);
+
+    // A window that is two refreshes behind gets the newest pair, and earlier access tokens still work.
+    let third = client.tokens(client.refresh(&second.refresh).await);
+    let late = client.tokens(windows[1].refresh(&first.refresh).await);
+    assert_eq!((&late.refresh, &late.api.key), (&third.refresh, &third.api.key));
+    assert!(first.works_at(&two).await && third.works_at(&two).await);
+    assert!(!one.get("/v2/audit").await.text.contains("client.token_reuse"));
+
+    // The grace period of one token is not renewed by the use of the next.
+    storage.execute("UPDATE access_tokens SET created_at = created_at - 30000").await;
+    let fourth = client.tokens(client.refresh(&third.refresh).await);
+    client.refresh(&second.refresh).await.is_oauth_error("invalid_grant");
+    client.refresh(&fourth.refresh).await.is_oauth_error("invalid_grant");
+    assert!(!fourth.works_at(&one).await);
+    assert!(one.get("/v2/audit").await.text.contains("client.token_reuse"));
 }
 
 #[tokio::test]

@@ -331,4 +331,31 @@ async fn the_consent_page_is_followed_by_the_links() {
     assert_eq!(last_token(&notes), oauth.issued()[0]);
     // With nothing left to sign in to, the next consent leads straight back.
     client.sign_in(&mut person).await;
+    // Another client would get the same sign-in, so its consent page says that.
+    let other = OAuthClient::registered(&registry).await;
+    person.get(&other.page(&[])).await.shows(200, "under your own account at notes,");
+}
+
+#[tokio::test]
+async fn the_console_sets_who_signs_in() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let (notes, mut editor) = (guarded_by(&FakeOAuth::new()), Visitor::signed_in(&registry).await);
+    let new = [("name", "notes"), ("url", &*notes.url()), ("signIn", "each_user")];
+    let added = editor.fill("/servers/new", "Add only", &new).await;
+    let server = added.shows(200, "Saved").path.split('?').next().unwrap();
+    let (settings, id) = (format!("{server}/settings"), server.rsplit('/').next().unwrap());
+    let stored = async || registry.get(&format!("{SERVERS}/{id}")).await.data()["signIn"].take();
+
+    let refused = editor.fill(&settings, "Save only", &[("sharing", "everyone")]).await;
+    assert!(refused.error_at("signIn").contains("while sharing is everyone"));
+    for (typed, expected) in [
+        (&[("description", "Notes")][..], json!("each_user")),
+        (&[("signIn", "none")], json!(null)),
+        (&[("signIn", "shared")], json!("shared")),
+        (&[("transport", "STDIO"), ("command", "notes-server")], json!(null)),
+    ] {
+        editor.fill(&settings, "Save only", typed).await.shows(200, "Saved");
+        assert_eq!(stored().await, expected, "{typed:?}");
+    }
 }
