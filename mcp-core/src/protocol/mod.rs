@@ -52,7 +52,7 @@ pub mod meta {
     /// The `subscriptions/listen` request that a notification belongs to.
     pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
     /// What a request's progress notifications are to carry.
-    pub(crate) const PROGRESS_TOKEN: &str = "progressToken";
+    pub const PROGRESS_TOKEN: &str = "progressToken";
 }
 
 /// The headers of Streamable HTTP, beside the [`mirrored`] ones.
