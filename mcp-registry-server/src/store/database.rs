@@ -20,8 +20,10 @@ use crate::{Config, Error, OpenError};
 const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
     PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216";
 /// The first of these frees the write lock from a replica that has frozen while holding it.
+/// PostgreSQL takes a table of one row for thousands until it has analysed it. Its JIT would then
+/// compile the change feed's query at every poll, for a tenth of a second.
 const POSTGRES_SETUP: &str =
-    "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '20s'";
+    "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '20s'; SET jit = off";
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 /// For connecting, for closing, and for a turn at a connection.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(10);
