@@ -34,6 +34,14 @@ pub enum Error {
         /// What is wrong there.
         problem: String,
     },
+    /// A file beside it, which may deny some of its tools, cannot be read.
+    #[error("{name} beside it may deny tools, and cannot be read: {cause}")]
+    Settings {
+        /// That file's path, from the folder of this one.
+        name: &'static str,
+        /// What is wrong with it.
+        cause: Box<Error>,
+    },
     /// The file is valid but holds no server list.
     #[error("no MCP servers found: {0}")]
     NoServers(String),

@@ -155,7 +155,10 @@ impl Reader {
         let project = path.and_then(|path| self.variables.project_of(path));
         let listings = layout::find(&root, self.project.as_deref())?;
         let is_opencode = matches!(&listings[..], [Listing::Servers(list)] if list.client == Some(Client::OpenCode));
-        let rules = Rules::read(&root, is_opencode)?;
+        let settings = self.claude_settings_beside(path)?;
+        let settings = settings.iter().map(|(name, text)| within(name, document::parse(text)));
+        let settings = settings.collect::<Result<Vec<_>, _>>()?;
+        let rules = Rules::read(&root, &settings, is_opencode)?;
         for listing in listings {
             let start = entries.len();
             match listing {
@@ -181,6 +184,24 @@ impl Reader {
         }
         Ok(Config { entries, notes: expander.finish()? })
     }
+
+    /// The name and text of each file in which Claude Code denies the tools of a `.mcp.json`.
+    fn claude_settings_beside(
+        &self,
+        path: Option<&Path>,
+    ) -> Result<Vec<(&'static str, String)>, Error> {
+        let path = path.filter(|path| self.variables.reads_files && path.ends_with(".mcp.json"));
+        let names = [".claude/settings.json", ".claude/settings.local.json"].into_iter();
+        let files = names.filter_map(|name| Some((name, path?.with_file_name(name))));
+        let read = |(name, file): (_, PathBuf)| {
+            Ok((name, within(name, document::read_text(&file, self.max_bytes))?))
+        };
+        files.filter(|(_, file)| file.metadata().is_ok_and(|it| it.len() > 0)).map(read).collect()
+    }
+}
+
+fn within<T>(name: &'static str, outcome: Result<T, Error>) -> Result<T, Error> {
+    outcome.map_err(|cause| Error::Settings { name, cause: cause.into() })
 }
 
 /// Leaves one entry for each name. An earlier list beats the one at `start`, and within a list the

@@ -38,10 +38,17 @@ pub(super) struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    pub fn read(root: &'a Node<'a>, is_opencode: bool) -> Result<Self, Error> {
+    /// `settings` are other files whose denials hold for this one's servers.
+    pub fn read(
+        root: &'a Node<'a>,
+        settings: &'a [Node<'a>],
+        is_opencode: bool,
+    ) -> Result<Self, Error> {
         let permissions = root.get("permissions");
-        let denied = permissions.and_then(|all| all.get("deny")).map_or(&[][..], Node::items);
-        let denied = denied.iter().filter_map(Node::scalar).filter(|it| it.starts_with("mcp__"));
+        let lists =
+            settings.iter().chain([root]).filter_map(|it| it.get("permissions")?.get("deny"));
+        let denied = lists.flat_map(Node::items).filter_map(Node::scalar);
+        let denied = denied.filter(|it| it.starts_with("mcp__"));
         let mut rules = Self::default();
         rules.denials.extend(denied.map(|pattern| Rule { pattern, allows: false }));
         let excluded =

@@ -21,7 +21,7 @@ pub struct Variables {
     env: HashMap<String, Secret>,
     inputs: HashMap<String, Secret>,
     files: HashMap<String, Secret>,
-    reads_files: bool,
+    pub(super) reads_files: bool,
     workspace: Option<PathBuf>,
     current_directory: Option<PathBuf>,
     home: Option<PathBuf>,
@@ -71,6 +71,7 @@ impl Variables {
     }
 
     /// Reads the files that entries name, such as an `envFile`. Without this they are missing.
+    /// A `.mcp.json` then also gets the denials in Claude Code's settings beside it.
     pub fn read_named_files(mut self) -> Self {
         self.reads_files = true;
         self

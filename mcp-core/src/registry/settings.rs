@@ -49,6 +49,11 @@ pub struct ServerSettings {
 impl ServerSettings {
     /// Clears what does not apply to the transport and auth type, and checks the rest.
     pub fn new(input: NewMcpServer, limits: &InputLimits) -> Result<Self, InvalidInput> {
+        check_denied_tools(input.fields())?;
+        Self::checked(input, limits)
+    }
+
+    fn checked(input: NewMcpServer, limits: &InputLimits) -> Result<Self, InvalidInput> {
         check_input(input.fields(), limits)?;
         let settings = Self::from_stored(input)?;
         super::sign_in::check(&settings)?;
@@ -108,7 +113,11 @@ impl ServerSettings {
         update: McpServerUpdate,
         limits: &InputLimits,
     ) -> Result<Self, InvalidInput> {
-        let stored = self.to_input().into_fields();
+        check_denied_tools(&update)?;
+        let mut stored = self.to_input().into_fields();
+        if update.transport == Patch::Value(TransportKind::Stdio) {
+            stored.sign_in = Patch::Absent;
+        }
         let keeps_secret = update.auth_type.value().is_none_or(|sent| *sent == self.auth_type());
         let auth_config = match update.auth_config {
             Patch::Null => Patch::Null,
@@ -151,7 +160,7 @@ impl ServerSettings {
                 .or(stored.connect_timeout_seconds),
             call_timeout_seconds: update.call_timeout_seconds.or(stored.call_timeout_seconds),
         };
-        Self::new(merged.into(), limits)
+        Self::checked(merged.into(), limits)
     }
 
     /// The input that gives exactly these settings, write-only secrets included.
@@ -308,6 +317,17 @@ fn stdio(input: &McpServerUpdate) -> Result<StdioTransport, InvalidInput> {
 }
 
 /// The rules for new input, on the fields that its transport and auth type use.
+/// A pattern would be taken for a name, and so deny nothing.
+fn check_denied_tools(input: &McpServerUpdate) -> Result<(), InvalidInput> {
+    match input.denied_tools.value().into_iter().flatten().find(|name| name.contains('*')) {
+        Some(pattern) => {
+            let problem = format!("takes whole names, not a pattern such as `{pattern:.200}`");
+            Err(InvalidInput::new("deniedTools", problem))
+        }
+        None => Ok(()),
+    }
+}
+
 fn check_input(input: &McpServerUpdate, limits: &InputLimits) -> Result<(), InvalidInput> {
     limits.check_name(required("name", input.name.value(), "")?)?;
     limits.check_description(input.description.value().map(String::as_str))?;

@@ -318,3 +318,24 @@ proptest::proptest! {
         assert_eq!(String::from_iter(read), format!("{before}<Variable(\"A\")>{after}"));
     }
 }
+
+#[test]
+fn a_pattern_among_denied_tools_is_refused_but_a_stored_one_blocks_no_other_change() {
+    let limits = InputLimits::default();
+    let input = NewMcpServer::http("a", "https://a.example").denied_tools(["write_*"]);
+    let refusal = ServerSettings::new(input.clone(), &limits).unwrap_err().to_string();
+    assert!(refusal.contains("whole names") && refusal.contains("write_*"), "{refusal}");
+    let stored = ServerSettings::from_stored(input).unwrap();
+    assert!(stored.merge(McpServerUpdate::default().denied_tools(["*"]), &limits).is_err());
+    assert!(stored.merge(McpServerUpdate::default().disabled(true), &limits).unwrap().disabled);
+}
+
+#[test]
+fn a_server_that_becomes_a_command_loses_its_sign_in() {
+    let limits = InputLimits::default();
+    let input = NewMcpServer::http("a", "https://a.example");
+    let stored =
+        ServerSettings::new(input.sign_in(mcp_core::registry::SignInMode::Shared), &limits);
+    let update = serde_json::from_str(r#"{"transport": "STDIO", "command": "x"}"#).unwrap();
+    assert_eq!(stored.unwrap().merge(update, &limits).unwrap().sign_in, None);
+}

@@ -1,6 +1,9 @@
 //! What a file forbids stays forbidden, or its entry is held back.
 
-use mcp_core::registry::{NewMcpServer, Sandbox};
+use mcp_core::{
+    config::Reader,
+    registry::{NewMcpServer, Sandbox},
+};
 
 use super::{check, reader};
 
@@ -61,6 +64,22 @@ fn rules_outside_the_list_apply_in_their_order() {
         &format!(r#"{{"mcpServers": {servers}, {denials}}}"#),
         &["a: x []; not p", "b.c: x []; only {}"],
     );
+}
+
+#[test]
+fn claude_codes_settings_deny_the_tools_of_the_file_beside_them() {
+    let project = tempfile::tempdir().unwrap();
+    let write = |name, text: &str| std::fs::write(project.path().join(name), text).unwrap();
+    let read = || Reader::for_this_process().read_file(project.path().join(".mcp.json"));
+    std::fs::create_dir(project.path().join(".claude")).unwrap();
+    write(".mcp.json", r#"{"mcpServers": {"fs": {"command": "x"}}}"#);
+    write(".claude/settings.json", r#"{"permissions": {"deny": ["mcp__fs__write", "Bash(rm)"]}}"#);
+    write(".claude/settings.local.json", r#"{"permissions": {"deny": ["mcp__fs__move"]}}"#);
+    let server = read().unwrap().entries[0].to_new_server().unwrap();
+    assert_eq!(server.fields().denied_tools.value().unwrap(), &["move", "write"]);
+
+    write(".claude/settings.local.json", r#"{"permissions": "#);
+    assert!(read().unwrap_err().to_string().starts_with(".claude/settings.local.json beside it"));
 }
 
 #[test]
