@@ -1,6 +1,10 @@
 //! The tools of a whole project behind one address.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures_util::future::{join_all, select_all};
 use mcp_core::{Json, Tool, names};
@@ -23,8 +27,8 @@ use crate::{
 pub(super) struct Reach {
     pub servers: Vec<Access>,
     pub unavailable: Vec<(String, CallError)>,
-    /// By server id, read when a URI is first looked up.
-    pub claims: parking_lot::Mutex<HashMap<String, super::uris::Claims>>,
+    /// Read when a URI is first looked up.
+    pub claims: OnceLock<super::uris::Claims>,
 }
 
 /// A server that is being asked what it offers.

@@ -3,8 +3,13 @@
 //! A URI that leads to one server alone stays as it is. Any other gets its server's id in front,
 //! so that every replica can tell where to read it.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+    sync::Arc,
+};
 
+use indexmap::IndexMap;
 use mcp_core::{Json, JsonObject, connect::Catalog as Kind};
 
 use super::{Catalog, merged::Reach};
@@ -23,38 +28,56 @@ const URI_KEYS: [&str; 5] =
 const CONTAINER_KEYS: [&str; 6] = ["content", "contents", "messages", "resource", "_meta", "ui"];
 const MAX_DEPTH: usize = 6;
 
-/// The resources that a server had at its last discovery.
+/// The resources that a caller's servers had at their last discovery. A server is known by its
+/// place in the [`Reach`].
 #[derive(Default)]
 pub(crate) struct Claims {
-    uris: std::collections::BTreeSet<String>,
+    /// The servers whose resources the caller may read, by id.
+    servers: IndexMap<String, usize>,
+    uris: BTreeMap<String, Vec<usize>>,
     /// What each template has before its first variable.
-    prefixes: Vec<String>,
+    prefixes: BTreeMap<String, Vec<usize>>,
 }
 
 impl Claims {
-    fn of(server: &Server) -> Self {
-        let field = |kind, key| {
-            let items = server.features.list(kind).unwrap_or_default().iter();
-            items.filter_map(move |item| item.to_object()?.get(key)?.parse::<String>().ok())
-        };
-        let prefixes =
-            field(Kind::ResourceTemplates, "uriTemplate").map(|it| fixed_part(&it).to_owned());
-        Self { uris: field(Kind::Resources, "uri").collect(), prefixes: prefixes.collect() }
+    fn of(servers: &[Access]) -> Self {
+        let mut claims = Self::default();
+        for (place, access) in servers.iter().enumerate() {
+            let features = &access.server.features;
+            // One that is not discovered yet may have some.
+            if !access.is_whole()
+                || features.discovered_at != 0 && !features.offers(Kind::Resources)
+            {
+                continue;
+            }
+            let field = |kind, key| {
+                let items = features.list(kind).unwrap_or_default().iter();
+                items.filter_map(move |item| item.to_object()?.get(key)?.parse::<String>().ok())
+            };
+            claims.servers.insert(access.server.id.clone(), place);
+            for uri in field(Kind::Resources, "uri") {
+                claims.uris.entry(uri).or_default().push(place);
+            }
+            for template in field(Kind::ResourceTemplates, "uriTemplate") {
+                claims.prefixes.entry(fixed_part(&template).into()).or_default().push(place);
+            }
+        }
+        claims
     }
 
-    /// Whether the URI, or one that the template gives, could be this server's.
-    fn overlap(&self, uri: &str) -> bool {
+    /// The servers that a URI or a template with no id in front could be meant for: those that
+    /// claim it, or else all. One may come more than once.
+    fn claimants<'a>(&'a self, uri: &'a str) -> impl Iterator<Item = usize> {
         let fixed = fixed_part(uri);
         let is_template = fixed.len() < uri.len();
-        let next = self
-            .uris
-            .range::<str, _>((std::ops::Bound::Included(fixed), std::ops::Bound::Unbounded))
-            .next();
-        next.is_some_and(|it| it == uri || is_template && it.starts_with(fixed))
-            || self
-                .prefixes
-                .iter()
-                .any(|it| fixed.starts_with(it) || is_template && it.starts_with(fixed))
+        let later = self.uris.range::<str, _>((Bound::Included(fixed), Bound::Unbounded));
+        let uris =
+            later.take_while(move |(it, _)| *it == uri || is_template && it.starts_with(fixed));
+        let prefixes = (self.prefixes.iter())
+            .filter(move |(it, _)| fixed.starts_with(*it) || is_template && it.starts_with(fixed));
+        let mut claimants = uris.chain(prefixes).flat_map(|(_, places)| places).peekable();
+        let all = claimants.peek().is_none().then(|| self.servers.values());
+        claimants.chain(all.into_iter().flatten()).copied()
     }
 }
 
@@ -63,38 +86,15 @@ fn fixed_part(template: &str) -> &str {
 }
 
 impl Reach {
-    /// Those whose resources the caller may read. One that is not discovered yet may have some.
-    fn with_resources(&self) -> impl Iterator<Item = &Access> {
-        let may_have = |server: &Server| {
-            server.features.discovered_at == 0 || server.features.offers(Kind::Resources)
-        };
-        self.servers.iter().filter(move |it| it.is_whole() && may_have(&it.server))
-    }
-
-    /// The servers that a URI with no id in front could be meant for.
-    fn claimants(&self, uri: &str) -> Vec<&Access> {
-        let claims = |it: &&Access| {
-            self.claims
-                .lock()
-                .entry(it.server.id.clone())
-                .or_insert_with(|| Claims::of(&it.server))
-                .overlap(uri)
-        };
-        match Vec::from_iter(self.with_resources().filter(claims)) {
-            none if none.is_empty() => self.with_resources().collect(),
-            claimants => claimants,
-        }
+    fn claims(&self) -> &Claims {
+        self.claims.get_or_init(|| Claims::of(&self.servers))
     }
 
     /// The form in which a caller is given a URI of this server.
     fn readable(&self, server: &Server, uri: String) -> String {
-        let can_be_read = self.with_resources().any(|it| it.server.id == server.id);
-        let is_plain = matches!(self.claimants(&uri)[..], [only] if only.server.id == server.id);
-        if !can_be_read || is_plain && self.qualified(&uri).is_none() {
-            uri
-        } else {
-            qualify(server, &uri)
-        }
+        let Some(&own) = self.claims().servers.get(&server.id) else { return uri };
+        let is_plain = self.claims().claimants(&uri).all(|place| place == own);
+        if is_plain && self.qualified(&uri).is_none() { uri } else { qualify(server, &uri) }
     }
 
     /// The server and its own URI, if `uri` has an id in front.
@@ -137,7 +137,8 @@ impl Catalog {
         if let Some((access, own)) = reach.qualified(uri) {
             return Ok((access.clone(), own));
         }
-        match reach.claimants(uri)[..] {
+        let places = BTreeSet::from_iter(reach.claims().claimants(uri));
+        match Vec::from_iter(places.into_iter().map(|place| &reach.servers[place]))[..] {
             [only] => Ok((only.clone(), uri.to_owned())),
             [] => Err(CallError::Refused(format!(
                 "unknown resource `{uri:.255}`, or not one that this key may read"
