@@ -19,6 +19,7 @@
 mod document;
 mod embedder;
 mod index;
+mod keywords;
 mod overview;
 mod words;
 

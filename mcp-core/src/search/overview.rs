@@ -2,9 +2,11 @@
 
 use std::fmt::Write;
 
-use super::ServerInfo;
+use super::{ServerInfo, keywords};
 
 const MAX_NAME_BYTES: usize = 64;
+/// With less room for each server, the start of a description says less than its keywords.
+const MIN_SENTENCE_BYTES: usize = 100;
 /// How much is said of each server: the first of these with which the whole fits.
 const SUMMARY_BYTES: [usize; 5] = [160, 80, 48, 24, 0];
 
@@ -16,8 +18,12 @@ pub fn overview<'a, Names: IntoIterator<Item = &'a str>>(
     servers: impl IntoIterator<Item = (ServerInfo<'a>, Names)>,
     max_bytes: usize,
 ) -> String {
-    let summarize = |(server, tools): (ServerInfo<'a>, Names)| {
-        let summary = match server.description.filter(|text| !text.trim().is_empty()) {
+    let (servers, tools): (Vec<_>, Vec<_>) = servers.into_iter().unzip();
+    let is_crowded = servers.len() > 2 && servers.len() * MIN_SENTENCE_BYTES > max_bytes;
+    let keywords = if is_crowded { keywords::of_each(&servers) } else { Vec::new() };
+    let summarize = |(index, (server, tools)): (usize, (&ServerInfo<'a>, Names))| {
+        let description = keywords.get(index).map(String::as_str).or(server.description);
+        let summary = match description.filter(|text| !text.trim().is_empty()) {
             Some(description) => one_line(description.split_whitespace(), " ", SUMMARY_BYTES[0]),
             None => {
                 one_line(tools.into_iter().flat_map(str::split_whitespace), ", ", SUMMARY_BYTES[0])
@@ -25,7 +31,7 @@ pub fn overview<'a, Names: IntoIterator<Item = &'a str>>(
         };
         (one_line(server.name.split_whitespace(), " ", MAX_NAME_BYTES), summary)
     };
-    let servers: Vec<_> = servers.into_iter().map(summarize).collect();
+    let servers: Vec<_> = servers.iter().zip(tools).enumerate().map(summarize).collect();
     let line = |(name, summary): &(String, String), bytes: usize| match shortened(summary, bytes) {
         "" => format!("- {name}\n"),
         summary => format!("- {name}: {summary}\n"),

@@ -4,7 +4,6 @@ mod background_listing;
 mod definitions;
 mod discovery;
 mod index;
-mod keywords;
 mod merged;
 mod merged_features;
 mod names;

@@ -15,7 +15,6 @@ use tokio::sync::{RwLock, RwLockReadGuard};
 use super::{
     Catalog,
     index::Overview,
-    keywords,
     merged::is_allowed,
     names::{Entry, Offer},
 };
@@ -23,9 +22,6 @@ use crate::{
     CallError,
     servers::{Caller, Server},
 };
-
-/// With less room for each server, the start of a description says less than its keywords.
-const MIN_SENTENCE_BYTES: usize = 100;
 
 /// The stored tools of a project, as of one overview.
 #[derive(Default)]
@@ -60,14 +56,7 @@ impl Inventory {
                 .1
                 .push(tool.name());
         }
-        if servers.len() * MIN_SENTENCE_BYTES <= max_bytes {
-            return overview(servers.into_values(), max_bytes);
-        }
-        let keywords = keywords::of_each(&Vec::from_iter(servers.values().map(|it| it.0)));
-        let brief = servers.into_values().zip(&keywords).map(|((server, tools), keywords)| {
-            (ServerInfo { description: Some(keywords), ..server }, tools)
-        });
-        overview(brief, max_bytes)
+        overview(servers.into_values(), max_bytes)
     }
 }
 

@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
-use mcp_core::search::ServerInfo;
+
+use super::ServerInfo;
 
 /// Of each description, only so many words are read.
 const MAX_WORDS: usize = 64;
