@@ -1,6 +1,6 @@
 //! Our own server and its command line, with their default settings.
 
-use std::{path::Path, process::Command, time::Duration};
+use std::{cell::OnceCell, path::Path, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use reqwest::{Client, Method, RequestBuilder};
@@ -22,6 +22,8 @@ pub const PAGE_SIZE: usize = 25;
 pub struct Registry {
     pub process: Process,
     pub url: String,
+    /// The id of the default project.
+    project: OnceCell<String>,
     home: Option<TempDir>,
 }
 
@@ -49,7 +51,7 @@ impl Registry {
             .read_line()
             .and_then(|_| process.wait_until(|| load::answers(&format!("{url}/readyz"))));
         ready.with_context(|| std::fs::read_to_string(home.join("log")).unwrap_or_default())?;
-        Ok(Self { process, url, home: None })
+        Ok(Self { process, url, project: OnceCell::new(), home: None })
     }
 
     pub fn request(&self, client: &Client, method: Method, path: &str) -> RequestBuilder {
@@ -98,8 +100,16 @@ impl Registry {
         self.issue(&json!({"name": "member", "groups": ["bench"], "rate": rate}))
     }
 
+    fn project(&self) -> Result<&str> {
+        if let Some(id) = self.project.get() {
+            return Ok(id);
+        }
+        let id = text(&self.get("projects")?["projects"][0]["id"])?;
+        Ok(self.project.get_or_init(|| id))
+    }
+
     pub fn issue(&self, key: &Value) -> Result<String> {
-        let project = text(&self.get("projects")?["projects"][0]["id"])?;
+        let project = self.project()?;
         text(&self.post(&format!("projects/{project}/api-keys"), key)?["value"])
     }
 
@@ -112,7 +122,7 @@ impl Registry {
         Ok(cookie.split(';').next().unwrap_or_default().into())
     }
 
-    /// Asks for a page of the console again and again.
+    /// Asks for a page of the default project's console again and again.
     pub fn browse(
         &self,
         cookie: &str,
@@ -120,8 +130,9 @@ impl Registry {
         expected: &str,
         length: Duration,
     ) -> Result<Vec<Duration>> {
+        let url = format!("{}/p/{}{path}", self.url, self.project()?);
         load::run(1, length, async |client, _, _| {
-            let request = client.get(format!("{}{path}", self.url)).header("cookie", cookie);
+            let request = client.get(&url).header("cookie", cookie);
             let page = load::send(request).await?.text().await?;
             ensure!(page.contains(expected), "{path} does not show {expected}");
             Ok(())

@@ -1,6 +1,6 @@
 //! What a team does besides calling tools, at a usual size and at ten times that.
 
-use std::{cell::RefCell, env, io::Write, ops::Range};
+use std::{cell::RefCell, env, io::Write, ops::Range, time::Duration};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -65,8 +65,9 @@ fn sign_in(bench: &Bench) -> Result<()> {
     let registry = Registry::new(None)?;
     let oauth = OAuthClient::register(&registry, &registry.caller_key(Value::Null)?)?;
     let meter = registry.process.meter();
-    let sign_in =
-        |length| load::run(1, length, async |client, _, _| oauth.sign_in(client).await.map(drop));
+    // Once a round, since a key may sign in only 60 times a minute.
+    let once = async |client: &reqwest::Client, _, _| oauth.sign_in(client).await.map(drop);
+    let sign_in = |_| load::run(1, Duration::ZERO, once);
     time(bench, "Consent and redeem the code", Contender::new(OURS, meter, sign_in))?;
 
     let token = RefCell::new(load::block_on(oauth.sign_in(&load::client()?))?.refresh_token);
