@@ -222,7 +222,8 @@ async fn disabling_a_person_ends_all_that_they_have(mut storage: Storage) {
     assert_eq!(person["disabled"], false);
     let question = browser.sign_in_as("ann", &client.page(&[])).await;
     browser.press(&question, "Allow", &[]).await.shows(200, "Sign in to your servers");
-    assert!(!tokens.works_at(&one).await && !tokens.works_at(&two).await);
+    assert!(!tokens.works_at(&one).await);
+    eventually("the other replica knows", async || !tokens.works_at(&two).await).await;
     client.refresh(&tokens.refresh).await.is_oauth_error("invalid_grant");
     one.put("/v2/people/nobody", json!({"disabled": true})).await.error(404);
 }
