@@ -1,5 +1,7 @@
 //! Issuing, editing and revoking keys.
 
+use std::collections::HashMap;
+
 use mcp_core::registry::{ApiKey, ApiKeyUpdate, Group, InvalidInput, NewApiKey, Patch, Role};
 use serde_json::{Value, json};
 
@@ -25,10 +27,11 @@ impl Identity {
         self.project(who, project_id).await?;
         let names = self.server_names(project_id).await?;
         let all_groups = self.store.groups(project_id).await?;
+        let by_id = HashMap::<_, _>::from_iter(all_groups.iter().map(|group| (&group.id, group)));
         let memberships = self.store.memberships(project_id).await?;
         let show = |key: StoredKey| {
             let ids = memberships.get(&key.id).into_iter().flatten();
-            shown(key, ids.filter_map(|id| groups::find(&all_groups, id)), &names)
+            shown(key, ids.filter_map(|id| by_id.get(id).copied()), &names)
         };
         Ok(self.store.keys(project_id).await?.into_iter().map(show).collect())
     }
