@@ -63,8 +63,7 @@ mod servers;
 mod store;
 mod upstreams;
 
-use axum::{Router, middleware, response::IntoResponse};
-use tower_http::catch_panic::CatchPanicLayer;
+use axum::{Router, middleware};
 
 pub use api::openapi;
 use call_error::CallError;
@@ -82,15 +81,14 @@ pub use store::{Change, EncryptionKey};
 /// Call [`Registry::begin_shut_down`] when the application is told to stop, and
 /// [`Registry::shut_down`] once it has stopped serving.
 pub fn router(registry: &Registry) -> Router {
-    let on_panic = |_| Error::Internal("a handler panicked".into()).into_response();
-    let observe = middleware::from_fn_with_state(registry.clone(), observe::request);
+    let observe = middleware::from_fn_with_state(registry.clone(), observe::routed);
     api::routes(registry)
         .merge(gateway::routes(registry))
         .merge(oauth::routes())
         .merge(console::routes(registry))
         .fallback(async || Error::NotFound("route"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)
-        .layer((observe, CatchPanicLayer::custom(on_panic)))
+        .layer(observe)
         .with_state(registry.clone())
 }
 

@@ -1,35 +1,49 @@
 //! What every HTTP request leaves behind: an id, a metric, a span and, at debug level, a log line.
 
-use std::time::Instant;
+use std::{panic::AssertUnwindSafe, time::Instant};
 
 use axum::{
     extract::{MatchedPath, Request, State},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
+use futures_util::FutureExt;
 use mcp_core::trace;
 use tracing::{Instrument, Span, field::Empty};
 
-use crate::{Registry, metrics, request_id};
+use crate::{Error, Registry, metrics, request_id};
 
 /// Probes are noise, and the gateway has a span for each MCP request instead.
 const UNTRACED: [&str; 5] = ["/mcp", "/mcp/{server}", "/healthz", "/readyz", "/metrics"];
 
-pub(crate) async fn request(
+pub(crate) async fn routed(
     State(registry): State<Registry>,
     request: Request,
     next: Next,
 ) -> Response {
-    let (start, method) = (Instant::now(), metrics::http_method(request.method()));
     let matched = request.extensions().get::<MatchedPath>().cloned();
     let route = matched.as_ref().map_or("unmatched", MatchedPath::as_str);
+    around(&registry, route, request, |request| next.run(request)).await
+}
+
+/// Answers a request with `handle`, or with a 500 if that panics.
+pub(crate) async fn around<F: Future<Output = Response>>(
+    registry: &Registry,
+    route: &str,
+    request: Request,
+    handle: impl FnOnce(Request) -> F,
+) -> Response {
+    let (start, method) = (Instant::now(), metrics::http_method(request.method()));
     let id = request_id::of(request.headers());
     let request_id = id.to_str().unwrap_or_default();
 
     let span = span(method, route, request_id);
     trace::continue_from_headers(&span, request.headers());
-    let mut response =
-        request_id::scope(id.clone(), next.run(request)).instrument(span.clone()).await;
+    let handling = std::pin::pin!(handle(request));
+    let handling = AssertUnwindSafe(handling).catch_unwind().map(|outcome| {
+        outcome.unwrap_or_else(|_| Error::Internal("a handler panicked".into()).into_response())
+    });
+    let mut response = request_id::scope(id.clone(), handling).instrument(span.clone()).await;
 
     let (status, took) = (response.status(), start.elapsed());
     registry.metrics.count_request(method, route, status, took);

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, Version, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, Method, Version, header::AUTHORIZATION};
 use ipnet::IpNet;
 use quick_cache::sync::Cache;
 use reqwest::Response;
@@ -190,7 +190,7 @@ fn literal(url: &Url) -> Option<IpAddr> {
 
 fn build(guard: &Guard, by_proxy: bool, kind: Kind) -> Result<reqwest::Client, Error> {
     let builder = reqwest::Client::builder()
-        .user_agent(concat!("mcp-core/", env!("CARGO_PKG_VERSION")))
+        .user_agent(HeaderValue::from_static(concat!("mcp-core/", env!("CARGO_PKG_VERSION"))))
         .redirect(reqwest::redirect::Policy::none())
         .pool_idle_timeout(IDLE_TIMEOUT)
         .http2_initial_stream_window_size(HTTP2_STREAM_WINDOW)

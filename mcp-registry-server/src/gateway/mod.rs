@@ -39,17 +39,19 @@ use crate::{
     calls::{ClientSession, Context, Scope, ToolMode},
     conform::Revision,
     delivery::Delivery,
-    oauth,
+    oauth, observe,
     public_url::RequestAddress,
     servers::Client,
 };
+
+const MERGED_ROUTE: &str = "/mcp";
 
 pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
     let merged = async |State(registry), request| serve(registry, None, request).await;
     let one =
         async |State(registry), Path(server), request| serve(registry, Some(server), request).await;
     let routes = Router::new()
-        .route("/mcp", any(merged))
+        .route(MERGED_ROUTE, any(merged))
         .route("/mcp/", any(merged))
         .route("/mcp/{server}", any(one))
         .route("/mcp/{server}/", any(one));
@@ -57,6 +59,19 @@ pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
         Some(cors) => routes.layer(cors),
         None => routes,
     }
+}
+
+/// Whether [`serve_directly`] answers a request as the routes would.
+pub(crate) fn needs_no_routing<B>(registry: &Registry, request: &http::Request<B>) -> bool {
+    request.uri().path() == MERGED_ROUTE
+        && request.method() == Method::POST
+        && registry.config().gateway.allow_origins.is_empty()
+}
+
+/// Spares the busiest route the router, which boxes and copies a request at each of its layers.
+pub(crate) async fn serve_directly(registry: Registry, request: Request) -> Response {
+    let serve = |request| serve(registry.clone(), None, request);
+    observe::around(&registry, MERGED_ROUTE, request, serve).await
 }
 
 /// A request whose key and address are good.

@@ -9,7 +9,8 @@ use std::{
     time::Duration,
 };
 
-use axum::serve::Listener;
+use axum::{body::Body, serve::Listener};
+use futures_util::FutureExt;
 use hyper::{server::conn::http1, service::Service};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -20,7 +21,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub(crate) use self::connections::ConnectionInUse;
 use self::connections::Connections;
-use crate::{Registry, delivery, router};
+use crate::{Registry, delivery, gateway, router};
 
 /// How long a connection may be idle, or take over a request's headers. It is longer than the
 /// idle time of common proxies and clients, so that they are the ones to close.
@@ -89,12 +90,18 @@ async fn serve(mut listener: TcpListener, registry: Registry) {
             break;
         };
         tune(&socket);
-        let (state, service) = (open.add(number), service.clone());
+        let (state, service, registry) = (open.add(number), service.clone(), registry.clone());
         let (open, closing, stopping) =
             (open.clone(), state.closing.clone(), stopping.child_token());
         let service = hyper::service::service_fn(move |mut request: http::Request<_>| {
             request.extensions_mut().insert(state.clone());
-            service.call(request)
+            match gateway::needs_no_routing(&registry, &request) {
+                true => {
+                    let serving = gateway::serve_directly(registry.clone(), request.map(Body::new));
+                    Box::pin(serving.map(Ok)).left_future()
+                }
+                false => service.call(request).right_future(),
+            }
         });
         let connection = http.serve_connection(TokioIo::new(socket), service);
         tasks.spawn(async move {
