@@ -12,6 +12,7 @@ use mcp_core::{
     registry::{ConfinementReport, Login, Means},
 };
 use sqlx::postgres::PgConnectOptions;
+use url::Url;
 
 use super::Servers;
 use crate::{
@@ -49,6 +50,8 @@ impl Commands {
         let url = config.database_url.as_ref().filter(|_| database_file.is_none());
         let postgres = url.and_then(|url| url.expose().trim().parse().ok());
         builder = postgres.iter().flat_map(sockets).fold(builder, ConfinementBuilder::hide_socket);
+        let url = url.and_then(|url| url.expose().trim().parse().ok());
+        builder = url.iter().flat_map(credential_files).fold(builder, ConfinementBuilder::hide);
 
         builder = match config.confinement {
             Means::Landlock => builder.without_namespaces(),
@@ -116,6 +119,25 @@ fn sqlite_files(database: &Path) -> Vec<PathBuf> {
         Some(folder) => vec![folder],
         None => SQLITE_SUFFIXES.map(|end| database.with_file_name(format!("{name}{end}"))).into(),
     }
+}
+
+/// The files from which sqlx may take the password or the private key for PostgreSQL.
+fn credential_files(database: &Url) -> Vec<PathBuf> {
+    let named = |names: &'static [&str]| {
+        database.query_pairs().filter(|(name, _)| names.contains(&name.as_ref()))
+    };
+    let mut files = Vec::from_iter(named(&["sslkey", "ssl-key"]).map(|it| PathBuf::from(&*it.1)));
+    files.extend(env::var_os("PGSSLKEY").map(PathBuf::from));
+    let has_password = database.password().is_some()
+        || named(&["password"]).next().is_some()
+        || env::var("PGPASSWORD").is_ok();
+    if !has_password {
+        files.extend(env::var_os("PGPASSFILE").map(PathBuf::from));
+        files.extend(env::home_dir().map(|home| home.join(".pgpass")));
+    }
+    // A key may also be given as its text, which must not become an argument of the launcher.
+    files.retain(|file| file.is_file());
+    files
 }
 
 /// The local sockets of the database. They often admit our user with no password, so they count

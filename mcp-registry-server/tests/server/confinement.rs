@@ -1,6 +1,10 @@
 //! A launched command is not the registry, whether that is the binary or a part of an application.
 
-use std::{fs, os::unix::net::UnixListener, path::Path};
+use std::{
+    fs,
+    os::unix::{fs::PermissionsExt, net::UnixListener},
+    path::Path,
+};
 
 use mcp_core::registry::Means;
 use mcp_testkit::{FakeServer, FakeTool};
@@ -112,6 +116,35 @@ async fn the_socket_of_a_database_on_this_machine_is_closed() {
             storage.config.confinement = means;
             check(&*storage.start().await, means, &connect, connects).await;
         }
+    }
+}
+
+#[tokio::test]
+async fn the_files_that_admit_the_registry_to_its_database_are_hidden() {
+    for (means, has_password) in
+        [(Means::Namespaces, false), (Means::Landlock, false), (Means::Namespaces, true)]
+    {
+        let Some(storage) = Storage::postgres().await else { return };
+        let home = storage.directory();
+        let [usual, named, key] = [".pgpass", "passwords", "client.key"].map(|it| home.join(it));
+        let mut url = reqwest::Url::parse(storage.config.database_url.as_ref().unwrap().expose());
+        let url = url.as_mut().unwrap();
+        let password = url.password().unwrap_or("unasked").to_owned();
+        for file in [&usual, &named, &key] {
+            fs::write(file, format!("*:*:*:*:{password}")).unwrap();
+            fs::set_permissions(file, fs::Permissions::from_mode(0o600)).unwrap();
+        }
+        url.set_password(has_password.then_some(&password)).unwrap();
+        url.query_pairs_mut().append_pair("sslmode", "disable");
+        url.query_pairs_mut().append_pair("sslkey", key.to_str().unwrap());
+
+        let mut start = command(&storage);
+        start.env("MCP_REGISTRY_DATABASE_URL", url.as_str()).env("PATH", "/usr/bin:/bin");
+        start.env("HOME", home).env("PGPASSFILE", &named);
+        let running = Running::start(start.args(["--confinement", &means.to_string()])).await;
+        check(&running.api, means, &[reads(&key)], false).await;
+        // A server of another database may need the file, if the registry does not.
+        check(&running.api, means, &[reads(&usual), reads(&named)], has_password).await;
     }
 }
 
