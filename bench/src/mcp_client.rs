@@ -3,7 +3,7 @@
 use std::{borrow::Cow, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use reqwest::{Client, RequestBuilder, header::HeaderValue};
+use reqwest::{Client, RequestBuilder, Response, header::HeaderValue};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
@@ -12,12 +12,14 @@ use crate::{
     upstream::{LEGACY, MODERN, Shape},
 };
 
-const MODERN_META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}"#;
+const IDENTITY: &str = r#""io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}"#;
+const ACCEPT: &str = r#"{"action":"accept","content":{}}"#;
 
 pub struct McpClient {
     url: reqwest::Url,
     key: String,
     connections: usize,
+    capabilities: Value,
     /// For a client of the older protocol, each connection's session id, if it was given one.
     sessions: Option<Vec<Option<HeaderValue>>>,
 }
@@ -44,14 +46,22 @@ struct Text<'a> {
 
 impl McpClient {
     pub fn new(url: &str, key: &str, connections: usize) -> Result<Self> {
-        Ok(Self { url: url.parse()?, key: key.into(), connections, sessions: None })
+        let (url, key) = (url.parse()?, key.into());
+        Ok(Self { url, key, connections, capabilities: json!({}), sessions: None })
+    }
+
+    /// Makes it a client that can fill in a form.
+    pub fn answering(self) -> Self {
+        Self { capabilities: json!({"elicitation": {}}), ..self }
     }
 
     /// Makes it a client of the older protocol, with a session for each connection.
     pub fn initialized(mut self) -> Result<Self> {
         let client = load::client()?;
         let identity = json!({"name": "bench", "version": "1"});
-        let params = json!({"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": identity});
+        let params = json!({
+            "protocolVersion": LEGACY, "capabilities": self.capabilities, "clientInfo": identity,
+        });
         let hello = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params});
         let done = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
         let open = async || {
@@ -78,6 +88,40 @@ impl McpClient {
             let Called { content: [Text { text }], structured } = result(&body, id)?;
             let size = text.len() + structured.map_or(0, |it| it.get().len());
             ensure!(text.starts_with(&message) && size >= shape.bytes, "wrong echo: {text:.300}");
+            Ok(())
+        })
+    }
+
+    /// Calls an echo tool that first asks a question, and accepts that.
+    pub fn call_and_answer(&self, tool: &str, length: Duration) -> Result<Vec<Duration>> {
+        let params = format!(r#""name":"{tool}","arguments":{{"message":"hello","ask":true}}"#);
+        load::run(self.connections, length, async |client, connection, id| {
+            let call = |params: &str| {
+                let request = self.request(client, connection, id, "tools/call", params);
+                load::send(request.header("mcp-name", tool))
+            };
+            let mut response = call(&params).await?;
+            let response = match &self.sessions {
+                None => {
+                    let asked: Value = result(&response.bytes().await?, id)?;
+                    let questions = asked["inputRequests"].as_object();
+                    let key = questions.and_then(|it| it.keys().next()).context("no question")?;
+                    let (answers, state) =
+                        (format!("{{{key:?}:{ACCEPT}}}"), &asked["requestState"]);
+                    call(&format!(r#"{params},"inputResponses":{answers},"requestState":{state}"#))
+                        .await?
+                }
+                Some(sessions) => {
+                    let asked = &next_event(&mut response).await?["id"];
+                    let answer = format!(r#"{{"jsonrpc":"2.0","id":{asked},"result":{ACCEPT}}}"#);
+                    load::send(in_session(self.post(client), &sessions[connection]).body(answer))
+                        .await?;
+                    response
+                }
+            };
+            let body = response.bytes().await?;
+            let Called { content: [Text { text }], .. } = result(&body, id)?;
+            ensure!(text == "hello", "wrong echo: {text:.300}");
             Ok(())
         })
     }
@@ -130,10 +174,13 @@ impl McpClient {
     ) -> RequestBuilder {
         let post = self.post(client);
         let (request, meta) = match &self.sessions {
-            Some(sessions) => (in_session(post, &sessions[connection]), ""),
+            Some(sessions) => (in_session(post, &sessions[connection]), String::new()),
             None => (
                 post.header("mcp-protocol-version", MODERN).header("mcp-method", method),
-                MODERN_META,
+                format!(
+                    r#""_meta":{{{IDENTITY},"io.modelcontextprotocol/clientCapabilities":{}}}"#,
+                    self.capabilities
+                ),
             ),
         };
         let comma = if members.is_empty() || meta.is_empty() { "" } else { "," };
@@ -152,6 +199,18 @@ impl McpClient {
 fn in_session(request: RequestBuilder, session: &Option<HeaderValue>) -> RequestBuilder {
     let request = request.header("mcp-protocol-version", LEGACY);
     session.iter().fold(request, |request, id| request.header("mcp-session-id", id))
+}
+
+/// The next message on a stream. The server sends nothing more until it is answered.
+async fn next_event(response: &mut Response) -> Result<Value> {
+    let mut text = String::new();
+    loop {
+        text += str::from_utf8(&response.chunk().await?.context("the stream ended")?)?;
+        let mut data = text.lines().filter_map(|line| line.strip_prefix("data:"));
+        if let Some(message) = data.find_map(|it| serde_json::from_str(it).ok()) {
+            return Ok(message);
+        }
+    }
 }
 
 /// The result in a JSON reply, or in the last event of a stream.

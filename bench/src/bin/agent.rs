@@ -50,7 +50,7 @@ async fn pause_and_resume(agent: &Agent<String>, prompt: String, token: String) 
     else {
         bail!("the run did not pause");
     };
-    let id = state.pending().into_iter().next().context("no call waits")?.id.clone();
+    let id = state.pending().next().context("no call waits")?.id.clone();
     let state = serde_json::from_str(&serde_json::to_string(&state)?)?;
     Ok(agent.resume(state, token).approve(id).await?.output)
 }

@@ -50,10 +50,10 @@ pub fn sizes(bench: &Bench) -> Result<()> {
     for (size, shape) in [0, 2, 3].map(|index| Shape::LARGE[index]) {
         case(bench, &format!("One call, {size}"), &both, &[&url], large(shape), 1)?;
     }
-    for tools in [200, 2000] {
-        let (title, url) = (format!("One call, {tools} tools"), bench.upstream.stateless(tools));
-        case(bench, &title, &both, &[&url], Script { tools, ..one_call }, 1)?;
-    }
+    // With more than Chat Completions takes, our agent would search and rig would not.
+    let tools = 128;
+    let (title, crowded) = (format!("One call, {tools} tools"), bench.upstream.stateless(tools));
+    case(bench, &title, &both, &[&crowded], Script { tools, ..one_call }, 1)?;
     let sessions = bench.upstream.with_sessions();
     case(bench, "One call, older server with sessions", &both, &[&sessions], one_call, 1)?;
     for runs in [100, 1000] {

@@ -1,6 +1,7 @@
 //! What is timed.
 
 mod agent;
+mod audit;
 mod gateway;
 mod network;
 mod registry;
@@ -28,8 +29,10 @@ pub enum Scenario {
     AgentSizes,
     /// The gateway with large results, many tools, and other transports and clients
     GatewaySizes,
-    /// Launches, sign-ins, merged lists, search, groups and `apply`, with the CPU of the registry
+    /// Launches, sign-ins, questions, merged lists, search, groups and `apply`, with the CPU of the registry
     Team,
+    /// An audit log of up to a million events, on SQLite
+    Audit,
     /// The API, commands, console and gateway with 100 to 100,000 servers, on SQLite
     Sqlite,
     /// The same on PostgreSQL
@@ -48,6 +51,7 @@ impl Scenario {
             (Self::AgentSizes, _) => agent::sizes(bench),
             (Self::GatewaySizes, _) => gateway::sizes(bench),
             (Self::Team, _) => team::run(bench),
+            (Self::Audit, _) => audit::run(bench),
             (Self::Sqlite, _) => scale::grow(bench, None),
             (Self::Postgres, Some(url)) => scale::grow(bench, Some(url)),
             (Self::Postgres, None) => {

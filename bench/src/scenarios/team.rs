@@ -22,7 +22,7 @@ use crate::{
 const SECONDS: f64 = 0.2;
 
 pub fn run(bench: &Bench) -> Result<()> {
-    [launch, sign_in, merged, groups, apply].into_iter().try_for_each(|part| part(bench))
+    [launch, sign_in, questions, merged, groups, apply].into_iter().try_for_each(|part| part(bench))
 }
 
 fn time(bench: &Bench, title: &str, contender: Contender<'_>) -> Result<()> {
@@ -30,7 +30,7 @@ fn time(bench: &Bench, title: &str, contender: Contender<'_>) -> Result<()> {
 }
 
 /// Times a command, and counts the registry's CPU.
-fn time_command(
+pub fn time_command(
     bench: &Bench,
     title: &str,
     registry: &Registry,
@@ -42,7 +42,7 @@ fn time_command(
     time(bench, title, Contender::repeating(registry.process.meter(), run))
 }
 
-fn time_page(
+pub fn time_page(
     bench: &Bench,
     title: &str,
     registry: &Registry,
@@ -78,6 +78,21 @@ fn sign_in(bench: &Bench) -> Result<()> {
         })
     };
     time(bench, "Refresh a token", Contender::new(OURS, meter, refresh))
+}
+
+fn questions(bench: &Bench) -> Result<()> {
+    let registry = Registry::new(None)?;
+    registry.add("echo", &[&bench.upstream.stateless(20)])?;
+    let (key, url) = (registry.caller_key(Value::Null)?, format!("{}/mcp", registry.url));
+    for connections in [10, 100] {
+        let client = || McpClient::new(&url, &key, connections).map(McpClient::answering);
+        for (who, client) in [("client", client()?), ("older client", client()?.initialized()?)] {
+            let call = move |length| client.call_and_answer(MERGED_TOOL, length);
+            let title = format!("A call that asks the {who} a question, {connections} at once");
+            time(bench, &title, Contender::new(OURS, registry.process.meter(), call))?;
+        }
+    }
+    Ok(())
 }
 
 fn merged(bench: &Bench) -> Result<()> {
@@ -145,18 +160,8 @@ fn add_groups(registry: &Registry, added: Range<usize>) -> Result<String> {
 fn apply(bench: &Bench) -> Result<()> {
     for count in [1000, 10_000] {
         let registry = Registry::new(None)?;
-        let file = |version: &str| {
-            let url = bench.upstream.stateless(20);
-            let table = |it| format!("[servers.s{it}]\nurl = {url:?}\ndescription = {version:?}\n");
-            let mut file = NamedTempFile::with_suffix(".toml")?;
-            file.write_all((0..count).map(table).collect::<String>().as_bytes())?;
-            anyhow::Ok(file)
-        };
-        let files = [file("one")?, file("two")?];
-        let apply = |file: &NamedTempFile| {
-            let arguments = ["apply", &file.path().display().to_string(), "--yes"];
-            run_expecting(&mut registry.command(&arguments)?, "").map(drop)
-        };
+        let files = [project_file(bench, count, "one")?, project_file(bench, count, "two")?];
+        let apply = |file| apply_file(&registry, file);
         let (title, meter) = (|what| format!("{count} servers: {what}"), registry.process.meter());
         apply(&files[0])?;
         let same = Contender::repeating(meter, || apply(&files[0]));
@@ -165,9 +170,20 @@ fn apply(bench: &Bench) -> Result<()> {
         let change = Contender::repeating(meter, || turns.next().map_or(Ok(()), apply));
         time(bench, &title("`apply`, each changed"), change)?;
         time_command(bench, &title("`dump`"), &registry, &["dump"], "s999")?;
-        let audit = ["audit", "--server", "s7", "--since", "7d"];
-        time_command(bench, &title("`audit --server`"), &registry, &audit, "s7")?;
-        time_page(bench, &title("console, audit"), &registry, "/audit", "server")?;
     }
     Ok(())
+}
+
+/// Each of its servers has this description.
+pub fn project_file(bench: &Bench, servers: usize, description: &str) -> Result<NamedTempFile> {
+    let url = bench.upstream.stateless(20);
+    let table = |it| format!("[servers.s{it}]\nurl = {url:?}\ndescription = {description:?}\n");
+    let mut file = NamedTempFile::with_suffix(".toml")?;
+    file.write_all((0..servers).map(table).collect::<String>().as_bytes())?;
+    Ok(file)
+}
+
+pub fn apply_file(registry: &Registry, file: &NamedTempFile) -> Result<()> {
+    let arguments = ["apply", &file.path().display().to_string(), "--yes"];
+    run_expecting(&mut registry.command(&arguments)?, "").map(drop)
 }

@@ -24,6 +24,7 @@ pub const LEGACY: &str = "2025-11-25";
 /// A message that starts with a user's name is echoed only under a token that does too.
 const USER: &str = "user-";
 const COMPLETE: &str = r#""resultType":"complete""#;
+const QUESTION: &str = r#""resultType":"input_required","requestState":"asked","inputRequests":{"sure":{"method":"elicitation/create","params":{"message":"Go on?","requestedSchema":{"type":"object","properties":{}}}}}"#;
 const UNCACHED: &str = r#""ttlMs":0,"cacheScope":"private""#;
 
 static LISTINGS: AtomicU64 = AtomicU64::new(0);
@@ -92,6 +93,8 @@ struct Request<'a> {
 struct Params<'a> {
     #[serde(borrow)]
     arguments: Option<Arguments<'a>>,
+    #[serde(rename = "inputResponses")]
+    answers: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -101,6 +104,9 @@ struct Arguments<'a> {
     bytes: usize,
     #[serde(default)]
     structured: bool,
+    /// Whether to put a question to the client first.
+    #[serde(default)]
+    ask: bool,
 }
 
 pub async fn over_http(
@@ -157,10 +163,13 @@ fn reply(request: &Request<'_>, tools: usize, kind: &str) -> Option<String> {
     let more = if kind == "prompts" { r#","prompts":{},"resources":{}"# } else { "" };
     let capabilities = format!(r#""capabilities":{{"tools":{{"listChanged":{announces}}}{more}}}"#);
     let identity = r#"{"name":"echo","version":"1"}"#;
+    let answers = request.params.as_ref().and_then(|it| it.answers);
+    let is_accepted = answers.is_some_and(|it| it.get().contains("accept"));
     let members = match (
         request.method,
         request.params.as_ref().and_then(|it| it.arguments.as_ref()),
     ) {
+        ("tools/call", Some(Arguments { ask: true, .. })) if !is_accepted => QUESTION.into(),
         ("tools/call", Some(arguments)) => echo(arguments),
         ("tools/list", _) => {
             LISTINGS.fetch_add(1, Relaxed);
@@ -185,7 +194,7 @@ fn reply(request: &Request<'_>, tools: usize, kind: &str) -> Option<String> {
     Some(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{{members}}}}}"#))
 }
 
-fn echo(&Arguments { message, bytes, structured }: &Arguments<'_>) -> String {
+fn echo(&Arguments { message, bytes, structured, .. }: &Arguments<'_>) -> String {
     const ROW: &str = r#"{"id":1234567,"name":"a row of a table","score":0.25,"tags":["a","b"]},"#;
     if structured {
         let rows = ROW.repeat(bytes.div_ceil(ROW.len()));
