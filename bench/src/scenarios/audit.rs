@@ -3,13 +3,13 @@
 use anyhow::Result;
 
 use super::team::{apply_file, project_file, time_command, time_page};
-use crate::{Bench, process::run_expecting, registry::Registry};
+use crate::{Bench, registry::Registry};
 
 const SERVERS: usize = 10_000;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let registry = Registry::new(None)?;
-    run_expecting(&mut registry.command(&["add", "oldest", &bench.upstream.stateless(20)])?, "")?;
+    registry.add("oldest", &[&bench.upstream.stateless(20)])?;
     for rounds in [0..10, 10..100] {
         let count = rounds.end * SERVERS;
         for round in rounds {
