@@ -203,7 +203,8 @@ impl Page {
             let (mut name, value) = (attribute(tag, "name"), attribute(tag, "value"));
             let is_choice = tag.contains("type=\"radio\"") || tag.contains("type=\"checkbox\"");
             let value = match tag.split(' ').next().unwrap() {
-                "input" if !is_choice || tag.ends_with(" checked") => value.unwrap_or("on".into()),
+                "input" if !is_choice => value.unwrap_or_default(),
+                "input" if tag.ends_with(" checked") => value.unwrap_or("on".into()),
                 "textarea" => {
                     unescape(content.strip_prefix('\n').unwrap_or(content)).replace('\r', "")
                 }

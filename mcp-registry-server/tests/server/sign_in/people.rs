@@ -112,6 +112,26 @@ async fn a_person_has_the_rights_of_their_groups(mut storage: Storage) {
 }
 
 #[tokio::test]
+async fn a_form_outlives_a_persons_sign_in() {
+    let mut storage = Storage::sqlite();
+    let (provider, registry, _notes) = start(&mut storage, None).await;
+    add_group(&registry, json!({"name": "editors", "role": "editor", "claims": ["editors"]})).await;
+    provider.set("ann", &["editors"]);
+    let mut browser = Visitor::new(&registry.url);
+    let form = browser.sign_in_as("ann", "/servers/new").await;
+    storage.execute("UPDATE sign_ins SET expires_at = 0").await;
+
+    let typed = [("url", "https://a.example/mcp"), ("name", "typed earlier")];
+    let asked = browser.press(&form, "Add only", &typed).await;
+    assert!(asked.html.contains(r#"target="_blank">Sign in with single sign-on"#));
+    let too_early = browser.press(&asked, "continue", &[]).await;
+    let back = browser.visit_provider(&too_early.link("Sign in with single sign-on"), "ann").await;
+    browser.get(&back).await.shows(200, "ann@example.com").lacks("typed earlier");
+    let again = browser.press(&too_early, "continue", &[]).await;
+    browser.press(&again, "Send it", &[]).await.shows(200, "Saved").shows(200, "typed earlier");
+}
+
+#[tokio::test]
 async fn someone_in_no_group_gets_a_page_that_says_so() {
     let mut storage = Storage::sqlite();
     let (provider, registry, _notes) = start(&mut storage, None).await;
