@@ -34,8 +34,7 @@ impl Audit<'_> {
 
 pub(super) async fn show(request: SignedIn) -> Reply {
     let query = &request.query;
-    let [server, key, group, action] =
-        FILTERS.map(|(name, ..)| query.has(name).then(|| query.text(name).into()));
+    let [server, key, group, action] = FILTERS.map(|(name, ..)| query.optional(name));
     let before = query.text("before").parse().ok();
     let query = AuditQuery { server, key, group, action, before, ..AuditQuery::default() };
     let log = request.registry.audit_log(&request.who, query).await?;

@@ -91,7 +91,7 @@ fn round_up(peak: u64) -> u64 {
 pub(super) async fn show(request: SignedIn) -> Reply {
     let (query, who) = (&request.query, &request.who);
     let span = SPANS.iter().find(|span| span.id == query.text("span")).unwrap_or(&SPANS[1]);
-    let given = |name| query.has(name).then(|| query.text(name).to_owned());
+    let given = |name| query.optional(name);
     let since = format!(
         "{:.3}",
         Timestamp::now() - Duration::from_secs(span.bucket_seconds * span.buckets)

@@ -231,5 +231,7 @@ fn tools_of(event: &ToolEvent) -> impl ExactSizeIterator<Item = String> {
 /// The first of some tools, for a sentence.
 fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = if names.len() > MAX_NAMED { " and more" } else { "" };
-    Vec::from_iter(names.take(MAX_NAMED).map(|name| text::summary(&name))).join(", ") + more
+    // A name's own backtick would end the code early.
+    let code = |name: String| format!("`{}`", text::summary(&name).replace('`', "\\u{60}"));
+    Vec::from_iter(names.take(MAX_NAMED).map(code)).join(", ") + more
 }

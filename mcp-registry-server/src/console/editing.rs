@@ -20,8 +20,17 @@ use super::{
 };
 use crate::{Error, Server, api::extract::Path};
 
-const ADVANCED: [&str; 7] =
-    ["description", "cwd", "pinned", "disabled", "allowedTools", "deniedTools", "userHeaders"];
+/// With the sandbox, the deadlines and `sharing`, the fields under "More settings".
+const ADVANCED: &[&str] = &[
+    "description",
+    "cwd",
+    "rate",
+    "pinned",
+    "disabled",
+    "allowedTools",
+    "deniedTools",
+    "userHeaders",
+];
 
 #[derive(Template)]
 #[template(path = "settings.html")]
@@ -38,13 +47,12 @@ struct Settings<'a> {
 }
 
 impl Settings<'_> {
+    /// What was typed there, and any error about it, must not be folded away.
     fn opens_advanced(&self) -> bool {
+        let mut names = ADVANCED.iter().chain(&SANDBOX_FIELDS).chain(&TIMEOUT_FIELDS);
         self.heading.is_some()
-            || ADVANCED
-                .iter()
-                .chain(&SANDBOX_FIELDS)
-                .chain(&TIMEOUT_FIELDS)
-                .any(|name| self.form.fields.has(name))
+            || names.any(|name| self.form.fields.has(name))
+            || !matches!(self.form.fields.text("sharing"), "" | "caller")
     }
 
     fn mask_hint(&self, name: &str) -> &'static str {

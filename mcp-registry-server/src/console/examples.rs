@@ -43,6 +43,14 @@ pub(super) fn find(value: &str) -> Vec<&str> {
     found
 }
 
+/// `value` with what was typed in place of `example`. People also type the whole value, such as
+/// `Bearer abc` for `Bearer <TOKEN>`, and the text around the example is then not doubled.
+pub(super) fn fill(value: &str, example: &str, typed: &str) -> String {
+    let Some((before, after)) = value.split_once(example) else { return value.into() };
+    let inner = typed.strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
+    [before, inner.unwrap_or(typed), after].concat()
+}
+
 fn is_example(text: &str) -> bool {
     let lower = text.to_lowercase();
     lower.split(|c: char| !c.is_alphanumeric()).any(|word| TELLING_WORDS.contains(&word))

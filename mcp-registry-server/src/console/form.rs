@@ -57,6 +57,11 @@ impl Fields {
         self.exact(name).trim()
     }
 
+    /// The value, unless it is blank.
+    pub(super) fn optional(&self, name: &str) -> Option<String> {
+        self.has(name).then(|| self.text(name).into())
+    }
+
     /// The value with line feeds again, where a browser sends CRLF.
     pub(super) fn multiline(&self, name: &str) -> String {
         self.exact(name).replace("\r\n", "\n")

@@ -361,7 +361,7 @@ fn complete(
             if !fields.has(&control) {
                 return Err(InvalidInput::new(control, "is required"));
             }
-            *value = value.expose().replacen(example, fields.text(&control), 1).into();
+            *value = examples::fill(value.expose(), example, fields.text(&control)).into();
         }
     }
     let new = NewMcpServer::from(server.name(fields.text(&row.name_control())));

@@ -50,16 +50,20 @@ impl Frame<'_> {
         format!("{}/assets/{name}?{}", self.base, *assets::VERSION)
     }
 
-    /// What the last form did. The address only picks a sentence, so no link can supply its own.
-    fn notice(&self) -> Option<&'static str> {
+    /// What the last form did, and the class that colours it. The address only picks a sentence, so
+    /// no link can supply its own.
+    fn notice(&self) -> Option<(&'static str, &'static str)> {
         let request = self.request?;
         if request.query.has(once::SENT) && !request.posted.has("form") {
-            return Some("The result of that form is no longer kept. Nothing was sent again.");
+            let lost = "The result of that form is no longer kept. Nothing was sent again.";
+            return Some((lost, "warn"));
         }
-        Some(match request.query.text("done") {
+        let done = match request.query.text("done") {
             "saved" => "Saved.",
             "added" => "The servers are added.",
-            "disabled" => "The server is disabled, so it was not connected.",
+            "disabled" => {
+                return Some(("The server is disabled, so it was not connected.", "warn"));
+            }
             "connected" => "Connected. Pick a tool to try it.",
             "held" => "Connected. Its new and changed tools await approval under Changes.",
             "deleted" => "The server is deleted.",
@@ -69,7 +73,8 @@ impl Frame<'_> {
             "applied" => "The project now matches the file.",
             "revoked" => "The key is revoked.",
             _ => return None,
-        })
+        };
+        Some((done, "good"))
     }
 }
 

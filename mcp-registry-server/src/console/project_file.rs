@@ -51,7 +51,7 @@ async fn send(request: &ConsoleRequest) -> Result<Plan, Error> {
     apply.variables = parse_env_file(&fields.multiline("variables"))
         .map_err(|error| InvalidInput::new("variables", format!("cannot be read: {error}")))?;
     (apply.prune, apply.keep_secrets) = (fields.has("prune"), fields.has("keepSecrets"));
-    apply.plan = fields.has("plan").then(|| fields.text("plan").into());
+    apply.plan = fields.optional("plan");
     apply.dry_run = apply.plan.is_none();
     request.registry.apply(&request.who, apply).await
 }

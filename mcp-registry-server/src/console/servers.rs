@@ -154,6 +154,14 @@ impl<'a> Heading<'a> {
         self.status.as_ref().is_some_and(|status| status.state == ServerState::Starting)
     }
 
+    /// A server that has not connected may be waiting for a sign-in that nobody has set up yet.
+    fn offers_sign_in(&self) -> bool {
+        let Server { settings, connected, .. } = self.server;
+        let may_need_one = settings.http().is_some() && !connected && !settings.disabled;
+        self.server.has_each_user_sign_in()
+            || self.request.is_editor() && (settings.sign_in.is_some() || may_need_one)
+    }
+
     fn is_trusted(&self) -> bool {
         self.server.trust.is_trusted()
     }

@@ -64,7 +64,7 @@ impl Shown {
         fields.set("signIn", record.sign_in.map_or("none".into(), |mode| mode.to_string()));
         let limits = [record.connect_timeout_seconds, record.call_timeout_seconds];
         for (name, seconds) in TIMEOUT_FIELDS.into_iter().zip(limits) {
-            fields.set(name, seconds.map(|seconds| seconds.to_string()).unwrap_or_default());
+            fields.set_optional(name, seconds);
         }
         fields.set("pinned", if record.pinned { "on" } else { "" });
         fields.set("disabled", if record.disabled { "on" } else { "" });
@@ -157,10 +157,7 @@ impl Edit<'_> {
     }
 
     fn seconds(&self, name: &str) -> Result<Patch<u32>, InvalidInput> {
-        let seconds = self.sent.has(name).then(|| self.sent.text(name).parse()).transpose();
-        let seconds =
-            seconds.map_err(|_| InvalidInput::new(name, "must be a whole number of seconds"))?;
-        Ok(self.patch(name, || seconds))
+        self.sent.count(name, "seconds").map(|seconds| self.patch(name, || seconds))
     }
 
     fn common(&self) -> Result<McpServerUpdate, InvalidInput> {

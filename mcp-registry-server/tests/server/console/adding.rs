@@ -97,6 +97,24 @@ async fn what_is_pasted_becomes_a_named_server() {
 }
 
 #[tokio::test]
+async fn an_error_is_never_folded_away() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    for (field, mistake) in [
+        ("rate", "fast"),
+        ("deniedTools", "write_*"),
+        ("callTimeoutSeconds", "1m"),
+        ("userHeaders", "a:b"),
+    ] {
+        let typed = [("url", "https://a.example/mcp"), (field, mistake)];
+        let refused = visitor.fill("/servers/new", "Add only", &typed).await;
+        assert!(refused.error_at(field).starts_with("This "));
+        assert!(refused.html.contains("<details open>"), "{field}");
+    }
+}
+
+#[tokio::test]
 async fn an_error_stands_beside_its_field_and_a_failure_names_its_stage() {
     let storage = Storage::sqlite();
     let registry = storage.start().await;

@@ -107,6 +107,25 @@ async fn a_file_is_shown_first_and_its_placeholders_are_filled_in() {
 }
 
 #[tokio::test]
+async fn a_placeholder_takes_its_own_part_or_the_whole_value() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let entry =
+        json!({"url": "https://a.example/<TEAM>/mcp", "headers": {"X-Key": "Bearer <TOKEN>"}});
+    let config = json!({"docs": entry}).to_string();
+    for (url, key) in [("ops", "abc"), ("https://a.example/ops/mcp", "Bearer abc")] {
+        let preview = visitor.fill("/servers/new", "Add only", &[("url", &config)]).await;
+        let typed = [(&*preview.field("URL"), url), (&*preview.field("X-Key"), key)];
+        visitor.press(&preview, "Add only", &typed).await.shows(200, "Saved");
+        let (path, record) = named(&registry, "docs").await;
+        assert_eq!(record["url"], "https://a.example/ops/mcp");
+        assert_eq!(record["headers"], json!({"X-Key": "Bearer abc"}));
+        registry.delete(&path).await.data();
+    }
+}
+
+#[tokio::test]
 async fn every_sample_that_import_reads_is_shown() {
     let storage = Storage::sqlite();
     let registry = storage.start().await;
