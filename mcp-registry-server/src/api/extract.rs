@@ -16,6 +16,7 @@ use mcp_core::{
     },
 };
 use serde::de::DeserializeOwned;
+use utoipa::IntoParams;
 
 use crate::{Error, Principal, Registry, calls::Context};
 
@@ -158,27 +159,24 @@ impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Path<T>
 /// The query string, whose parameters are mostly text or whole numbers.
 pub(crate) struct Query<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+impl<T: DeserializeOwned + IntoParams, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
         let pairs = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
         let query = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
         query.map(Self).map_err(|error| {
-            let name = error.path().iter().next().map(ToString::to_string);
-            let problem = match name.as_deref() {
-                _ if error.inner().to_string().starts_with("unknown field") => {
-                    "is no parameter of this route"
-                }
-                Some("failed" | "allProjects") => "must be `true` or `false`",
-                Some("outcome") => "is no outcome of a call",
-                Some(_) => "must be a whole number, not negative",
-                None => {
-                    return InvalidInput::general(format!("the query cannot be read: {error}"))
-                        .into();
-                }
+            let Some(name) = error.path().iter().next().map(ToString::to_string) else {
+                return InvalidInput::general(format!("the query cannot be read: {error}")).into();
             };
-            InvalidInput::new(name.unwrap_or_default(), problem).into()
+            let is_known = T::into_params(|| None).iter().any(|parameter| parameter.name == name);
+            let problem = match name.as_str() {
+                _ if !is_known => "is no parameter of this route",
+                "failed" | "allProjects" => "must be `true` or `false`",
+                "outcome" => "is no outcome of a call",
+                _ => "must be a whole number, not negative",
+            };
+            InvalidInput::new(name, problem).into()
         })
     }
 }

@@ -80,6 +80,10 @@ async fn every_change_leaves_an_event_that_holds_no_secret(storage: Storage) {
     for query in ["since=yesterday", "sever=crm", "limit=0"] {
         registry.get(&format!("/v2/audit?{query}")).await.error(400);
     }
+    for (query, problem) in [("sever=crm", "is no parameter"), ("allProjects=1", "`true` or")] {
+        let error = registry.get(&format!("/v2/audit?{query}")).await.error(400);
+        assert!(error.contains(problem), "{error}");
+    }
     registry.as_role("caller").await.get("/v2/audit").await.error(403);
 }
 
