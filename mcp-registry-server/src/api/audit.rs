@@ -1,13 +1,8 @@
 use axum::extract::State;
 use mcp_core::registry::{AuditLog, AuditQuery, Success};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Data, Reply, extract::Query};
 use crate::{Principal, Registry};
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new().routes(routes!(list_events))
-}
 
 /// Read the audit log
 ///
@@ -19,7 +14,7 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     params(AuditQuery),
     responses((status = OK, description = "Done.", body = Success<AuditLog>)),
 )]
-async fn list_events(
+pub async fn list_events(
     State(registry): State<Registry>,
     who: Principal,
     Query(query): Query<AuditQuery>,

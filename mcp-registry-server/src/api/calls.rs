@@ -1,13 +1,8 @@
 use axum::extract::State;
 use mcp_core::registry::{CallCountQuery, CallCounts, CallLog, CallQuery, Success};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Data, Reply, extract::Query};
 use crate::{Principal, Registry};
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new().routes(routes!(list_calls)).routes(routes!(count_calls))
-}
 
 /// Read the call log
 ///
@@ -19,7 +14,7 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     params(CallQuery),
     responses((status = OK, description = "Done.", body = Success<CallLog>)),
 )]
-async fn list_calls(
+pub async fn list_calls(
     State(registry): State<Registry>,
     who: Principal,
     Query(query): Query<CallQuery>,
@@ -35,7 +30,7 @@ async fn list_calls(
     params(CallCountQuery),
     responses((status = OK, description = "Done.", body = Success<CallCounts>)),
 )]
-async fn count_calls(
+pub async fn count_calls(
     State(registry): State<Registry>,
     who: Principal,
     Query(query): Query<CallCountQuery>,

@@ -1,6 +1,5 @@
 use axum::extract::State;
 use mcp_core::registry::{Group, GroupInput, GroupList, GroupRef, Success};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
@@ -10,17 +9,9 @@ use crate::{Principal, Registry};
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Path)]
-struct GroupId {
+pub struct GroupId {
     /// The group's id or name.
     group: String,
-}
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new().routes(routes!(list_groups, create_group)).routes(routes!(
-        get_group,
-        update_group,
-        delete_group
-    ))
 }
 
 /// List the project's groups
@@ -30,7 +21,7 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     tag = "groups",
     responses((status = OK, description = "Done.", body = Success<GroupList>)),
 )]
-async fn list_groups(State(registry): State<Registry>, who: Principal) -> Reply<GroupList> {
+pub async fn list_groups(State(registry): State<Registry>, who: Principal) -> Reply<GroupList> {
     Ok(Data(GroupList { groups: registry.list_groups(&who).await? }))
 }
 
@@ -42,7 +33,7 @@ async fn list_groups(State(registry): State<Registry>, who: Principal) -> Reply<
     request_body = GroupInput,
     responses((status = OK, description = "Done.", body = Success<Group>)),
 )]
-async fn create_group(
+pub async fn create_group(
     State(registry): State<Registry>,
     who: Principal,
     Body(input): Body<GroupInput>,
@@ -58,7 +49,7 @@ async fn create_group(
     params(GroupId),
     responses((status = OK, description = "Done.", body = Success<Group>)),
 )]
-async fn get_group(
+pub async fn get_group(
     State(registry): State<Registry>,
     who: Principal,
     Path(GroupId { group }): Path<GroupId>,
@@ -77,7 +68,7 @@ async fn get_group(
     request_body = GroupInput,
     responses((status = OK, description = "Done.", body = Success<Group>)),
 )]
-async fn update_group(
+pub async fn update_group(
     State(registry): State<Registry>,
     who: Principal,
     Path(GroupId { group }): Path<GroupId>,
@@ -96,7 +87,7 @@ async fn update_group(
     params(GroupId),
     responses((status = OK, description = "Done.", body = Success<GroupRef>)),
 )]
-async fn delete_group(
+pub async fn delete_group(
     State(registry): State<Registry>,
     who: Principal,
     Path(GroupId { group }): Path<GroupId>,

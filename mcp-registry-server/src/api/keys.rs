@@ -4,7 +4,6 @@ use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};
 use mcp_core::registry::{
     ApiKey, ApiKeyList, ApiKeyRef, ApiKeyRotation, ApiKeyUpdate, NewApiKey, Success,
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
@@ -16,18 +15,11 @@ use crate::{Principal, Registry};
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Path)]
-struct KeyId {
+pub struct KeyId {
     /// The project's id.
     project_id: String,
     /// The key's id.
     api_key_id: i64,
-}
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new()
-        .routes(routes!(list_keys, create_key))
-        .routes(routes!(get_key, update_key, delete_key))
-        .routes(routes!(rotate_key))
 }
 
 /// List a project's keys
@@ -38,7 +30,7 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     params(ProjectId),
     responses((status = OK, description = "Done.", body = Success<ApiKeyList>)),
 )]
-async fn list_keys(
+pub async fn list_keys(
     State(registry): State<Registry>,
     who: Principal,
     Path(ProjectId { project_id }): Path<ProjectId>,
@@ -57,7 +49,7 @@ async fn list_keys(
     request_body = NewApiKey,
     responses((status = OK, description = "Done.", body = Success<ApiKey>)),
 )]
-async fn create_key(
+pub async fn create_key(
     State(registry): State<Registry>,
     who: Principal,
     Path(ProjectId { project_id }): Path<ProjectId>,
@@ -74,7 +66,7 @@ async fn create_key(
     params(KeyId),
     responses((status = OK, description = "Done.", body = Success<ApiKey>)),
 )]
-async fn get_key(
+pub async fn get_key(
     State(registry): State<Registry>,
     who: Principal,
     Path(KeyId { project_id, api_key_id }): Path<KeyId>,
@@ -93,7 +85,7 @@ async fn get_key(
     request_body = ApiKeyUpdate,
     responses((status = OK, description = "Done.", body = Success<ApiKey>)),
 )]
-async fn update_key(
+pub async fn update_key(
     State(registry): State<Registry>,
     who: Principal,
     Path(KeyId { project_id, api_key_id }): Path<KeyId>,
@@ -114,7 +106,7 @@ async fn update_key(
     request_body = Option<ApiKeyRotation>,
     responses((status = OK, description = "Done.", body = Success<ApiKey>)),
 )]
-async fn rotate_key(
+pub async fn rotate_key(
     State(registry): State<Registry>,
     who: Principal,
     Path(KeyId { project_id, api_key_id }): Path<KeyId>,
@@ -141,7 +133,7 @@ pub(super) fn sunset_headers(end: i64) -> impl Iterator<Item = (HeaderName, Head
     params(KeyId),
     responses((status = OK, description = "Done.", body = Success<ApiKeyRef>)),
 )]
-async fn delete_key(
+pub async fn delete_key(
     State(registry): State<Registry>,
     who: Principal,
     Path(KeyId { project_id, api_key_id }): Path<KeyId>,

@@ -1,7 +1,6 @@
-//! The REST API. Each route is declared together with its OpenAPI description.
+//! The REST API. Each handler carries its path and its OpenAPI description, and is listed here.
 
 mod audit;
-mod batch;
 mod calls;
 pub(crate) mod extract;
 mod groups;
@@ -12,7 +11,6 @@ mod operations;
 mod people;
 mod project_file;
 mod projects;
-mod search;
 mod servers;
 mod sign_in;
 mod tools;
@@ -21,6 +19,7 @@ use axum::{
     Json, Router,
     middleware::from_fn_with_state,
     response::{IntoResponse, Response},
+    routing::get,
 };
 use http::{HeaderValue, header::CACHE_CONTROL};
 use mcp_core::registry::{Failure, Success};
@@ -28,7 +27,7 @@ use utoipa::openapi::{
     Content, OpenApi, Ref, ResponseBuilder,
     security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme},
 };
-use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{Error, Registry};
 
@@ -55,29 +54,50 @@ impl<T: serde::Serialize> IntoResponse for Data<T> {
 
 /// With a `registry`, the routes are held to its limits.
 fn described_routes(registry: Option<&Registry>) -> OpenApiRouter<Registry> {
-    let mut queries = (servers::routes().merge(batch::routes()).merge(tools::routes()))
-        .merge(calls::routes())
-        .merge(audit::routes())
-        .merge(groups::routes())
-        .merge(sign_in::routes())
-        .merge(people::routes())
-        .merge(project_file::routes())
-        .merge(projects::routes())
-        .merge(keys::routes());
+    let mut queries = OpenApiRouter::new()
+        .routes(routes!(servers::list_servers, servers::create_server))
+        .routes(routes!(servers::create_servers))
+        .routes(routes!(servers::get_server, servers::update_server, servers::delete_server))
+        .routes(routes!(servers::compare_server))
+        .routes(routes!(servers::trust_server))
+        .routes(routes!(tools::review_tools))
+        .routes(routes!(tools::tool_history))
+        .routes(routes!(tools::approve_tools))
+        .routes(routes!(tools::withdraw_approval))
+        .routes(routes!(tools::last_discovery))
+        .routes(routes!(calls::list_calls))
+        .routes(routes!(calls::count_calls))
+        .routes(routes!(audit::list_events))
+        .routes(routes!(groups::list_groups, groups::create_group))
+        .routes(routes!(groups::get_group, groups::update_group, groups::delete_group))
+        .routes(routes!(sign_in::sign_in_link))
+        .routes(routes!(people::list_people))
+        .routes(routes!(people::update_person))
+        .routes(routes!(project_file::dump))
+        .routes(routes!(project_file::apply))
+        .routes(routes!(projects::get_organization))
+        .routes(routes!(projects::list_projects, projects::create_project))
+        .routes(routes!(projects::get_project, projects::update_project, projects::delete_project))
+        .routes(routes!(keys::list_keys, keys::create_key))
+        .routes(routes!(keys::get_key, keys::update_key, keys::delete_key))
+        .routes(routes!(keys::rotate_key));
     if let Some(registry) = registry {
         queries = queries
             .route_layer(from_fn_with_state(registry.clone(), limits::unless_database_is_lost));
     }
-    let mut management = queries.merge(servers::connect_route());
+    let mut management = queries.routes(routes!(servers::connect_server));
     if let Some(registry) = registry {
         management =
             management.route_layer(from_fn_with_state(registry.clone(), limits::within_limits));
     }
     OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
         .merge(management)
-        .merge(tools::call_route())
-        .merge(search::routes())
-        .merge(operations::routes())
+        .routes(routes!(tools::call_tool))
+        .routes(routes!(tools::search_tools))
+        .routes(routes!(operations::check_health))
+        .routes(routes!(operations::check_ready))
+        .route("/openapi.json", get(operations::describe))
+        .route("/metrics", get(operations::read_metrics))
 }
 
 pub(crate) fn routes(registry: &Registry) -> Router<Registry> {

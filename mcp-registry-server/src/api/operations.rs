@@ -2,20 +2,11 @@
 
 use std::sync::LazyLock;
 
-use axum::{extract::State, response::IntoResponse, routing::get};
+use axum::{extract::State, response::IntoResponse};
 use http::header::CONTENT_TYPE;
 use mcp_core::registry::Role;
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{Error, Principal, Registry, metrics};
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new()
-        .routes(routes!(check_health))
-        .routes(routes!(check_ready))
-        .route("/openapi.json", get(describe))
-        .route("/metrics", get(read_metrics))
-}
 
 /// Check that the process answers
 #[utoipa::path(
@@ -25,7 +16,7 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     security(),
     responses((status = OK, description = "It does.", body = str)),
 )]
-async fn check_health() -> &'static str {
+pub async fn check_health() -> &'static str {
     "ok\n"
 }
 
@@ -39,11 +30,11 @@ async fn check_health() -> &'static str {
     security(),
     responses((status = OK, description = "It can.", body = str)),
 )]
-async fn check_ready(State(registry): State<Registry>) -> Result<&'static str, Error> {
+pub async fn check_ready(State(registry): State<Registry>) -> Result<&'static str, Error> {
     registry.check_ready().await.map(|()| "ready\n")
 }
 
-async fn read_metrics(
+pub async fn read_metrics(
     State(registry): State<Registry>,
     who: Principal,
 ) -> Result<impl IntoResponse, Error> {
@@ -55,7 +46,7 @@ async fn read_metrics(
     Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], registry.metrics.text()))
 }
 
-async fn describe() -> impl IntoResponse {
+pub async fn describe() -> impl IntoResponse {
     static DOCUMENT: LazyLock<String> = LazyLock::new(super::openapi);
     ([(CONTENT_TYPE, "application/json")], DOCUMENT.as_str())
 }

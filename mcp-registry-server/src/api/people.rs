@@ -1,6 +1,5 @@
 use axum::extract::State;
 use mcp_core::registry::{Person, PersonList, PersonUpdate, Success};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
@@ -10,13 +9,9 @@ use crate::{Principal, Registry};
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Path)]
-struct PersonId {
+pub struct PersonId {
     /// The person's id or name.
     person: String,
-}
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new().routes(routes!(list_people)).routes(routes!(update_person))
 }
 
 /// List the people who have signed in to the project
@@ -26,7 +21,7 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     tag = "people",
     responses((status = OK, description = "Done.", body = Success<PersonList>)),
 )]
-async fn list_people(State(registry): State<Registry>, who: Principal) -> Reply<PersonList> {
+pub async fn list_people(State(registry): State<Registry>, who: Principal) -> Reply<PersonList> {
     Ok(Data(PersonList { people: registry.list_people(&who).await? }))
 }
 
@@ -39,7 +34,7 @@ async fn list_people(State(registry): State<Registry>, who: Principal) -> Reply<
     request_body = PersonUpdate,
     responses((status = OK, description = "Done.", body = Success<Person>)),
 )]
-async fn update_person(
+pub async fn update_person(
     State(registry): State<Registry>,
     who: Principal,
     Path(PersonId { person }): Path<PersonId>,

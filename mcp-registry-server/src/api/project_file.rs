@@ -1,13 +1,8 @@
 use axum::extract::State;
 use mcp_core::registry::{ApplyRequest, Plan, ProjectDump, Success};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Data, Reply, extract::Body};
 use crate::{Principal, Registry};
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new().routes(routes!(dump)).routes(routes!(apply))
-}
 
 /// Write the project's servers and groups as TOML
 ///
@@ -18,7 +13,7 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     tag = "configuration",
     responses((status = OK, description = "Done.", body = Success<ProjectDump>)),
 )]
-async fn dump(State(registry): State<Registry>, who: Principal) -> Reply<ProjectDump> {
+pub async fn dump(State(registry): State<Registry>, who: Principal) -> Reply<ProjectDump> {
     registry.dump(&who).await.map(Data)
 }
 
@@ -32,7 +27,7 @@ async fn dump(State(registry): State<Registry>, who: Principal) -> Reply<Project
     request_body = ApplyRequest,
     responses((status = OK, description = "Done.", body = Success<Plan>)),
 )]
-async fn apply(
+pub async fn apply(
     State(registry): State<Registry>,
     who: Principal,
     Body(request): Body<ApplyRequest>,

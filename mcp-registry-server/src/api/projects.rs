@@ -3,7 +3,6 @@ use mcp_core::registry::{
     CreatedProject, NewProject, Organization, Project, ProjectList, ProjectRef, ProjectUpdate,
     Success,
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
@@ -19,13 +18,6 @@ pub(super) struct ProjectId {
     pub project_id: String,
 }
 
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new()
-        .routes(routes!(get_organization))
-        .routes(routes!(list_projects, create_project))
-        .routes(routes!(get_project, update_project, delete_project))
-}
-
 /// Get the organization
 #[utoipa::path(
     get,
@@ -33,7 +25,10 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     tag = "projects",
     responses((status = OK, description = "Done.", body = Success<Organization>)),
 )]
-async fn get_organization(State(registry): State<Registry>, who: Principal) -> Reply<Organization> {
+pub async fn get_organization(
+    State(registry): State<Registry>,
+    who: Principal,
+) -> Reply<Organization> {
     registry.organization(&who).map(Data)
 }
 
@@ -44,7 +39,7 @@ async fn get_organization(State(registry): State<Registry>, who: Principal) -> R
     tag = "projects",
     responses((status = OK, description = "Done.", body = Success<ProjectList>)),
 )]
-async fn list_projects(State(registry): State<Registry>, who: Principal) -> Reply<ProjectList> {
+pub async fn list_projects(State(registry): State<Registry>, who: Principal) -> Reply<ProjectList> {
     Ok(Data(ProjectList { projects: registry.list_projects(&who).await? }))
 }
 
@@ -58,7 +53,7 @@ async fn list_projects(State(registry): State<Registry>, who: Principal) -> Repl
     request_body = NewProject,
     responses((status = OK, description = "Done.", body = Success<CreatedProject>)),
 )]
-async fn create_project(
+pub async fn create_project(
     State(registry): State<Registry>,
     who: Principal,
     Body(new): Body<NewProject>,
@@ -74,7 +69,7 @@ async fn create_project(
     params(ProjectId),
     responses((status = OK, description = "Done.", body = Success<Project>)),
 )]
-async fn get_project(
+pub async fn get_project(
     State(registry): State<Registry>,
     who: Principal,
     Path(ProjectId { project_id }): Path<ProjectId>,
@@ -91,7 +86,7 @@ async fn get_project(
     request_body = ProjectUpdate,
     responses((status = OK, description = "Done.", body = Success<Project>)),
 )]
-async fn update_project(
+pub async fn update_project(
     State(registry): State<Registry>,
     who: Principal,
     Path(ProjectId { project_id }): Path<ProjectId>,
@@ -110,7 +105,7 @@ async fn update_project(
     params(ProjectId),
     responses((status = OK, description = "Done.", body = Success<ProjectRef>)),
 )]
-async fn delete_project(
+pub async fn delete_project(
     State(registry): State<Registry>,
     who: Principal,
     Path(ProjectId { project_id }): Path<ProjectId>,

@@ -3,33 +3,20 @@ use std::sync::Arc;
 use axum::extract::State;
 use mcp_core::registry::{
     ListQuery, McpServer, McpServerComparison, McpServerConnection, McpServerList, McpServerRef,
-    McpServerUpdate, NewMcpServer, Success, TrustRequest,
+    McpServerRefs, McpServerUpdate, NewMcpServer, NewMcpServers, Role, Success, TrustRequest,
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
     extract::{Body, OptionalBody, Path, Query, user_headers},
 };
-use crate::{Principal, Registry};
+use crate::{Error, Principal, Registry};
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Path)]
 pub(crate) struct ServerId {
     /// The server's id.
     pub id: String,
-}
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new()
-        .routes(routes!(list_servers, create_server))
-        .routes(routes!(get_server, update_server, delete_server))
-        .routes(routes!(compare_server))
-        .routes(routes!(trust_server))
-}
-
-pub(super) fn connect_route() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new().routes(routes!(connect_server))
 }
 
 /// List servers
@@ -42,7 +29,7 @@ pub(super) fn connect_route() -> OpenApiRouter<Registry> {
     params(ListQuery),
     responses((status = OK, description = "Done.", body = Success<McpServerList>)),
 )]
-async fn list_servers(
+pub async fn list_servers(
     State(registry): State<Registry>,
     who: Principal,
     Query(query): Query<ListQuery>,
@@ -60,12 +47,35 @@ async fn list_servers(
     request_body = NewMcpServer,
     responses((status = OK, description = "Done.", body = Success<McpServerRef>)),
 )]
-async fn create_server(
+pub async fn create_server(
     State(registry): State<Registry>,
     who: Principal,
     Body(new): Body<NewMcpServer>,
 ) -> Reply<McpServerRef> {
     Ok(Data(McpServerRef { id: registry.create_server(&who, new).await?.id }))
+}
+
+/// Register many servers
+///
+/// Stores all of them or none, without connecting to any.
+#[utoipa::path(
+    post,
+    path = "/v2/mcp-server-batches",
+    tag = "servers",
+    request_body = NewMcpServers,
+    responses((status = OK, description = "Done.", body = Success<McpServerRefs>)),
+)]
+pub async fn create_servers(
+    State(registry): State<Registry>,
+    who: Principal,
+    body: Result<Body<NewMcpServers>, Error>,
+) -> Reply<McpServerRefs> {
+    // As on the other routes, a key without the role is told so whatever it sent.
+    who.require(Role::Editor)?;
+    let Body(batch) = body?;
+    let servers = registry.create_servers(&who, batch.mcp_servers).await?;
+    let mcp_servers = servers.into_iter().map(|server| McpServerRef { id: server.id }).collect();
+    Ok(Data(McpServerRefs { mcp_servers }))
 }
 
 /// Get a server
@@ -76,7 +86,7 @@ async fn create_server(
     params(ServerId),
     responses((status = OK, description = "Done.", body = Success<McpServer>)),
 )]
-async fn get_server(
+pub async fn get_server(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
@@ -95,7 +105,7 @@ async fn get_server(
     request_body = McpServerUpdate,
     responses((status = OK, description = "Done.", body = Success<McpServer>)),
 )]
-async fn update_server(
+pub async fn update_server(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
@@ -112,7 +122,7 @@ async fn update_server(
     params(ServerId),
     responses((status = OK, description = "Done.", body = Success<McpServerRef>)),
 )]
-async fn delete_server(
+pub async fn delete_server(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
@@ -131,7 +141,7 @@ async fn delete_server(
     params(ServerId),
     responses((status = OK, description = "Done.", body = Success<McpServerConnection>)),
 )]
-async fn connect_server(
+pub async fn connect_server(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
@@ -151,7 +161,7 @@ async fn connect_server(
     request_body = McpServerUpdate,
     responses((status = OK, description = "Done.", body = Success<McpServerComparison>)),
 )]
-async fn compare_server(
+pub async fn compare_server(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
@@ -171,7 +181,7 @@ async fn compare_server(
     request_body = Option<TrustRequest>,
     responses((status = OK, description = "Done.", body = Success<McpServer>)),
 )]
-async fn trust_server(
+pub async fn trust_server(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,

@@ -1,14 +1,9 @@
 use axum::extract::State;
 use http::request::Parts;
 use mcp_core::registry::{Role, SignInLink, Success};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Data, Reply, extract::Path, servers::ServerId};
 use crate::{Principal, PublicUrl, Registry};
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new().routes(routes!(sign_in_link))
-}
 
 /// Get the link at which this caller signs in to a server
 ///
@@ -20,7 +15,7 @@ pub(super) fn routes() -> OpenApiRouter<Registry> {
     params(ServerId),
     responses((status = OK, description = "Done.", body = Success<SignInLink>)),
 )]
-async fn sign_in_link(
+pub async fn sign_in_link(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,

@@ -4,9 +4,8 @@ use axum::{
 };
 use mcp_core::registry::{
     HistoryQuery, McpServerConnection, Success, ToolApproval, ToolCall, ToolCallReport,
-    ToolHistory, ToolReview, read_input,
+    ToolHistory, ToolMatches, ToolQuery, ToolReview, read_input,
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Data, Reply,
@@ -15,19 +14,6 @@ use super::{
     servers::ServerId,
 };
 use crate::{Error, Principal, Registry, delivery::Delivery};
-
-pub(super) fn routes() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new()
-        .routes(routes!(review_tools))
-        .routes(routes!(tool_history))
-        .routes(routes!(approve_tools))
-        .routes(routes!(withdraw_approval))
-        .routes(routes!(last_discovery))
-}
-
-pub(super) fn call_route() -> OpenApiRouter<Registry> {
-    OpenApiRouter::new().routes(routes!(call_tool))
-}
 
 /// Get the tool changes that await approval
 ///
@@ -39,7 +25,7 @@ pub(super) fn call_route() -> OpenApiRouter<Registry> {
     params(ServerId),
     responses((status = OK, description = "Done.", body = Success<ToolReview>)),
 )]
-async fn review_tools(
+pub async fn review_tools(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
@@ -57,7 +43,7 @@ async fn review_tools(
     params(ServerId, HistoryQuery),
     responses((status = OK, description = "Done.", body = Success<ToolHistory>)),
 )]
-async fn tool_history(
+pub async fn tool_history(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
@@ -77,7 +63,7 @@ async fn tool_history(
     request_body = Option<ToolApproval>,
     responses((status = OK, description = "Done.", body = Success<ToolReview>)),
 )]
-async fn approve_tools(
+pub async fn approve_tools(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
@@ -89,7 +75,7 @@ async fn approve_tools(
 /// Which approvals to withdraw.
 #[derive(serde::Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
-struct ToolWithdrawal {
+pub struct ToolWithdrawal {
     /// The server's own names for the tools.
     tools: Vec<String>,
 }
@@ -105,7 +91,7 @@ struct ToolWithdrawal {
     request_body = ToolWithdrawal,
     responses((status = OK, description = "Done.", body = Success<ToolReview>)),
 )]
-async fn withdraw_approval(
+pub async fn withdraw_approval(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
@@ -125,12 +111,30 @@ async fn withdraw_approval(
     params(ServerId),
     responses((status = OK, description = "Done.", body = Success<McpServerConnection>)),
 )]
-async fn last_discovery(
+pub async fn last_discovery(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
 ) -> Reply<McpServerConnection> {
     Ok(Data(registry.server(&who, &id).await?.last_discovery()))
+}
+
+/// Search for tools
+///
+/// Among those that this key may call, as `search_tools` does at the gateway. For any role.
+#[utoipa::path(
+    get,
+    path = "/v2/tools/search",
+    tag = "tools",
+    params(ToolQuery),
+    responses((status = OK, description = "Done.", body = Success<ToolMatches>)),
+)]
+pub async fn search_tools(
+    State(registry): State<Registry>,
+    who: Principal,
+    Query(query): Query<ToolQuery>,
+) -> Reply<ToolMatches> {
+    registry.search_tools(&who, query).await.map(Data)
 }
 
 /// Call a tool
@@ -146,7 +150,7 @@ async fn last_discovery(
     request_body = ToolCall,
     responses((status = OK, description = "Done.", body = Success<ToolCallReport>)),
 )]
-async fn call_tool(
+pub async fn call_tool(
     State(registry): State<Registry>,
     who: Principal,
     Path(ServerId { id }): Path<ServerId>,
