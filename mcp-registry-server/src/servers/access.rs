@@ -20,9 +20,35 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    /// `user_headers` are those of its own that are meant for this server.
+    /// Every one of `user_headers` must be meant for this server: leaving one out would have the
+    /// caller act as someone else without knowing.
     pub fn access(&self, server: &Arc<Server>, user_headers: Headers) -> Result<Access, CallError> {
-        Ok(Access { client: self.client.clone(), ..Access::new(&self.who, server, user_headers)? })
+        let who = &self.who;
+        if !server.is_offered_to(who) {
+            return Err(match who.grant(&server.id) {
+                Some(_) if !server.settings.disabled => {
+                    CallError::Refused(server.describe_operators_only())
+                }
+                Some(_) => {
+                    CallError::Refused(format!("MCP server `{}` is disabled", server.settings.name))
+                }
+                None => NO_SUCH_SERVER.into(),
+            });
+        }
+        if server.damage.is_some() {
+            return Err(CallError::Refused(server.describe_damage()));
+        }
+        check_user_headers(server, &user_headers).map_err(CallError::Refused)?;
+        let credentials = Credentials::of(user_headers).or_sign_in(who, server);
+        let credentials =
+            credentials.map_err(|_| CallError::sign_in_required(&server.settings.name))?;
+        Ok(Access {
+            who: who.clone(),
+            server: server.clone(),
+            credentials,
+            client: self.client.clone(),
+            _checked: (),
+        })
     }
 }
 
@@ -74,40 +100,6 @@ impl Credentials {
 }
 
 impl Access {
-    /// Every one of `user_headers` must be meant for this server: leaving one out would have the
-    /// caller act as someone else without knowing.
-    fn new(
-        who: &Principal,
-        server: &Arc<Server>,
-        user_headers: Headers,
-    ) -> Result<Self, CallError> {
-        if !server.is_offered_to(who) {
-            return Err(match who.grant(&server.id) {
-                Some(_) if !server.settings.disabled => {
-                    CallError::Refused(server.describe_operators_only())
-                }
-                Some(_) => {
-                    CallError::Refused(format!("MCP server `{}` is disabled", server.settings.name))
-                }
-                None => NO_SUCH_SERVER.into(),
-            });
-        }
-        if server.damage.is_some() {
-            return Err(CallError::Refused(server.describe_damage()));
-        }
-        check_user_headers(server, &user_headers).map_err(CallError::Refused)?;
-        let credentials = Credentials::of(user_headers).or_sign_in(who, server);
-        let credentials =
-            credentials.map_err(|_| CallError::sign_in_required(&server.settings.name))?;
-        Ok(Self {
-            who: who.clone(),
-            server: server.clone(),
-            credentials,
-            client: Client::default(),
-            _checked: (),
-        })
-    }
-
     /// Whether the caller has more of the server than some tools: its resources, prompts and tasks.
     pub fn is_whole(&self) -> bool {
         self.who.grant(&self.server.id).is_some_and(|tools| tools.admits_all())

@@ -6,7 +6,7 @@ use governor::{Quota, RateLimiter, middleware::StateInformationMiddleware};
 use mcp_core::registry::{McpServerComparison, McpServerUpdate, ServerSettings};
 use quick_cache::sync::Cache;
 
-use super::{Server, Servers, trust::Sent};
+use super::{Server, Servers, trust::has_client_secret};
 use crate::{Error, identity::Principal};
 
 const WRONG_GUESSES_A_MINUTE: NonZeroU32 = NonZeroU32::new(10).expect("it is not zero");
@@ -20,9 +20,8 @@ impl Servers {
     ) -> Result<McpServerComparison, Error> {
         let old = self.get(who, id).await?;
         old.check_settings()?;
-        let sent = Sent::new(who.role(), &update);
-        let settings = old.settings.merge(update, &self.input_limits)?;
-        self.admit_comparison(&old, &sent, &settings)?;
+        let settings = old.settings.merge(update.clone(), &self.input_limits)?;
+        self.admit_comparison(&old, &update, &settings)?;
         Ok(McpServerComparison { changed_fields: old.settings.changed_fields(&settings) })
     }
 
@@ -30,10 +29,10 @@ impl Servers {
     pub(super) fn admit_comparison(
         &self,
         old: &Server,
-        sent: &Sent,
+        sent: &McpServerUpdate,
         new: &ServerSettings,
     ) -> Result<(), Error> {
-        if !sent.has_secret() {
+        if !has_client_secret(sent) && sent.env.value().is_none() {
             return Ok(());
         }
         let changed = old.settings.changed_fields(new);

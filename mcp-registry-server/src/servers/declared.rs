@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     Server, Servers,
     edit::{insert, replace},
-    trust::{Sent, is_within_target},
+    trust::is_within_target,
 };
 use crate::{
     Error,
@@ -42,7 +42,7 @@ impl Servers {
             return Ok((server.id.clone(), Some((server.change(), server.created_by(who)))));
         };
         old.check_settings()?;
-        self.admit_comparison(old, &Sent::new(who.role(), input.fields()), &settings)?;
+        self.admit_comparison(old, input.fields(), &settings)?;
         if settings == old.settings {
             return Ok((old.id.clone(), None));
         }
@@ -54,8 +54,8 @@ impl Servers {
         // A dump holds targets that nobody has trusted. Applying it must not trust them in passing.
         let role = if is_within_target(before, after) { Role::Editor } else { who.role() };
         let nothing = McpServerUpdate::new();
-        let sent = Sent::new(role, if before == after { &nothing } else { input.fields() });
-        let server = replace(write, who, old, settings, &sent).await?;
+        let sent = if before == after { &nothing } else { input.fields() };
+        let server = replace(write, who, old, settings, role, sent).await?;
         let event = server.changed_by(who, "server.update", old);
         Ok((old.id.clone(), Some((server.change(), event))))
     }

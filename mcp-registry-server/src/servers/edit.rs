@@ -7,7 +7,6 @@ use mcp_core::registry::{
 use super::{
     Review, Server, Servers, TrustState,
     name_reuse::{leave_name, take_name},
-    trust::Sent,
 };
 use crate::{
     Error,
@@ -57,22 +56,9 @@ impl Servers {
         who: &Principal,
         new: NewMcpServer,
     ) -> Result<Server, InvalidInput> {
-        let sent = Sent::new(who.role(), new.fields());
-        let settings = ServerSettings::new(new, &self.input_limits)?;
-        Ok(Server {
-            id: new_id(),
-            project_id: who.project_id().into(),
-            revision: 1,
-            connected: false,
-            trust: TrustState::default().after(None, &settings, &sent),
-            settings,
-            tools: None,
-            definitions: Default::default(),
-            features: Default::default(),
-            review: Review::default(),
-            damage: None,
-            commands: self.commands.clone(),
-        })
+        let settings = ServerSettings::new(new.clone(), &self.input_limits)?;
+        let trust = TrustState::default().after(None, &settings, who.role(), new.fields());
+        Ok(self.undiscovered(new_id(), who.project_id().into(), settings, trust))
     }
 
     /// With a `revision`, it fails if the record has changed since.
@@ -90,9 +76,8 @@ impl Servers {
         if revision.is_some_and(|shown| shown != old.revision) {
             return Err(Error::StaleRevision);
         }
-        let sent = Sent::new(who.role(), &update);
-        let settings = old.settings.merge(update, &self.input_limits)?;
-        let server = replace(&mut write, who, &old, settings, &sent).await?;
+        let settings = old.settings.merge(update.clone(), &self.input_limits)?;
+        let server = replace(&mut write, who, &old, settings, who.role(), &update).await?;
         write
             .commit(server.change_from(&old), server.changed_by(who, "server.update", &old))
             .await?;
@@ -165,15 +150,16 @@ pub(super) async fn insert(
     write.insert_server(server.columns()?).await
 }
 
-/// Gives `old` other settings.
+/// Gives `old` other settings. What was `sent`, and the role of its `sender`, decide their trust.
 pub(super) async fn replace(
     write: &mut Write<'_>,
     who: &Principal,
     old: &Server,
     settings: ServerSettings,
-    sent: &Sent,
+    sender: Role,
+    sent: &McpServerUpdate,
 ) -> Result<Server, Error> {
-    let trust = old.trust.after(Some(&old.settings), &settings, sent);
+    let trust = old.trust.after(Some(&old.settings), &settings, sender, sent);
     let revision = old.revision + u64::from(settings != old.settings || trust != old.trust);
     let mut server = Server { revision, connected: false, settings, trust, ..old.clone() };
     take_name(write, who, Some(old), &mut server).await?;

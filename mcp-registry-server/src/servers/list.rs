@@ -8,7 +8,7 @@ use super::{Server, Servers};
 use crate::{
     Error,
     identity::Principal,
-    store::{Selection, ServerRow},
+    store::{Selection, ServerRow, bounded},
 };
 
 const MAX_SEARCH_BYTES: usize = 2000;
@@ -22,7 +22,12 @@ pub(crate) struct Page {
 impl Servers {
     pub async fn list(&self, who: &Principal, query: ListQuery) -> Result<Arc<Page>, Error> {
         who.require(Role::Editor)?;
-        let (page, page_size) = paging(&query)?;
+        let page = query.page.unwrap_or(1);
+        if page == 0 {
+            return Err(InvalidInput::new("page", "must be 1 or more").into());
+        }
+        let (default, most) = (ListQuery::DEFAULT_PAGE_SIZE, ListQuery::MAX_PAGE_SIZE);
+        let page_size = bounded("pageSize", query.page_size, default, most)?.cast_unsigned();
         let selection = selection(&query)?;
         // A lookup often follows a write through another replica, so only plain pages are kept.
         let key = matches!(selection, Selection::All)
@@ -35,7 +40,7 @@ impl Servers {
             self.store.server_page(who.project_id(), selection, offset, page_size as i64).await?;
         let summary = |row: ServerRow| {
             let tool_count = row.tool_count;
-            let server = Server::from_row(row, &self.commands);
+            let server = self.server_from(row);
             (server.to_summary(tool_count), server)
         };
         let (mcp_servers, servers) = rows.into_iter().map(summary).unzip();
@@ -49,19 +54,6 @@ impl Servers {
         }
         Ok(list)
     }
-}
-
-fn paging(query: &ListQuery) -> Result<(u64, u64), InvalidInput> {
-    let (page, size) =
-        (query.page.unwrap_or(1), query.page_size.unwrap_or(ListQuery::DEFAULT_PAGE_SIZE));
-    if page == 0 {
-        return Err(InvalidInput::new("page", "must be 1 or more"));
-    }
-    if !(1..=ListQuery::MAX_PAGE_SIZE).contains(&size) {
-        let problem = format!("must be from 1 to {}", ListQuery::MAX_PAGE_SIZE);
-        return Err(InvalidInput::new("pageSize", problem));
-    }
-    Ok((page, size))
 }
 
 fn selection(query: &ListQuery) -> Result<Selection<'_>, InvalidInput> {

@@ -10,7 +10,7 @@ use super::{NO_SUCH_SERVER, Server, Servers, list::Page};
 use crate::{
     Error,
     identity::Principal,
-    store::{Cache, Change, is_id},
+    store::{Cache, Change, ServerRow, is_id},
 };
 
 const MAX_SERVERS: usize = 10_000;
@@ -66,18 +66,14 @@ impl Servers {
     }
 
     pub async fn read(&self, project_id: &str, id: &str) -> Result<Option<Server>, Error> {
-        Ok(self
-            .store
-            .server(id)
-            .await?
-            .filter(|row| row.project_id == project_id)
-            .map(|row| Server::from_row(row, &self.commands)))
+        let row = self.store.server(id).await?.filter(|row| row.project_id == project_id);
+        Ok(row.map(|row| self.server_from(row)))
     }
 
     /// Every server of a project as the database holds it now, ordered by name.
     pub async fn read_all(&self, project_id: &str) -> Result<Vec<Server>, Error> {
         let rows = self.store.servers(project_id).await?;
-        Ok(rows.into_iter().map(|row| Server::from_row(row, &self.commands)).collect())
+        Ok(rows.into_iter().map(|row| self.server_from(row)).collect())
     }
 
     /// The server with this id or else this name, from memory, if it is granted.
@@ -122,8 +118,7 @@ impl Servers {
             Ok(server) => return Ok(Some(server)),
             Err(place) => place,
         };
-        let server =
-            self.store.server(id).await?.map(|row| Arc::new(Server::from_row(row, &self.commands)));
+        let server = self.store.server(id).await?.map(|row| Arc::new(self.server_from(row)));
         Ok(server.inspect(|server| drop(place.insert(server.clone()))))
     }
 
@@ -150,18 +145,15 @@ impl Servers {
     /// The next servers of all projects by id, without their tools.
     pub async fn after(&self, id: &str, limit: i64) -> Result<Vec<Server>, Error> {
         let rows = self.store.unless_lost(self.store.servers_after(id, limit)).await?;
-        Ok(rows.into_iter().map(|row| Server::from_row(row, &self.commands)).collect())
+        Ok(rows.into_iter().map(|row| self.server_from(row)).collect())
     }
 
     /// Every server of a project, in one query.
     pub async fn all(&self, project_id: &str) -> Result<Vec<Arc<Server>>, Error> {
         let (cache, read_at) = (&self.cache, *self.cache.generation.read());
         let rows = self.store.unless_lost(self.store.servers(project_id)).await?;
-        let server = |row: crate::store::ServerRow| {
-            cache
-                .by_id
-                .get(&row.id)
-                .unwrap_or_else(|| Arc::new(Server::from_row(row, &self.commands)))
+        let server = |row: ServerRow| {
+            cache.by_id.get(&row.id).unwrap_or_else(|| Arc::new(self.server_from(row)))
         };
         let servers = Vec::from_iter(rows.into_iter().map(server));
         let generation = cache.generation.read();

@@ -7,7 +7,7 @@ use mcp_core::{
     registry::{McpServer, McpServerSummary, McpServerTool, NewMcpServer, Role, ServerSettings},
 };
 
-use super::{Features, Review, TrustState, commands::Commands};
+use super::{Features, Review, Servers, TrustState, commands::Commands};
 use crate::{
     Error,
     identity::Principal,
@@ -56,6 +56,52 @@ pub(crate) fn stem_of(server_name: &str) -> String {
     format!("{:.STEM_CHARS$}", names::prefix_from(server_name) + "_")
 }
 
+impl Servers {
+    /// A record at its first revision, with no tools.
+    pub(super) fn undiscovered(
+        &self,
+        id: String,
+        project_id: String,
+        settings: ServerSettings,
+        trust: TrustState,
+    ) -> Server {
+        Server {
+            id,
+            project_id,
+            revision: 1,
+            connected: false,
+            settings,
+            tools: None,
+            trust,
+            definitions: Arc::default(),
+            features: Arc::default(),
+            review: Review::default(),
+            damage: None,
+            commands: self.commands.clone(),
+        }
+    }
+
+    /// A row that cannot be read gives a damaged server, so that it fails no other.
+    pub(super) fn server_from(&self, row: ServerRow) -> Server {
+        let read = |record: Vec<u8>| {
+            let (input, trust): (NewMcpServer, _) = from_json("server", &record).ok()?;
+            Some((ServerSettings::from_stored(input).ok()?, trust))
+        };
+        let record = row.record.and_then(read);
+        let damage = record.is_none().then_some(Damage::Settings);
+        let (settings, trust) =
+            record.unwrap_or_else(|| (placeholder(row.name), TrustState::default()));
+        let mut server = self.undiscovered(row.id, row.project_id, settings, trust);
+        (server.revision, server.damage) = (row.revision, damage);
+        // Without its settings, nothing says which tools may be served or what to mask in them.
+        if let Some(tools) = row.tools.filter(|_| damage.is_none()) {
+            server.read_tools(tools);
+        }
+        server.connected = row.connected && server.damage.is_none();
+        server
+    }
+}
+
 impl Server {
     /// The server as an editor may read it.
     pub fn to_record(&self) -> McpServer {
@@ -86,38 +132,6 @@ impl Server {
         summary.tool_count = tool_count;
         summary.trusted = Some(self.trust.is_trusted());
         summary
-    }
-
-    /// A row that cannot be read gives a damaged server, so that it fails no other.
-    pub(super) fn from_row(row: ServerRow, commands: &Arc<Commands>) -> Self {
-        let read = |record: Vec<u8>| {
-            let (input, trust): (NewMcpServer, _) = from_json("server", &record).ok()?;
-            Some((ServerSettings::from_stored(input).ok()?, trust))
-        };
-        let record = row.record.and_then(read);
-        let damage = record.is_none().then_some(Damage::Settings);
-        let (settings, trust) =
-            record.unwrap_or_else(|| (placeholder(row.name), TrustState::default()));
-        let mut server = Self {
-            id: row.id,
-            project_id: row.project_id,
-            revision: row.revision,
-            connected: row.connected,
-            settings,
-            tools: None,
-            trust,
-            definitions: Arc::default(),
-            features: Arc::default(),
-            review: Review::default(),
-            damage,
-            commands: commands.clone(),
-        };
-        // Without its settings, nothing says which tools may be served or what to mask in them.
-        if let Some(tools) = row.tools.filter(|_| damage.is_none()) {
-            server.read_tools(tools);
-        }
-        server.connected &= server.damage.is_none();
-        server
     }
 
     pub(crate) fn columns(&self) -> Result<ServerColumns<'_>, Error> {

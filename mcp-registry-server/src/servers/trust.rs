@@ -56,75 +56,21 @@ pub(crate) struct TrustState {
     issuer: Option<String>,
 }
 
-/// What a request sent, noted before its fields are merged away.
-pub(super) struct Sent {
-    by_operator: bool,
-    url: bool,
-    token_url: bool,
-    client_secret: bool,
-    command: bool,
-    args: bool,
-    env: bool,
-    cwd: bool,
-    sandbox: bool,
-}
-
-impl Sent {
-    pub(super) fn new(role: Role, fields: &McpServerUpdate) -> Self {
-        let config = fields.auth_config.value();
-        Self {
-            by_operator: role == Role::Operator,
-            url: fields.url.value().is_some(),
-            token_url: config.is_some_and(|config| config.token_url.value().is_some()),
-            client_secret: config.is_some_and(|config| config.new_secret().is_some()),
-            command: fields.command.value().is_some(),
-            args: fields.args.value().is_some(),
-            env: fields.env.value().is_some(),
-            cwd: fields.cwd.value().is_some(),
-            sandbox: fields.sandbox.value().is_some(),
-        }
-    }
-
-    pub(super) fn has_secret(&self) -> bool {
-        self.client_secret || self.env
-    }
-
-    /// Whether no part of the target is left over from an earlier request.
-    fn covers_target(&self, transport: &Transport) -> bool {
-        match transport {
-            Transport::Http(_) => self.url && (self.token_url || token_url(transport).is_none()),
-            Transport::Stdio(stdio) => {
-                self.command
-                    && (self.args || stdio.args.is_empty())
-                    && (self.env || stdio.env.is_empty())
-                    && (self.cwd || stdio.cwd.is_none())
-                    && (self.sandbox || stdio.sandbox.is_none())
-            }
-        }
-    }
-
-    fn renews_secret(&self, transport: &Transport) -> bool {
-        match transport {
-            Transport::Http(_) => self.client_secret,
-            Transport::Stdio(_) => self.env,
-        }
-    }
-}
-
 impl TrustState {
     /// The state after a request has turned the settings `old`, if there were any, into `new`.
     pub(super) fn after(
         &self,
         old: Option<&ServerSettings>,
         new: &ServerSettings,
-        sent: &Sent,
+        sender: Role,
+        sent: &McpServerUpdate,
     ) -> Self {
-        let mut next = self.clone();
+        let (mut next, by_operator) = (self.clone(), sender == Role::Operator);
         let target_changed =
             old.is_none_or(|old| !is_within_target(&old.transport, &new.transport));
-        if sent.by_operator && sent.covers_target(&new.transport) {
+        if by_operator && covers_target(sent, &new.transport) {
             next.trusted = true;
-        } else if target_changed && !sent.by_operator {
+        } else if target_changed && !by_operator {
             next.trusted = false;
         }
         if old.and_then(origin) != origin(new) {
@@ -136,7 +82,7 @@ impl TrustState {
             next.user_headers_origin = origin(new).or(next.user_headers_origin);
         }
         let destination = secret_destination(&new.transport);
-        if destination.is_none() || sent.renews_secret(&new.transport) {
+        if destination.is_none() || renews_secret(sent, &new.transport) {
             (next.secret_destination, next.issuer) = (destination, None);
         }
         if old != Some(new) || next != *self {
@@ -182,10 +128,6 @@ impl TrustState {
 
     pub(crate) fn is_trusted(&self) -> bool {
         self.trusted
-    }
-
-    fn was_trusted_at(&self, revision: u64) -> bool {
-        self.trusted_revision == Some(revision)
     }
 
     /// How far the target may use the registry's own host and private network.
@@ -239,14 +181,15 @@ impl Server {
         let destination = secret_destination(&new.transport);
         let known =
             [None, self.trust.secret_destination, secret_destination(&self.settings.transport)];
-        !known.contains(&destination)
-            && !Sent::new(Role::Editor, update).renews_secret(&new.transport)
+        !known.contains(&destination) && !renews_secret(update, &new.transport)
     }
 
     /// Fails unless the operator who names `revision` has been shown what trusting would approve.
     pub(super) fn check_reviewed(&self, revision: Option<u64>) -> Result<(), Error> {
         match revision {
-            Some(shown) if shown == self.revision || self.trust.was_trusted_at(shown) => Ok(()),
+            Some(shown) if shown == self.revision || self.trust.trusted_revision == revision => {
+                Ok(())
+            }
             Some(_) => Err(Error::StaleRevision),
             None if self.trust.is_trusted() || self.settings.env_to_review().is_empty() => Ok(()),
             None => {
@@ -255,6 +198,35 @@ impl Server {
                 Err(InvalidInput::new("revision", problem).into())
             }
         }
+    }
+}
+
+/// Whether no part of the target is left over from an earlier request.
+fn covers_target(sent: &McpServerUpdate, transport: &Transport) -> bool {
+    match transport {
+        Transport::Http(_) => {
+            let sent_token_url = sent.auth_config.value().and_then(|it| it.token_url.value());
+            sent.url.value().is_some()
+                && (sent_token_url.is_some() || token_url(transport).is_none())
+        }
+        Transport::Stdio(stdio) => {
+            sent.command.value().is_some()
+                && (sent.args.value().is_some() || stdio.args.is_empty())
+                && (sent.env.value().is_some() || stdio.env.is_empty())
+                && (sent.cwd.value().is_some() || stdio.cwd.is_none())
+                && (sent.sandbox.value().is_some() || stdio.sandbox.is_none())
+        }
+    }
+}
+
+pub(super) fn has_client_secret(sent: &McpServerUpdate) -> bool {
+    sent.auth_config.value().is_some_and(|config| config.new_secret().is_some())
+}
+
+fn renews_secret(sent: &McpServerUpdate, transport: &Transport) -> bool {
+    match transport {
+        Transport::Http(_) => has_client_secret(sent),
+        Transport::Stdio(_) => sent.env.value().is_some(),
     }
 }
 
