@@ -200,9 +200,11 @@ impl Registry {
             /// One group. For editors.
             pub async fn group(&self, who: &Principal, id_or_name: &str) -> Result<Group, Error>;
             /// Creates a group. For operators.
-            pub async fn create_group(&self, who: &Principal, input: GroupInput) -> Result<Group, Error>;
+            #[call(save_group)]
+            pub async fn create_group(&self, who: &Principal, [None], input: GroupInput) -> Result<Group, Error>;
             /// Changes a group, and so what its members may do. For operators.
-            pub async fn update_group(&self, who: &Principal, id_or_name: &str, input: GroupInput) -> Result<Group, Error>;
+            #[call(save_group)]
+            pub async fn update_group(&self, who: &Principal, #[into] id_or_name: &str, input: GroupInput) -> Result<Group, Error>;
             /// Deletes a group and returns its id. Its members lose what it gave them. For operators.
             pub async fn delete_group(&self, who: &Principal, id_or_name: &str) -> Result<String, Error>;
             /// One page of the audit log. Editors see the events about servers, and operators all.

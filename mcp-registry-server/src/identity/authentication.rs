@@ -19,7 +19,8 @@ use crate::{
 };
 
 const MIN_OPERATOR_KEY_CHARS: usize = 32;
-const ROTATED: Error = Error::Unauthorized("this API key has been rotated; use its new value");
+pub(super) const ROTATED: Error =
+    Error::Unauthorized("this API key has been rotated; use its new value");
 const LAST_USED_STEP_MS: i64 = 60_000;
 
 #[derive(Default)]

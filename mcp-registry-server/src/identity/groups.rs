@@ -26,20 +26,8 @@ impl Identity {
         find(&self.list_groups(who).await?, id_or_name).cloned().ok_or(NO_SUCH_GROUP)
     }
 
-    pub async fn create_group(&self, who: &Principal, input: GroupInput) -> Result<Group, Error> {
-        self.save_group(who, None, input).await
-    }
-
-    pub async fn update_group(
-        &self,
-        who: &Principal,
-        id_or_name: &str,
-        input: GroupInput,
-    ) -> Result<Group, Error> {
-        self.save_group(who, Some(id_or_name), input).await
-    }
-
-    async fn save_group(
+    /// Changes the group with this id or name, or with `None` creates one.
+    pub async fn save_group(
         &self,
         who: &Principal,
         id_or_name: Option<&str>,

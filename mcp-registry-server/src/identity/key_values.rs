@@ -1,6 +1,5 @@
 //! Making the value of a key and replacing it, and the operator key that the server makes itself.
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use mcp_core::{
     Secret,
     registry::{ApiKey, ApiKeyRotation, InvalidInput, NewApiKey, Patch, Role},
@@ -13,7 +12,7 @@ use super::{
 };
 use crate::{
     Error,
-    store::{Actor, Change, Event, OldValue, Target, Write, now, random_bytes},
+    store::{Actor, Change, Event, OldValue, Target, Write, now, random_text},
 };
 
 /// Lets secret scanners recognise our keys.
@@ -31,7 +30,7 @@ pub(super) struct KeyValue {
 
 impl KeyValue {
     pub fn generate() -> Self {
-        let value = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>()));
+        let value = format!("{PREFIX}{}", random_text());
         let mask = format!("{PREFIX}••••••••{}", &value[value.len() - 4..]);
         Self { hash: hash(&value), mask, value: value.into() }
     }

@@ -42,7 +42,7 @@ impl Identity {
         let project = StoredProject::new(new.name, new.description);
         self.check_project(&project)?;
         let mut write = self.store.begin().await?;
-        write.insert_project(&project).await?;
+        write.put_project(&project).await?;
         let first_key = NewApiKey::new("first key");
         let key = self.issue_key(&mut write, &project.id, first_key, Issuer::Operator).await?;
         let created = event(who, "project.create", &project).changes(&(), &audited(&project));
@@ -67,7 +67,7 @@ impl Identity {
         project.name = update.name.unwrap_or(project.name);
         project.description = update.description.apply(project.description);
         self.check_project(&project)?;
-        write.update_project(&project).await?;
+        write.put_project(&project).await?;
         let event = event(who, "project.update", &project).changes(&before, &audited(&project));
         write.commit(Change::Project { id: project.id.clone() }, event).await?;
         Ok(self.show_project(project))

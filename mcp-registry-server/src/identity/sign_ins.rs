@@ -1,13 +1,12 @@
 //! Tickets that stand for a key in a browser, so that the browser never keeps the key.
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use mcp_core::{Secret, registry::Door};
 use sha2::{Digest, Sha256};
 
-use super::{Identity, Principal};
+use super::{Identity, Principal, authentication::ROTATED};
 use crate::{
     Error,
-    store::{Event, Target, now, random_bytes},
+    store::{Event, Target, now, random_text},
 };
 
 pub(crate) const SIGN_IN_SECONDS: i64 = 12 * 60 * 60;
@@ -20,7 +19,7 @@ impl Identity {
         let key_id = who.id();
         self.admit_sign_in(key_id)?;
         if who.sunset().is_some() {
-            return Err(Error::Unauthorized("this API key has been rotated; use its new value"));
+            return Err(ROTATED);
         }
         let event = who.event("key.sign_in", Target::new(key_id, &**who.name()));
         self.issue_ticket(key_id, who.subject.credential, origin, event).await
@@ -33,8 +32,7 @@ impl Identity {
         origin: &str,
         event: Event,
     ) -> Result<Secret, Error> {
-        let ticket =
-            format!("{subject_id}.{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>()));
+        let ticket = format!("{subject_id}.{}", random_text());
         let (proof, expires_at) = (proof(&ticket, credential), now() + SIGN_IN_SECONDS * 1000);
         self.store.insert_sign_in(&proof, subject_id, origin, expires_at, event).await?;
         tracing::info!(key = subject_id, "signed in to the console");
@@ -47,9 +45,9 @@ impl Identity {
         ticket: &str,
         project_id: Option<&str>,
     ) -> Result<(Principal, String), Error> {
-        let key_hash = self.key_hash_of(ticket).await?;
-        let origin = self.store.sign_in_origin(&proof(ticket, key_hash)).await?.ok_or(ENDED)?;
-        Ok((self.authenticate_hash(key_hash, project_id).await?.through(Door::Console), origin))
+        let credential = self.credential_of(ticket).await?;
+        let origin = self.store.sign_in_origin(&proof(ticket, credential)).await?.ok_or(ENDED)?;
+        Ok((self.authenticate_hash(credential, project_id).await?.through(Door::Console), origin))
     }
 
     /// Ends a ticket on every replica.
@@ -59,19 +57,20 @@ impl Identity {
 
     /// What the database knows a ticket by.
     pub(super) async fn proof_of(&self, ticket: &str) -> Result<[u8; 32], Error> {
-        Ok(proof(ticket, self.key_hash_of(ticket).await?))
+        Ok(proof(ticket, self.credential_of(ticket).await?))
     }
 
-    pub(super) async fn key_hash_of(&self, ticket: &str) -> Result<[u8; 32], Error> {
+    /// The credential of the subject whose id a ticket begins with.
+    pub(super) async fn credential_of(&self, ticket: &str) -> Result<[u8; 32], Error> {
         match ticket.split_once('.').and_then(|(id, _)| id.parse().ok()).ok_or(ENDED)? {
             0 => self.configured,
-            key_id => self.store.key_hash(key_id).await?,
+            subject_id => self.store.credential(subject_id).await?,
         }
         .ok_or(ENDED)
     }
 }
 
 /// With the key's hash in it, a ticket ends when the configured operator key is replaced.
-pub(super) fn proof(ticket: &str, key_hash: [u8; 32]) -> [u8; 32] {
-    Sha256::new().chain_update(key_hash).chain_update(ticket).finalize().into()
+pub(super) fn proof(ticket: &str, credential: [u8; 32]) -> [u8; 32] {
+    Sha256::new().chain_update(credential).chain_update(ticket).finalize().into()
 }

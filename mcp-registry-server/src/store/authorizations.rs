@@ -70,28 +70,16 @@ impl StoredAuthorization {
 }
 
 impl Store {
-    pub(crate) async fn authorization_by_code(
+    /// The one whose code, or whose family of refresh tokens, has this proof.
+    pub(crate) async fn authorization(
         &self,
         proof: &[u8],
     ) -> Result<Option<StoredAuthorization>, Error> {
-        let query = "SELECT * FROM authorizations WHERE code_proof = $1 AND expires_at > $2";
-        self.find_authorization(query, proof).await
-    }
-
-    pub(crate) async fn authorization_by_family(
-        &self,
-        proof: &[u8],
-    ) -> Result<Option<StoredAuthorization>, Error> {
-        let query = "SELECT * FROM authorizations WHERE family_proof = $1 AND expires_at > $2";
-        self.find_authorization(query, proof).await
-    }
-
-    async fn find_authorization(
-        &self,
-        query: &'static str,
-        proof: &[u8],
-    ) -> Result<Option<StoredAuthorization>, Error> {
-        let query = sqlx::query(query).bind(proof).bind(now());
+        let query = sqlx::query(
+            "SELECT * FROM authorizations WHERE (code_proof = $1 OR family_proof = $1) \
+             AND expires_at > $2",
+        );
+        let query = query.bind(proof).bind(now());
         let row = query.fetch_optional(&self.database.readers).await?;
         row.as_ref().map(StoredAuthorization::from_row).transpose()
     }

@@ -1,6 +1,9 @@
 use std::{fmt, str::FromStr};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
 use chacha20poly1305::{
     XChaCha20Poly1305,
     aead::{Aead, KeyInit, Payload},
@@ -80,6 +83,11 @@ impl Cipher {
         let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
         self.0.decrypt(&(*nonce).into(), Payload { msg, aad: id.as_bytes() }).ok()
     }
+}
+
+/// The random part of a key, a ticket or a token.
+pub(crate) fn random_text() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>())
 }
 
 pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {

@@ -135,10 +135,6 @@ impl Database {
         Ok(self.options.connect().await?)
     }
 
-    pub(super) fn is_local(&self) -> bool {
-        self.file.is_some()
-    }
-
     /// Selects a column as bytes. In SQLite a damaged value can be text that is not UTF-8, which
     /// would fail the whole query.
     pub(super) fn text_as_bytes(&self, column: &str) -> String {

@@ -208,7 +208,7 @@ impl Store {
         seen: Position,
     ) -> Result<News, Error> {
         // A new connection takes several round trips, and a local file is slow only under load.
-        let is_timed = connection.is_some() && !self.database.is_local();
+        let is_timed = connection.is_some() && self.database.file.is_none();
         let mut poll = pin!(self.poll(connection, seen));
         if is_timed {
             match timeout(SILENCE, &mut poll).await {

@@ -5,7 +5,6 @@ use sqlx::{AssertSqlSafe, any::AnyRow};
 use super::Store;
 use crate::Error;
 
-#[derive(Clone)]
 pub(super) enum Argument {
     Text(String),
     Number(i64),
@@ -25,7 +24,6 @@ impl From<i64> for Argument {
 }
 
 /// Part of a `WHERE` clause, with a `?` for each argument.
-#[derive(Clone)]
 pub(super) struct Condition {
     sql: String,
     arguments: Vec<Argument>,

@@ -36,7 +36,7 @@ pub(crate) use self::{
     authorizations::{Renewal, StoredAccessToken, StoredAuthorization},
     calls::{CallRow, CallSelection, History},
     changes::SessionChange,
-    cipher::{Cipher, random_bytes},
+    cipher::{Cipher, random_bytes, random_text},
     database::{Database, IfAbsent},
     feed::{Cache, Changes},
     filter::Page,

@@ -46,20 +46,8 @@ impl Store {
 }
 
 impl Write<'_> {
-    pub(crate) async fn insert_project(&mut self, project: &StoredProject) -> Result<(), Error> {
-        insert(&mut self.transaction, project).await
-    }
-
-    pub(crate) async fn update_project(&mut self, project: &StoredProject) -> Result<(), Error> {
-        sqlx::query("UPDATE projects SET name = $2, sort_key = $3, description = $4 WHERE id = $1")
-            .bind(&project.id)
-            .bind(&project.name)
-            .bind(sort_key(&project.name))
-            .bind(project.description.clone())
-            .execute(&mut *self.transaction)
-            .await
-            .map_err(name_taken("project"))?;
-        Ok(())
+    pub(crate) async fn put_project(&mut self, project: &StoredProject) -> Result<(), Error> {
+        put(&mut self.transaction, project).await
     }
 
     /// Its keys and servers go with it.
@@ -79,13 +67,15 @@ impl Write<'_> {
     }
 }
 
-pub(super) async fn insert(
+/// Inserts it, or replaces the one with its id.
+pub(super) async fn put(
     connection: &mut AnyConnection,
     project: &StoredProject,
 ) -> Result<(), Error> {
     sqlx::query(
         "INSERT INTO projects (id, name, sort_key, description, server_count, created_at) \
-         VALUES ($1, $2, $3, $4, 0, $5)",
+         VALUES ($1, $2, $3, $4, 0, $5) \
+         ON CONFLICT (id) DO UPDATE SET name = $2, sort_key = $3, description = $4",
     )
     .bind(&project.id)
     .bind(&project.name)

@@ -100,7 +100,7 @@ async fn initialise(
     };
     migrate(database, connection, 0).await?;
     let project = StoredProject::new("default".into(), None);
-    projects::insert(connection, &project).await?;
+    projects::put(connection, &project).await?;
     let info = RegistryInfo {
         key_fingerprint: key.fingerprint(),
         id: new_id(),

@@ -242,18 +242,13 @@ impl Write<'_> {
 
     /// Encrypts every server with another key. One that cannot be decrypted stays as it is.
     pub(crate) async fn reseal_servers(&mut self, key: &EncryptionKey) -> Result<(), Error> {
-        let (cipher, columns, mut after) =
-            (Cipher::new(key), self.store.server_columns(), String::new());
+        let (cipher, mut after) = (Cipher::new(key), String::new());
         loop {
-            let query =
-                format!("SELECT {columns} FROM servers WHERE id > $1 ORDER BY id LIMIT 100");
-            let query = sqlx::query(AssertSqlSafe(query)).bind(&after);
-            let batch = query.fetch_all(&mut *self.transaction).await?;
+            let batch = self.store.servers_after(&after, 100).await?;
             if batch.is_empty() {
                 return Ok(());
             }
-            for row in batch {
-                let ServerRow { id, name, record, .. } = self.store.server_from(&row)?;
+            for ServerRow { id, name, record, .. } in batch {
                 if let Some(record) = record {
                     let query =
                         sqlx::query("UPDATE servers SET sealed = $2 WHERE id = $1").bind(&id);

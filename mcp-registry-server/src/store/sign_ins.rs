@@ -44,8 +44,11 @@ impl Store {
         Ok(())
     }
 
-    pub(crate) async fn key_hash(&self, key_id: i64) -> Result<Option<[u8; 32]>, Error> {
-        let query = sqlx::query_scalar("SELECT hash FROM api_keys WHERE id = $1 UNION ALL SELECT credential FROM people WHERE id = $1").bind(key_id);
+    /// A key's hash, or what stands in its place for a person.
+    pub(crate) async fn credential(&self, subject_id: i64) -> Result<Option<[u8; 32]>, Error> {
+        let query = "SELECT hash FROM api_keys WHERE id = $1 \
+            UNION ALL SELECT credential FROM people WHERE id = $1";
+        let query = sqlx::query_scalar(query).bind(subject_id);
         let hash: Option<Vec<u8>> = query.fetch_optional(&self.database.readers).await?;
         Ok(hash.and_then(|hash| hash.try_into().ok()))
     }

@@ -56,12 +56,6 @@ struct Clients {
     by_id: HashMap<String, Weak<ConnectedClient>>,
 }
 
-pub(super) struct StoredToken {
-    pub authorization: StoredAuthorization,
-    credential: [u8; 32],
-    expires_at: i64,
-}
-
 impl KnownTokens {
     pub fn new() -> Self {
         Self { by_hash: quick_cache::sync::Cache::new(MAX_KNOWN_TOKENS), clients: Mutex::default() }
@@ -129,7 +123,7 @@ impl Authorizations {
     async fn read_token(&self, token: &str, token_hash: [u8; 32]) -> Result<KnownToken, Error> {
         loop {
             let generation = self.known.clients.lock().generation;
-            let StoredToken { authorization, credential, expires_at } =
+            let (StoredAccessToken { authorization, expires_at, .. }, credential) =
                 self.find_by_access_token(token).await?.ok_or(ENDED)?;
             let mut clients = self.known.clients.lock();
             // Otherwise it may have ended since the read, and nothing would end its calls.
@@ -148,19 +142,16 @@ impl Authorizations {
         }
     }
 
+    /// The stored token, and its subject's credential.
     pub(super) async fn find_by_access_token(
         &self,
         token: &str,
-    ) -> Result<Option<StoredToken>, Error> {
+    ) -> Result<Option<(StoredAccessToken, [u8; 32])>, Error> {
         let Some(credential) = self.credential_in(token, ACCESS_PREFIX).await? else {
             return Ok(None);
         };
         let found = self.store.access_token(&proof(token, credential)).await?;
-        Ok(found.map(|StoredAccessToken { authorization, expires_at, .. }| StoredToken {
-            authorization,
-            credential,
-            expires_at,
-        }))
+        Ok(found.zip(Some(credential)))
     }
 
     /// When anything may have changed, only the database can say which clients are still connected.

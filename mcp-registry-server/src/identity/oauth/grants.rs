@@ -76,8 +76,8 @@ impl Authorizations {
     /// two who sent it must have stolen it. So does a refresh token, once its grace period is over.
     pub async fn redeem(&self, request: TokenRequest<'_>) -> Result<Tokens, OAuthError> {
         let found = match request.redemption {
-            Redemption::Code { code, .. } => self.find_by_code(code).await?,
-            Redemption::RefreshToken(token) => self.find_by_refresh_token(token).await?,
+            Redemption::Code { code, .. } => self.find(code, CODE_PREFIX).await?,
+            Redemption::RefreshToken(token) => self.find(family_of(token), REFRESH_PREFIX).await?,
         };
         let (stored, credential) =
             found.ok_or_else(|| invalid("it is not known, has expired or was revoked"))?;
@@ -88,7 +88,7 @@ impl Authorizations {
             if redirect_uri.is_some_and(|uri| uri != stored.redirect_uri) {
                 return Err(invalid("it was issued for another redirect URI"));
             }
-            if !answers(verifier, &stored.code_challenge) {
+            if !matches_challenge(verifier, &stored.code_challenge) {
                 return Err(invalid("the code verifier does not match the challenge"));
             }
         }
@@ -125,9 +125,9 @@ impl Authorizations {
 
     /// Ends the authorization that an access or refresh token belongs to. An unknown one is no error.
     pub async fn revoke(&self, token: &str) -> Result<(), Error> {
-        let stored = match self.find_by_refresh_token(token).await? {
+        let stored = match self.find(family_of(token), REFRESH_PREFIX).await? {
             Some((stored, _)) => Some(stored),
-            None => self.find_by_access_token(token).await?.map(|found| found.authorization),
+            None => self.find_by_access_token(token).await?.map(|(found, _)| found.authorization),
         };
         if let Some(stored) = stored {
             self.end_for_client(&stored, "client.revoke").await?;
@@ -178,33 +178,24 @@ impl Authorizations {
         Ok(true)
     }
 
-    async fn find_by_code(&self, code: &str) -> Result<Option<Found>, Error> {
-        let Some(credential) = self.credential_in(code, CODE_PREFIX).await? else {
-            return Ok(None);
-        };
-        let stored = self.store.authorization_by_code(&proof(code, credential)).await?;
-        Ok(stored.zip(Some(credential)))
-    }
-
-    /// Finds it by any of its refresh tokens, also a used one.
-    async fn find_by_refresh_token(&self, token: &str) -> Result<Option<Found>, Error> {
-        let Some(credential) = self.credential_in(token, REFRESH_PREFIX).await? else {
-            return Ok(None);
-        };
-        let stored =
-            self.store.authorization_by_family(&proof(family_of(token), credential)).await?;
+    /// The authorization that a code or a family of refresh tokens belongs to, and its subject's
+    /// credential. The prefix keeps one kind from passing for the other.
+    async fn find(
+        &self,
+        secret: &str,
+        prefix: &str,
+    ) -> Result<Option<(StoredAuthorization, [u8; 32])>, Error> {
+        let Some(credential) = self.credential_in(secret, prefix).await? else { return Ok(None) };
+        let stored = self.store.authorization(&proof(secret, credential)).await?;
         Ok(stored.zip(Some(credential)))
     }
 }
-
-/// An authorization, and its subject's credential.
-type Found = (StoredAuthorization, [u8; 32]);
 
 fn invalid(problem: &str) -> OAuthError {
     OAuthError::new("invalid_grant", problem)
 }
 
-fn answers(verifier: &str, challenge: &str) -> bool {
+fn matches_challenge(verifier: &str, challenge: &str) -> bool {
     // The library panics on any other length.
     (43..=128).contains(&verifier.len())
         && PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(verifier.into()))

@@ -11,7 +11,6 @@ mod tokens;
 
 use std::{sync::Arc, time::Duration};
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use mcp_core::connect::Connector;
 
 pub(super) use self::access_tokens::ConnectedClient;
@@ -28,7 +27,7 @@ use crate::{
     Config, Error,
     background::Background,
     quota::Quota,
-    store::{Store, random_bytes},
+    store::{Store, random_text},
 };
 
 const MAX_DOCUMENT_FETCHES: usize = 32;
@@ -68,7 +67,7 @@ impl Authorizations {
     /// The credential of the subject that a secret from [`new_secret`] names, if there is one.
     async fn credential_in(&self, secret: &str, prefix: &str) -> Result<Option<[u8; 32]>, Error> {
         let Some(ticket) = secret.strip_prefix(prefix) else { return Ok(None) };
-        match self.identity.key_hash_of(ticket).await {
+        match self.identity.credential_of(ticket).await {
             Err(Error::Unauthorized(_)) => Ok(None),
             found => found.map(Some),
         }
@@ -78,10 +77,6 @@ impl Authorizations {
 /// The prefix tells the kinds apart, also for secret scanners.
 fn new_secret(prefix: &str, subject_id: i64) -> String {
     format!("{prefix}{subject_id}.{}", random_text())
-}
-
-fn random_text() -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<33>())
 }
 
 /// Why an OAuth request is refused.

@@ -12,10 +12,10 @@ use hmac::{Hmac, KeyInit, Mac};
 use mcp_core::Secret;
 use sha2::Sha256;
 
-use super::{Authorizations, access_tokens::ACCESS_PREFIX, new_secret, proof, random_text};
+use super::{Authorizations, access_tokens::ACCESS_PREFIX, new_secret, proof};
 use crate::{
     Error,
-    store::{Renewal, StoredAccessToken, StoredAuthorization, now},
+    store::{Renewal, StoredAccessToken, StoredAuthorization, now, random_text},
 };
 
 pub(super) const REFRESH_PREFIX: &str = "mcprt_";

@@ -107,9 +107,9 @@ impl Identity {
             let people = self.store.people_of_account(&person.account.id).await?;
             let mut changes = end_access(&mut write, &mut person.account, &people).await?;
             let mut events = Vec::new();
-            for StoredPerson { id, project_id, account, .. } in &people {
+            for person @ StoredPerson { id, project_id, .. } in &people {
                 let event = |action, target| who.event(action, target).in_project(project_id);
-                events.push(event(action, Target::new(id, &account.profile.name)));
+                events.push(event(action, person.target()));
                 write.delete_upstream_sign_ins(*id).await?;
                 // Callers must not go on acting under the account of someone who has left.
                 for (id, name) in write.delete_shared_sign_ins_by(*id).await? {
