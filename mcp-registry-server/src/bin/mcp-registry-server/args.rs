@@ -1,7 +1,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, builder::RangedU64ValueParser};
+use clap::{
+    CommandFactory, FromArgMatches, Parser, Subcommand,
+    builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser},
+};
 use ipnet::IpNet;
 use mcp_core::{
     HttpUrl, Secret,
@@ -84,13 +87,9 @@ struct Reach {
     pass_env: Vec<String>,
 
     /// The best means to try for confining launched commands
-    #[arg(
-        long,
-        env = "MCP_REGISTRY_CONFINEMENT",
-        value_name = "MEANS",
-        default_value = "namespaces"
-    )]
-    confinement: Confinement,
+    #[arg(long, env = "MCP_REGISTRY_CONFINEMENT", value_name = "MEANS", value_parser = means())]
+    #[arg(default_value = "namespaces")]
+    confinement: Means,
 
     /// Let every key use commands where nothing confines them, though a command can then read the operator's key
     #[arg(long, env = "MCP_REGISTRY_ALLOW_UNCONFINED_COMMANDS")]
@@ -106,13 +105,6 @@ struct Reach {
     #[arg(long, env = "MCP_REGISTRY_AZURE_AUTHORITY", value_name = "URL")]
     #[allow(rustdoc::bare_urls, reason = "this is help text")]
     azure_authority: Option<HttpUrl>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Confinement {
-    Namespaces,
-    Landlock,
-    None,
 }
 
 #[derive(clap::Args)]
@@ -201,11 +193,7 @@ impl Args {
         let (reach, limits) = (&self.reach, &self.limits);
         config.allow_networks.clone_from(&reach.allow_network);
         config.pass_env.clone_from(&reach.pass_env);
-        config.confinement = match reach.confinement {
-            Confinement::Namespaces => Means::Namespaces,
-            Confinement::Landlock => Means::Landlock,
-            Confinement::None => Means::None,
-        };
+        config.confinement = reach.confinement;
         config.allow_unconfined_commands = reach.allow_unconfined_commands;
         config.proxy_from_env = reach.proxy_from_env;
         config.azure_authority.clone_from(&reach.azure_authority);
@@ -244,6 +232,11 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
     let text = text.trim();
     let parsed = text.parse().or_else(|_| text.parse::<std::net::IpAddr>().map(IpNet::from));
     parsed.map_err(|_| "expected a network such as 10.0.0.0/8, or one address")
+}
+
+fn means() -> impl TypedValueParser<Value = Means> {
+    let names = PossibleValuesParser::new(["namespaces", "landlock", "none"]);
+    names.try_map(|name| serde_json::from_value(name.into()))
 }
 
 fn defaults() -> Config {
