@@ -24,15 +24,15 @@ pub(super) const ROTATED: Error =
 const LAST_USED_STEP_MS: i64 = 60_000;
 
 #[derive(Default)]
-pub(super) struct Known {
-    /// Rises with each change, which makes a read that began before it unfit to keep.
+pub(super) struct SubjectCache {
+    /// Rises with each change. What was read under an earlier value may be stale, and is not cached.
     generation: u64,
     by_credential: HashMap<[u8; 32], Arc<Subject>>,
     /// Projects that operators have acted in.
     projects: HashSet<Arc<str>>,
 }
 
-impl Known {
+impl SubjectCache {
     /// Whatever these subjects have under way then asks for its rights again.
     fn outdate(&mut self, is_concerned: impl Fn(&Subject) -> bool) {
         let concerned = self.by_credential.extract_if(|_, subject| is_concerned(subject));

@@ -55,7 +55,7 @@ impl ServerNames {
 }
 
 /// Grants with their names filled in, as the audit log shows them. Their order does not count.
-pub(super) fn in_words(grants: &[ServerGrant]) -> Vec<String> {
+pub(super) fn as_sorted_text(grants: &[ServerGrant]) -> Vec<String> {
     let sorted = |grant: &ServerGrant| {
         let mut grant = grant.clone();
         grant.tools.iter_mut().for_each(|tools| tools.sort());

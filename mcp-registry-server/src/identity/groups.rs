@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Identity, Principal,
-    grants::{ServerNames, in_words},
+    grants::{ServerNames, as_sorted_text},
 };
 use crate::{
     Error,
@@ -165,7 +165,7 @@ fn audited(group: &Group, names: &ServerNames) -> Value {
     // A grant of a deleted server gives nothing, so dropping it is no change.
     group.servers.retain(|grant| grant.name.is_some());
     let mut fields = json!(group);
-    (fields["id"], fields["servers"]) = (Value::Null, json!(in_words(&group.servers)));
+    (fields["id"], fields["servers"]) = (Value::Null, json!(as_sorted_text(&group.servers)));
     fields
 }
 

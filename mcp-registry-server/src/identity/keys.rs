@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Identity, Principal,
-    grants::{ServerNames, in_words},
+    grants::{ServerNames, as_sorted_text},
     groups,
     key_values::{KeyValue, expiry},
 };
@@ -261,7 +261,7 @@ pub(super) fn audited(key: &ApiKey) -> Value {
         "name": key.name,
         "valid": key.valid,
         "role": key.role,
-        "servers": key.servers.as_deref().map(in_words),
+        "servers": key.servers.as_deref().map(as_sorted_text),
         "groups": key.groups,
         "rate": key.rate,
         "expiresAt": key.expires_at,

@@ -28,7 +28,7 @@ pub(crate) use self::oauth::{
     Tokens, is_access_token,
 };
 pub(crate) use self::people::{Attempt, Provider};
-use self::{authentication::Known, subject::Subject};
+use self::{authentication::SubjectCache, subject::Subject};
 pub(crate) use self::{
     authentication::check_operator_key,
     grants::ServerNames,
@@ -48,7 +48,7 @@ pub(crate) struct Identity {
     /// The hash of the operator key from the configuration, which the database never sees.
     configured: Option<[u8; 32]>,
     provider: Option<Provider>,
-    known: RwLock<Known>,
+    known: RwLock<SubjectCache>,
     /// When keys were used, by id, until it is saved.
     uses: Mutex<BTreeMap<i64, i64>>,
     sign_in_rate: audit::SignInRate,

@@ -17,7 +17,7 @@ const MAX_SERVERS: usize = 10_000;
 const MAX_PAGES: usize = 256;
 
 pub(super) struct ServerCache {
-    /// Rises with each change, which makes a read that began before it unfit to keep.
+    /// Rises with each change. What was read under an earlier value may be stale, and is not cached.
     pub generation: RwLock<u64>,
     /// Callers who miss share one read, and a removal discards a read that is under way.
     by_id: Lru<String, Arc<Server>>,

@@ -153,7 +153,7 @@ impl Store {
         Ok(())
     }
 
-    /// No changes need no key, which lets the rotation of the key be recorded too.
+    /// An empty list is not encrypted, so the event for a rotation of the key needs neither key.
     fn seal_changes(&self, number: i64, changes: &[FieldChange]) -> Vec<u8> {
         match changes {
             [] => Vec::new(),

@@ -1,4 +1,4 @@
-//! The call log. No replica holds it in memory, so its writes take no turn with the others'.
+//! The call log. No replica holds it in memory, so its writes do not need the write lock.
 
 use std::{cell::LazyCell, collections::BTreeMap, sync::Arc, time::Duration};
 

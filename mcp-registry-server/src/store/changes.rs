@@ -76,7 +76,7 @@ pub(super) struct Position {
     pub session_change: i64,
 }
 
-pub(super) struct News {
+pub(super) struct NewChanges {
     pub position: Position,
     pub changes: Vec<Change>,
     pub session_changes: Vec<SessionChange>,
@@ -84,11 +84,11 @@ pub(super) struct News {
 
 impl Store {
     /// All that came after `seen`. It is one query, so that a poll takes one round trip.
-    pub(super) async fn news(
+    pub(super) async fn changes_since(
         &self,
         connection: &mut AnyConnection,
         seen: Position,
-    ) -> Result<News, Error> {
+    ) -> Result<NewChanges, Error> {
         self.database.check_present()?;
         let query = sqlx::query_as(
             "SELECT schema_version, key_fingerprint, registry.last_change, \
@@ -103,19 +103,19 @@ impl Store {
         let rows: Vec<Row> = query.fetch_all(connection).await?;
         let &(version, ref key, change, session_change, ..) =
             rows.first().ok_or(sqlx::Error::RowNotFound)?;
-        self.check_still_ours(version, key)?;
+        self.check_schema_and_key(version, key)?;
         let list = |list| rows.iter().filter(move |row| row.4 == Some(list)).flat_map(|row| &row.5);
-        Ok(News {
+        Ok(NewChanges {
             position: Position { change, session_change },
-            changes: whole(list(0), change - seen.change).unwrap_or(vec![Change::Everything]),
-            session_changes: whole(list(1), session_change - seen.session_change)
+            changes: parse_all(list(0), change - seen.change).unwrap_or(vec![Change::Everything]),
+            session_changes: parse_all(list(1), session_change - seen.session_change)
                 .unwrap_or(vec![SessionChange::Everything]),
         })
     }
 }
 
 /// `None` if some were trimmed or cannot be read, or the database was restored to an earlier state.
-fn whole<'a, T: serde::de::DeserializeOwned>(
+fn parse_all<'a, T: serde::de::DeserializeOwned>(
     subjects: impl Iterator<Item = &'a String>,
     expected: i64,
 ) -> Option<Vec<T>> {

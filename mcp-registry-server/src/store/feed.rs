@@ -19,7 +19,7 @@ use tokio::{
 
 use super::{
     Change, SessionChange, Store,
-    changes::{News, Position},
+    changes::{NewChanges, Position},
 };
 use crate::Error;
 
@@ -95,7 +95,7 @@ impl Feed {
         let _ = self.changes.send(change);
     }
 
-    fn take_in(&self, seen: Position, news: News) {
+    fn apply_polled(&self, seen: Position, news: NewChanges) {
         news.changes.into_iter().for_each(|change| self.apply(change));
         news.session_changes.into_iter().for_each(|it| drop(self.session_changes.send(it)));
         if news.position.change != seen.change {
@@ -174,7 +174,7 @@ impl Store {
             let (change, session_change) =
                 (feed.seen.load(SeqCst), feed.seen_in_sessions.load(SeqCst));
             let seen = Position { change, session_change };
-            match self.poll_in_time(&mut connection, seen).await {
+            match self.poll_with_timeout(&mut connection, seen).await {
                 Ok(mut news) => {
                     if std::mem::take(&mut has_failed) {
                         // It may have come back as a restored copy, with other changes under the same numbers.
@@ -183,7 +183,7 @@ impl Store {
                         tracing::info!("the database is back");
                     }
                     feed.is_lost.send_if_modified(std::mem::take);
-                    feed.take_in(seen, news);
+                    feed.apply_polled(seen, news);
                     feed.confirmed.store((began - feed.opened).as_micros() as u64, SeqCst);
                     feed.polled.notify_waiters();
                 }
@@ -202,11 +202,11 @@ impl Store {
         }
     }
 
-    async fn poll_in_time(
+    async fn poll_with_timeout(
         &self,
         connection: &mut Option<AnyConnection>,
         seen: Position,
-    ) -> Result<News, Error> {
+    ) -> Result<NewChanges, Error> {
         // A new connection takes several round trips, and a local file is slow only under load.
         let is_timed = connection.is_some() && self.database.file.is_none();
         let mut poll = pin!(self.poll(connection, seen));
@@ -220,15 +220,19 @@ impl Store {
     }
 
     /// A connection that fails or is abandoned is not put back.
-    async fn poll(&self, kept: &mut Option<AnyConnection>, seen: Position) -> Result<News, Error> {
+    async fn poll(
+        &self,
+        kept: &mut Option<AnyConnection>,
+        seen: Position,
+    ) -> Result<NewChanges, Error> {
         if let Some(mut connection) = kept.take()
-            && let Ok(news) = self.news(&mut connection, seen).await
+            && let Ok(news) = self.changes_since(&mut connection, seen).await
         {
             *kept = Some(connection);
             return Ok(news);
         }
         let mut connection = self.database.connect_alone().await?;
-        let news = self.news(&mut connection, seen).await?;
+        let news = self.changes_since(&mut connection, seen).await?;
         *kept = Some(connection);
         Ok(news)
     }

@@ -131,7 +131,8 @@ impl Write<'_> {
         match (events.is_empty(), changes.is_empty()) {
             (false, _) => self.commit_all(changes, events).await,
             (true, false) => self.finish(changes).await,
-            // Only an account without people changes nothing, and its number must not go missing.
+            // An account without people changes nothing. The write has taken a number all the same,
+            // and replicas would read a gap in the numbers as missed changes.
             (true, true) => self.finish(vec![Change::Disconnected { ids: Vec::new() }]).await,
         }
     }
@@ -181,7 +182,7 @@ pub(crate) fn bounded(
 }
 
 /// The bound below which a page of numbered rows begins.
-fn below(number: Option<u64>) -> i64 {
+fn upper_bound(number: Option<u64>) -> i64 {
     number.and_then(|number| number.try_into().ok()).unwrap_or(i64::MAX)
 }
 

@@ -43,10 +43,10 @@ impl Store {
             RETURNING last_change, schema_version, key_fingerprint";
         let (number, version, key): (_, _, Vec<u8>) =
             sqlx::query_as(query).fetch_one(connection).await?;
-        self.check_still_ours(version, &key).map(|()| number)
+        self.check_schema_and_key(version, &key).map(|()| number)
     }
 
-    pub(super) fn check_still_ours(&self, version: i64, key: &[u8]) -> Result<(), Error> {
+    pub(super) fn check_schema_and_key(&self, version: i64, key: &[u8]) -> Result<(), Error> {
         let problem = if version != SCHEMA_VERSION {
             "another release has migrated the database; restart with that release"
         } else if key != self.info.key_fingerprint {

@@ -1,6 +1,6 @@
 use mcp_core::registry::{ToolChange, ToolEvent};
 
-use super::{Store, Write, below, from_json, now, rfc3339, to_json};
+use super::{Store, Write, from_json, now, rfc3339, to_json, upper_bound};
 use crate::Error;
 
 /// For each server. Its newest event stays whatever its size.
@@ -41,7 +41,7 @@ impl Store {
             with_newer_bytes!(),
             " WHERE newer_bytes < $4) ORDER BY number DESC LIMIT $3"
         ));
-        let query = query.bind(server_id).bind(below(before)).bind(limit).bind(PAGE_BYTES);
+        let query = query.bind(server_id).bind(upper_bound(before)).bind(limit).bind(PAGE_BYTES);
         let rows: Vec<EventRow> = query.fetch_all(&self.database.reports).await?;
         let has_more = rows.last().is_some_and(|(number, .., oldest)| number > oldest);
         let events =

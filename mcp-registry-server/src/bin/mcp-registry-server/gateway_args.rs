@@ -74,12 +74,12 @@ pub struct GatewayArgs {
 
     /// The age of a listing beyond which a call to a pinned server lists first; 0 for every call
     #[arg(long, env = "MCP_REGISTRY_PIN_CHECK_INTERVAL", value_name = "SECONDS")]
-    #[arg(default_value_t = defaults().pin_check_interval.as_secs(), value_parser = seconds_or_none())]
+    #[arg(default_value_t = defaults().pin_check_interval.as_secs(), value_parser = seconds_or_zero())]
     pin_check_interval: u64,
 
     /// The time that the merged list waits for a server whose tools are not known yet
     #[arg(long, env = "MCP_REGISTRY_LIST_WAIT", value_name = "SECONDS")]
-    #[arg(default_value_t = defaults().list_wait.as_secs(), value_parser = seconds_or_none())]
+    #[arg(default_value_t = defaults().list_wait.as_secs(), value_parser = seconds_or_zero())]
     list_wait: u64,
 
     /// The calls that the log keeps of each caller, and as many refused ones again
@@ -150,7 +150,7 @@ fn host(text: &str) -> Result<String, &'static str> {
     host.map(str::to_owned).ok_or("expected a host name such as registry.example.com")
 }
 
-fn seconds_or_none() -> clap::builder::RangedU64ValueParser {
+fn seconds_or_zero() -> clap::builder::RangedU64ValueParser {
     clap::value_parser!(u64).range(0..=DAY)
 }
 

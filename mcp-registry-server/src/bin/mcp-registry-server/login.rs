@@ -14,7 +14,7 @@ pub fn make_folder() {
 
 /// Saves the key as the command line's login, and shows it. It is kept out of a log file, which a
 /// launched command could read.
-pub fn hand_over(key: Secret, url: String) -> String {
+pub fn save_and_show(key: Secret, url: String) -> String {
     let shown = format!("Operator key, shown only this once:\n\n    {}\n\n", key.expose());
     let login = Login { url, api_key: key };
     let saved = Login::path().ok_or_else(|| io::Error::other("there is no home directory"));
@@ -55,7 +55,7 @@ pub async fn saved_for(registry: &Registry) -> Option<Login> {
 
 /// Keeps a saved login working when its registry starts on another port. The result says what
 /// `mcp-registry` needs or will now do, unless that is as before.
-pub async fn follow(registry: &Registry, url: String) -> String {
+pub async fn update_url(registry: &Registry, url: String) -> String {
     let (Some(path), Some(login)) = (Login::path(), saved_for(registry).await) else {
         let if_lost = match registry.config().operator_key {
             Some(_) => "",

@@ -80,7 +80,7 @@ async fn replace_operator_key(args: &Args) -> anyhow::Result<String> {
     let key = registry.replace_operator_key().await;
     registry.shut_down().await;
     let url = known_url.unwrap_or_else(|| format!("http://{}", args.listen));
-    let mut report = login::hand_over(key?, url);
+    let mut report = login::save_and_show(key?, url);
     report += "The key that the server made before is revoked. \
         `mcp-registry keys` shows any that operators have issued.\n";
     if registry.config().operator_key.is_some() {
@@ -94,7 +94,7 @@ async fn serve(args: &Args, telemetry: &Telemetry) -> anyhow::Result<()> {
     let mut config = args.config()?;
     config.gateway.records_content = telemetry.records_content();
     login::make_folder();
-    tokio::spawn(memory::keep_giving_back());
+    tokio::spawn(memory::release_periodically());
     let registry = Registry::open(config).await?;
     log_confinement(&registry);
     let listening = Listening::start(registry.clone(), &args.listen).await.with_context(|| {
@@ -104,8 +104,8 @@ async fn serve(args: &Args, telemetry: &Telemetry) -> anyhow::Result<()> {
 
     // Only now, so that a key is never made by a start that then fails.
     let key_report = match registry.first_operator_key().await? {
-        Some(key) => login::hand_over(key, url.clone()) + "\n",
-        None => login::follow(&registry, url.clone()).await,
+        Some(key) => login::save_and_show(key, url.clone()) + "\n",
+        None => login::update_url(&registry, url.clone()).await,
     };
     let welcome = format!(
         "MCP registry is ready at {url}\n\n{key_report}\

@@ -9,7 +9,7 @@ const INTERVAL: Duration = Duration::from_secs(5);
 
 /// By itself mimalloc does so only while it allocates, so a burst's memory would stay in a quiet
 /// registry.
-pub async fn keep_giving_back() {
+pub async fn release_periodically() {
     loop {
         tokio::time::sleep(INTERVAL).await;
         mimalloc::collect(true);

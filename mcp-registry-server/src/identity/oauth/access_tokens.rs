@@ -51,7 +51,7 @@ pub(super) struct KnownTokens {
 
 #[derive(Default)]
 struct Clients {
-    /// Rises with each change, which makes a read that began before it unfit to keep.
+    /// Rises with each change. What was read under an earlier value may be stale, and is not cached.
     generation: u64,
     by_id: HashMap<String, Weak<ConnectedClient>>,
 }
@@ -155,7 +155,7 @@ impl Authorizations {
     }
 
     /// When anything may have changed, only the database can say which clients are still connected.
-    pub(super) async fn catch_missed_ends(self: Arc<Self>, mut changes: Changes<Change>) {
+    pub(super) async fn disconnect_ended_clients(self: Arc<Self>, mut changes: Changes<Change>) {
         loop {
             let everything = async { while changes.next().await != Change::Everything {} };
             let _ = tokio::time::timeout(RECHECK_INTERVAL, everything).await;

@@ -60,7 +60,8 @@ impl Authorizations {
             known: KnownTokens::new(),
         });
         store.keep_current(&authorizations);
-        background.spawn_until_halted(authorizations.clone().catch_missed_ends(store.changes()));
+        background
+            .spawn_until_halted(authorizations.clone().disconnect_ended_clients(store.changes()));
         authorizations
     }
 

@@ -62,7 +62,7 @@ impl Identity {
         let provider = self.provider()?;
         let claiming =
             self.store.claim_due_accounts(provider.issuer(), now() + CLAIM_MS, CHECKS_AT_ONCE);
-        let due = in_time(claiming).await?;
+        let due = with_timeout(claiming).await?;
         let outcomes = join_all(due.iter().map(|account| self.recheck(provider, account))).await;
         outcomes.into_iter().collect::<Result<(), _>>()?;
         Ok(due.len() as i64 == CHECKS_AT_ONCE)
@@ -75,7 +75,7 @@ impl Identity {
             Ok(tokens) => (tokens.refresh_token.clone(), provider.profile(&tokens).await),
             Err(error) => (None, Err(error)),
         };
-        in_time(self.record_answer(provider, asked, new_token, answer)).await
+        with_timeout(self.record_answer(provider, asked, new_token, answer)).await
     }
 
     async fn record_answer(
@@ -86,7 +86,7 @@ impl Identity {
         answer: Result<Profile, ProviderError>,
     ) -> Result<(), Error> {
         let mut write = self.store.begin().await?;
-        // A sign-in or a disabling in the meantime is the later word.
+        // If the person signed in again or was disabled meanwhile, this answer is out of date.
         let current = self.store.account(&asked.id).await?;
         let Some(mut account) = current.filter(|it| it.refresh_token == asked.refresh_token) else {
             return Ok(());
@@ -123,7 +123,7 @@ impl Identity {
 }
 
 /// Unlike `Store::unless_lost`, this goes on while the registry stops, so no refresh token is lost then.
-async fn in_time<T>(queries: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+async fn with_timeout<T>(queries: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let outcome = tokio::time::timeout(DATABASE_TIMEOUT, queries).await;
     outcome.map_err(|late| Error::Unavailable(late.into()))?
 }

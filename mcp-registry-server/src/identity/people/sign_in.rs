@@ -1,4 +1,4 @@
-//! A person's coming back from the provider.
+//! Signs a person in when their browser returns from the provider.
 
 use mcp_core::{Secret, registry::Door};
 use sha2::{Digest, Sha256};
