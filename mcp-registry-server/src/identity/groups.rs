@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Identity, Principal,
-    grants::{ServerNames, in_words},
+    grants::{ServerNames, as_sorted_text},
 };
 use crate::{
     Error,
@@ -26,20 +26,8 @@ impl Identity {
         find(&self.list_groups(who).await?, id_or_name).cloned().ok_or(NO_SUCH_GROUP)
     }
 
-    pub async fn create_group(&self, who: &Principal, input: GroupInput) -> Result<Group, Error> {
-        self.save_group(who, None, input).await
-    }
-
-    pub async fn update_group(
-        &self,
-        who: &Principal,
-        id_or_name: &str,
-        input: GroupInput,
-    ) -> Result<Group, Error> {
-        self.save_group(who, Some(id_or_name), input).await
-    }
-
-    async fn save_group(
+    /// Changes the group with this id or name, or with `None` creates one.
+    pub async fn save_group(
         &self,
         who: &Principal,
         id_or_name: Option<&str>,
@@ -177,7 +165,7 @@ fn audited(group: &Group, names: &ServerNames) -> Value {
     // A grant of a deleted server gives nothing, so dropping it is no change.
     group.servers.retain(|grant| grant.name.is_some());
     let mut fields = json!(group);
-    (fields["id"], fields["servers"]) = (Value::Null, json!(in_words(&group.servers)));
+    (fields["id"], fields["servers"]) = (Value::Null, json!(as_sorted_text(&group.servers)));
     fields
 }
 

@@ -51,15 +51,9 @@ pub(super) struct KnownTokens {
 
 #[derive(Default)]
 struct Clients {
-    /// Rises with each change, which makes a read that began before it unfit to keep.
+    /// Rises with each change. What was read under an earlier value may be stale, and is not cached.
     generation: u64,
     by_id: HashMap<String, Weak<ConnectedClient>>,
-}
-
-pub(super) struct StoredToken {
-    pub authorization: StoredAuthorization,
-    credential: [u8; 32],
-    expires_at: i64,
 }
 
 impl KnownTokens {
@@ -129,7 +123,7 @@ impl Authorizations {
     async fn read_token(&self, token: &str, token_hash: [u8; 32]) -> Result<KnownToken, Error> {
         loop {
             let generation = self.known.clients.lock().generation;
-            let StoredToken { authorization, credential, expires_at } =
+            let (StoredAccessToken { authorization, expires_at, .. }, credential) =
                 self.find_by_access_token(token).await?.ok_or(ENDED)?;
             let mut clients = self.known.clients.lock();
             // Otherwise it may have ended since the read, and nothing would end its calls.
@@ -148,23 +142,20 @@ impl Authorizations {
         }
     }
 
+    /// The stored token, and its subject's credential.
     pub(super) async fn find_by_access_token(
         &self,
         token: &str,
-    ) -> Result<Option<StoredToken>, Error> {
+    ) -> Result<Option<(StoredAccessToken, [u8; 32])>, Error> {
         let Some(credential) = self.credential_in(token, ACCESS_PREFIX).await? else {
             return Ok(None);
         };
         let found = self.store.access_token(&proof(token, credential)).await?;
-        Ok(found.map(|StoredAccessToken { authorization, expires_at, .. }| StoredToken {
-            authorization,
-            credential,
-            expires_at,
-        }))
+        Ok(found.zip(Some(credential)))
     }
 
     /// When anything may have changed, only the database can say which clients are still connected.
-    pub(super) async fn catch_missed_ends(self: Arc<Self>, mut changes: Changes<Change>) {
+    pub(super) async fn disconnect_ended_clients(self: Arc<Self>, mut changes: Changes<Change>) {
         loop {
             let everything = async { while changes.next().await != Change::Everything {} };
             let _ = tokio::time::timeout(RECHECK_INTERVAL, everything).await;
