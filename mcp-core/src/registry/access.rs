@@ -19,14 +19,6 @@ pub enum Role {
     Operator,
 }
 
-impl std::str::FromStr for Role {
-    type Err = serde::de::value::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(serde::de::value::StrDeserializer::new(text))
-    }
-}
-
 /// The owner of all projects: one for each registry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -247,7 +239,7 @@ pub struct ApiKeyList {
 }
 
 /// A key to issue.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 // A mistyped limit must not give a key that has none.
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -276,14 +268,7 @@ pub struct NewApiKey {
 impl NewApiKey {
     /// An editor's key that never expires.
     pub fn new(name: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            expires_in_days: None,
-            role: None,
-            servers: None,
-            groups: None,
-            rate: None,
-        }
+        Self { name: name.into(), ..Self::default() }
     }
 
     /// Says what the key may do.
@@ -306,11 +291,6 @@ impl NewApiKey {
     pub fn group(mut self, group: impl Into<String>) -> Self {
         self.groups.get_or_insert_default().push(group.into());
         self
-    }
-
-    /// Limits the key's tool calls.
-    pub fn rate(self, rate: Rate) -> Self {
-        Self { rate: Some(rate), ..self }
     }
 }
 
@@ -354,20 +334,9 @@ impl ApiKeyUpdate {
         Self { valid: Some(valid), ..self }
     }
 
-    /// Adds a grant. The grants of one request replace all stored ones.
-    pub fn grant(mut self, grant: ServerGrant) -> Self {
-        self.servers.get_or_default().push(grant);
-        self
-    }
-
     /// Has the key belong to exactly these groups.
     pub fn groups(self, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { groups: Patch::Value(groups.into_iter().map(Into::into).collect()), ..self }
-    }
-
-    /// Limits the key's tool calls.
-    pub fn rate(self, rate: Rate) -> Self {
-        Self { rate: Patch::Value(rate), ..self }
     }
 }
 

@@ -1,6 +1,4 @@
-//! The audit log: who changed what, when, and through which door.
-
-use std::fmt;
+//! The audit log: who changed what, when, and through which interface.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,12 +23,6 @@ pub enum Door {
     /// One from a later release.
     #[serde(other)]
     Unknown,
-}
-
-impl fmt::Display for Door {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// One entry of the audit log. Names are those at the time.

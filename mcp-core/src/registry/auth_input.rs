@@ -79,9 +79,7 @@ impl From<&ClientCredentials> for AuthConfigInput {
         let mut config = Self::new()
             .client_id(&credentials.client_id)
             .client_secret(credentials.client_secret.clone());
-        if let Some(scope) = &credentials.scope {
-            config = config.scope(scope);
-        }
+        config.scope = Patch::if_some(credentials.scope.clone());
         match &credentials.endpoint {
             TokenEndpoint::Discover { .. } => config,
             TokenEndpoint::Url(url) => config.token_url(url.expose()),

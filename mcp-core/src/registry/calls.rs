@@ -1,8 +1,6 @@
 //! Tool calls through the registry, and their log.
 
-use std::{fmt, str::FromStr};
-
-use serde::{Deserialize, Serialize, de::value};
+use serde::{Deserialize, Serialize};
 
 use crate::{Json, ToolResult};
 
@@ -68,20 +66,6 @@ impl CallOutcome {
     /// Whether it counts as an error.
     pub fn is_failure(self) -> bool {
         !matches!(self, Self::Ok | Self::InputRequired | Self::Task | Self::Cancelled)
-    }
-}
-
-impl fmt::Display for CallOutcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl FromStr for CallOutcome {
-    type Err = value::Error;
-
-    fn from_str(text: &str) -> Result<Self, value::Error> {
-        Self::deserialize(value::StrDeserializer::new(text))
     }
 }
 

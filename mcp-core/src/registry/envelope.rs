@@ -93,10 +93,10 @@ pub fn read_reply<T: DeserializeOwned>(
     body: &[u8],
 ) -> serde_json::Result<Result<Success<T>, Failure>> {
     #[derive(Deserialize)]
-    struct Verdict {
+    struct Envelope {
         success: bool,
     }
-    if serde_json::from_slice::<Verdict>(body)?.success {
+    if serde_json::from_slice::<Envelope>(body)?.success {
         serde_json::from_slice(body).map(Ok)
     } else {
         serde_json::from_slice(body).map(Err)

@@ -167,20 +167,14 @@ impl From<McpServerUpdate> for NewMcpServer {
 
 impl From<&ServerEntry> for NewMcpServer {
     fn from(entry: &ServerEntry) -> Self {
-        let mut new = Self(McpServerUpdate::reaching(&entry.transport).name(&entry.name));
-        if let Some(description) = &entry.description {
-            new = new.description(description);
-        }
         let seconds = |limit: std::time::Duration| {
             limit.as_secs_f64().ceil().clamp(1.0, f64::from(MAX_TIMEOUT_SECONDS)) as u32
         };
-        if let Some(limit) = entry.connect_timeout {
-            new = new.connect_timeout_seconds(seconds(limit));
-        }
-        if let Some(limit) = entry.call_timeout {
-            new = new.call_timeout_seconds(seconds(limit));
-        }
-        new.tool_filter(&entry.tools)
+        let mut fields = McpServerUpdate::from_transport(&entry.transport).name(&entry.name);
+        fields.description = Patch::if_some(entry.description.clone());
+        fields.connect_timeout_seconds = Patch::if_some(entry.connect_timeout.map(seconds));
+        fields.call_timeout_seconds = Patch::if_some(entry.call_timeout.map(seconds));
+        Self(fields.tool_filter(&entry.tools))
     }
 }
 
@@ -207,20 +201,14 @@ impl McpServerUpdate {
     }
 
     /// The fields that describe `transport`.
-    pub(super) fn reaching(transport: &Transport) -> Self {
+    pub(super) fn from_transport(transport: &Transport) -> Self {
         match transport {
             Transport::Stdio(stdio) => {
                 let mut fields = Self::new().stdio(&stdio.command).args(stdio.args.clone());
-                if let Some(cwd) = &stdio.cwd {
-                    fields = fields.cwd(cwd.to_string_lossy());
-                }
-                if let Some(sandbox) = &stdio.sandbox {
-                    fields = fields.sandbox(sandbox.clone());
-                }
-                stdio
-                    .env
-                    .iter()
-                    .fold(fields, |fields, (name, value)| fields.env(name, value.clone()))
+                fields.cwd = Patch::if_some(stdio.cwd.as_ref().map(|it| it.display().to_string()));
+                fields.sandbox = Patch::if_some(stdio.sandbox.clone());
+                let env = stdio.env.iter();
+                env.fold(fields, |fields, (name, value)| fields.env(name, value.clone()))
             }
             Transport::Http(http) => {
                 let mut fields = Self::new().http(http.url.expose());
@@ -268,12 +256,6 @@ impl McpServerUpdate {
     /// Removes every stored environment variable.
     pub fn clear_env(mut self) -> Self {
         self.env = Patch::Null;
-        self
-    }
-
-    /// Removes the sandbox.
-    pub fn clear_sandbox(mut self) -> Self {
-        self.sandbox = Patch::Null;
         self
     }
 

@@ -23,10 +23,12 @@ mod audit;
 mod auth_input;
 mod batch;
 mod calls;
+mod checks;
+mod enum_names;
 mod envelope;
 pub(crate) mod exposed;
 mod groups;
-mod hidden;
+mod hide_secrets;
 mod input;
 mod invalid;
 #[cfg(feature = "login")]

@@ -13,6 +13,11 @@ pub enum Patch<T> {
 }
 
 impl<T> Patch<T> {
+    /// Unlike `From<Option<T>>`, this leaves the field out for `None`.
+    pub(super) fn if_some(value: Option<T>) -> Self {
+        value.map_or(Self::Absent, Self::Value)
+    }
+
     /// Whether the field is left out.
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::Absent)

@@ -19,12 +19,6 @@ pub enum ToolChangeKind {
     Removed,
 }
 
-impl fmt::Display for ToolChangeKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// The difference between two definitions of a tool.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -56,8 +50,8 @@ pub struct FieldChange {
 }
 
 /// The path, and then the value that was set, removed or replaced.
-impl std::fmt::Display for FieldChange {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for FieldChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = &self.path;
         match (&self.before, &self.after) {
             (None, None) => f.write_str(path),

@@ -1,5 +1,3 @@
-use std::fmt;
-
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -73,26 +71,6 @@ pub enum ConnectStage {
     #[serde(other)]
     Unknown,
 }
-
-/// Each of these prints as it is written on the wire.
-macro_rules! display_as_on_the_wire {
-    ($($name:ty),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )*};
-}
-
-display_as_on_the_wire!(
-    super::Means,
-    TransportKind,
-    AuthType,
-    ConnectStage,
-    super::Role,
-    super::ErrorCode
-);
 
 /// A registered server with its configuration, less the write-only secrets.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -332,7 +310,7 @@ pub struct McpServerRef {
 }
 
 /// The outcome of a connection attempt. A failed attempt is an outcome too, not an error.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -357,26 +335,12 @@ pub struct McpServerConnection {
 impl McpServerConnection {
     /// A success.
     pub fn succeeded(available_tools: Vec<McpServerTool>, skipped_tools: Vec<String>) -> Self {
-        Self {
-            connected: true,
-            available_tools,
-            error: None,
-            stage: None,
-            skipped_tools,
-            mended_tools: Vec::new(),
-        }
+        Self { connected: true, available_tools, skipped_tools, ..Self::default() }
     }
 
     /// A failure.
     pub fn failed(stage: ConnectStage, error: impl Into<String>) -> Self {
-        Self {
-            connected: false,
-            available_tools: Vec::new(),
-            error: Some(error.into()),
-            stage: Some(stage),
-            skipped_tools: Vec::new(),
-            mended_tools: Vec::new(),
-        }
+        Self { error: Some(error.into()), stage: Some(stage), ..Self::default() }
     }
 }
 

@@ -1,3 +1,5 @@
+//! A server's settings: read from input, merged with an update, and turned back into records.
+
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
@@ -5,11 +7,12 @@ use indexmap::IndexMap;
 use super::{
     AuthConfigInput, AuthType, InputLimits, InvalidInput, MaskedAuthConfig, McpServer,
     McpServerSummary, McpServerUpdate, NewMcpServer, Patch, Rate, Sandbox, Sharing, SignInMode,
-    TransportKind, input::MAX_TIMEOUT_SECONDS, invalid::check_no_nul,
+    TransportKind,
+    checks::{WHEN_STDIO, check_denied_tools, check_input, check_settings, in_field, required},
 };
 use crate::{
-    AzureTenant, ClientCredentials, Headers, HttpTransport, HttpUrl, InvalidValue, Secret,
-    StdioTransport, TokenEndpoint, ToolFilter, Transport, secrets::masking::MASK,
+    AzureTenant, ClientCredentials, HttpTransport, HttpUrl, Secret, StdioTransport, TokenEndpoint,
+    ToolFilter, Transport, secrets::masking::MASK,
 };
 
 const PREVIEW_CHARS: usize = 6;
@@ -56,8 +59,7 @@ impl ServerSettings {
     fn checked(input: NewMcpServer, limits: &InputLimits) -> Result<Self, InvalidInput> {
         check_input(input.fields(), limits)?;
         let settings = Self::from_stored(input)?;
-        super::sign_in::check(&settings)?;
-        check_upstream_settings(&settings).map(|()| settings)
+        check_settings(&settings).map(|()| settings)
     }
 
     /// Reads back what [`Self::to_input`] gave, in this release or an earlier one.
@@ -73,10 +75,10 @@ impl ServerSettings {
             TransportKind::Stdio => stdio(&input)?.into(),
             TransportKind::Http => {
                 let url = required("url", input.url.value(), " when `transport` is `HTTP`")?;
-                let mut http = HttpTransport::new(checked("url", url.expose().parse())?);
+                let mut http = HttpTransport::new(in_field("url", url.expose().parse())?);
                 if auth_type == AuthType::Headers {
                     for (name, value) in input.headers.into_value().unwrap_or_default() {
-                        checked("headers", http.headers.insert_any(name, value))?;
+                        in_field("headers", http.headers.insert_any(name, value))?;
                     }
                 } else {
                     let config = without_blanks(std::mem::take(input.auth_config.get_or_default()));
@@ -165,7 +167,7 @@ impl ServerSettings {
 
     /// The input that gives exactly these settings, write-only secrets included.
     pub fn to_input(&self) -> NewMcpServer {
-        let mut fields = McpServerUpdate::reaching(&self.transport)
+        let mut fields = McpServerUpdate::from_transport(&self.transport)
             .name(&self.name)
             .auth_type(self.auth_type())
             .pinned(self.pinned)
@@ -176,7 +178,7 @@ impl ServerSettings {
         fields.connect_timeout_seconds = self.connect_timeout_seconds.into();
         fields.call_timeout_seconds = self.call_timeout_seconds.into();
         fields.description = self.description.clone().into();
-        fields.rate = self.rate.map_or(Patch::Absent, Patch::Value);
+        fields.rate = Patch::if_some(self.rate);
         fields.sign_in = self.sign_in.into();
         fields.auth_config = self.auth_config.clone().into();
         fields.into()
@@ -217,7 +219,7 @@ impl ServerSettings {
 
     /// The server as an editor may read it, before the registry adds what it has found out.
     pub fn to_record(&self, id: impl Into<String>) -> McpServer {
-        let fields = McpServerUpdate::reaching(&self.transport);
+        let fields = McpServerUpdate::from_transport(&self.transport);
         McpServer {
             id: id.into(),
             name: self.name.clone(),
@@ -297,16 +299,6 @@ impl ServerSettings {
     }
 }
 
-fn required<T>(field: &str, value: Option<T>, when: &str) -> Result<T, InvalidInput> {
-    value.ok_or_else(|| InvalidInput::new(field, format!("is required{when}")))
-}
-
-fn checked<T>(field: &str, value: Result<T, InvalidValue>) -> Result<T, InvalidInput> {
-    value.map_err(|error| InvalidInput::new(field, format!("cannot be used: {error}")))
-}
-
-const WHEN_STDIO: &str = " when `transport` is `STDIO`";
-
 fn stdio(input: &McpServerUpdate) -> Result<StdioTransport, InvalidInput> {
     let mut stdio = StdioTransport::new(required("command", input.command.value(), WHEN_STDIO)?);
     stdio.args = input.args.value().cloned().unwrap_or_default();
@@ -314,70 +306,6 @@ fn stdio(input: &McpServerUpdate) -> Result<StdioTransport, InvalidInput> {
     stdio.cwd = input.cwd.value().filter(|cwd| !cwd.is_empty()).map(Into::into);
     stdio.sandbox = input.sandbox.value().filter(|it| **it != Sandbox::new()).cloned();
     Ok(stdio)
-}
-
-/// The rules for new input, on the fields that its transport and auth type use.
-/// A pattern would be taken for a name, and so deny nothing.
-fn check_denied_tools(input: &McpServerUpdate) -> Result<(), InvalidInput> {
-    match input.denied_tools.value().into_iter().flatten().find(|name| name.contains('*')) {
-        Some(pattern) => {
-            let problem = format!("takes whole names, not a pattern such as `{pattern:.200}`");
-            Err(InvalidInput::new("deniedTools", problem))
-        }
-        None => Ok(()),
-    }
-}
-
-fn check_input(input: &McpServerUpdate, limits: &InputLimits) -> Result<(), InvalidInput> {
-    limits.check_name(required("name", input.name.value(), "")?)?;
-    limits.check_description(input.description.value().map(String::as_str))?;
-    if input.auth_type == Patch::Null {
-        return Err(InvalidInput::new("authType", "cannot be null; send `HEADERS` instead"));
-    }
-    if input.transport == Patch::Value(TransportKind::Stdio) {
-        return check_command(input);
-    }
-    let uses_headers = input.auth_type.value().is_none_or(|it| *it == AuthType::Headers);
-    if let Some(headers) = input.headers.value().filter(|_| uses_headers) {
-        check_header_names("headers", headers.keys(), limits)?;
-    }
-    let user_headers = input.user_headers.value();
-    user_headers.map_or(Ok(()), |names| check_header_names("userHeaders", names.iter(), limits))
-}
-
-fn check_command(input: &McpServerUpdate) -> Result<(), InvalidInput> {
-    let command = input.command.value().filter(|command| !command.trim().is_empty());
-    check_no_nul("command", required("command", command, WHEN_STDIO)?)?;
-    for arg in input.args.value().into_iter().flatten() {
-        check_no_nul("args", arg.expose())?;
-    }
-    for (name, value) in input.env.value().into_iter().flatten() {
-        if name.is_empty() || name.contains(['=', '\0']) {
-            return Err(InvalidInput::new("env", "has a name that is empty or holds `=` or NUL"));
-        }
-        check_no_nul("env", value.expose())?;
-    }
-    input.cwd.value().map_or(Ok(()), |cwd| check_no_nul("cwd", cwd))?;
-    input.sandbox.value().map_or(Ok(()), Sandbox::check)
-}
-
-fn check_header_names<'a>(
-    field: &str,
-    names: impl ExactSizeIterator<Item = &'a String>,
-    limits: &InputLimits,
-) -> Result<(), InvalidInput> {
-    if names.len() > limits.max_headers {
-        let problem = format!("is over the limit of {} headers", limits.max_headers);
-        return Err(InvalidInput::new(field, problem));
-    }
-    let mut seen = BTreeSet::new();
-    for name in names {
-        checked(field, Headers::check_name(name))?;
-        if !seen.insert(name.to_ascii_lowercase()) {
-            return Err(InvalidInput::new(field, format!("names header `{name}` twice")));
-        }
-    }
-    Ok(())
 }
 
 /// An empty string is how a client that cannot send `null` removes a key.
@@ -403,13 +331,13 @@ fn credentials(
     let again = format!("{when}, and must be sent again when `authType` changes");
     let secret = required("authConfig.clientSecret", config.client_secret.value(), &again)?;
     let token_url = config.token_url.value().map(|url| url.expose().parse::<HttpUrl>());
-    let token_url = checked("authConfig.tokenUrl", token_url.transpose())?;
+    let token_url = in_field("authConfig.tokenUrl", token_url.transpose())?;
 
     let mut credentials = ClientCredentials::new(client_id, secret.clone());
     credentials.scope = config.scope.value().cloned();
     if auth_type == AuthType::AzureAd {
         let tenant = required("authConfig.tenantId", config.tenant_id.value(), &when)?;
-        let tenant: AzureTenant = checked("authConfig.tenantId", tenant.parse())?;
+        let tenant: AzureTenant = in_field("authConfig.tenantId", tenant.parse())?;
         required("authConfig.scope", config.scope.value(), &when)?;
         credentials.endpoint = TokenEndpoint::AzureAd(tenant);
     } else if let Some(url) = token_url {
@@ -431,24 +359,4 @@ fn masked(config: AuthConfigInput) -> MaskedAuthConfig {
         client_secret_preview: config.client_secret.into_value().map(preview),
         token_url: config.token_url.into_value(),
     }
-}
-
-fn check_upstream_settings(settings: &ServerSettings) -> Result<(), InvalidInput> {
-    if settings.sharing == Sharing::Everyone && !settings.user_headers.is_empty() {
-        let problem =
-            "cannot be `everyone` beside `userHeaders`: a session has one caller's credentials";
-        return Err(InvalidInput::new("sharing", problem));
-    }
-    for (field, seconds) in [
-        ("connectTimeoutSeconds", settings.connect_timeout_seconds),
-        ("callTimeoutSeconds", settings.call_timeout_seconds),
-    ] {
-        if seconds.is_some_and(|seconds| !(1..=MAX_TIMEOUT_SECONDS).contains(&seconds)) {
-            return Err(InvalidInput::new(
-                field,
-                format!("must be from 1 to {MAX_TIMEOUT_SECONDS}"),
-            ));
-        }
-    }
-    Ok(())
 }

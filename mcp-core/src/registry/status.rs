@@ -1,8 +1,8 @@
 //! How a server is doing, and who shares its processes and sessions.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
-use serde::{Deserialize, Serialize, de::value};
+use serde::{Deserialize, Serialize};
 
 /// Who shares a process or a session that can hold state.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,20 +16,6 @@ pub enum Sharing {
     Session,
     /// All callers use one.
     Everyone,
-}
-
-impl FromStr for Sharing {
-    type Err = value::Error;
-
-    fn from_str(text: &str) -> Result<Self, value::Error> {
-        Self::deserialize(value::StrDeserializer::new(text))
-    }
-}
-
-impl fmt::Display for Sharing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// What a server is doing.
