@@ -1,4 +1,4 @@
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{fmt, net::IpAddr, str::FromStr, sync::Arc};
 
 use url::{Host, Url};
 
@@ -62,11 +62,16 @@ impl FromStr for HttpUrl {
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        Some(Host::Domain(name)) => name.rsplit('.').next() == Some("localhost"),
-        None => false,
+    ip_address(url).is_some_and(|address| address.to_canonical().is_loopback())
+        || url.domain().is_some_and(|name| name.rsplit('.').next() == Some("localhost"))
+}
+
+/// The host, if it is an address and not a name.
+pub(crate) fn ip_address(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+        Host::Domain(_) => None,
     }
 }
 

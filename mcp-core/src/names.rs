@@ -36,7 +36,7 @@ pub fn shortened(name: &str, length: usize) -> std::borrow::Cow<'_, str> {
         return name.into();
     }
     let kept = name.floor_char_boundary(length.max(MIN_SHORTENED_LENGTH) - HASH_LENGTH - 1);
-    format!("{}_{}", &name[..kept], hex::encode(&Sha256::digest(name)[..HASH_LENGTH / 2])).into()
+    format!("{}_{}", &name[..kept], short_hash(name)).into()
 }
 
 /// A server's name as a tool prefix: each run of other characters becomes one `_`.

@@ -1,7 +1,6 @@
 use std::{fmt, time::Duration};
 
-use super::redact::Redactor;
-use crate::{protocol::RpcError, text::printable_line};
+use crate::{Scrubber, protocol::RpcError, text::printable_line};
 
 /// A server's own words are cut here, so that an error stays a line.
 const MAX_SHOWN_CHARS: usize = 4_000;
@@ -10,8 +9,7 @@ const MAX_SHOWN_CHARS: usize = 4_000;
 ///
 /// It prints on one line that names the server, the stage and the cause, with no secret in it.
 /// A tool that ran and failed is not an `Error`: see [`ToolResult`](crate::ToolResult).
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
+#[derive(Debug, Clone)]
 pub struct Error(Box<Details>);
 
 #[derive(Debug, Clone)]
@@ -119,7 +117,7 @@ impl Error {
 
     /// Whether a call was sent and its outcome is unknown. Such a call must not be repeated blindly.
     pub fn may_have_run(&self) -> bool {
-        self.0.may_have_run()
+        self.0.was_accepted || self.0.was_sent && self.stage() == Stage::Call
     }
 
     /// Whether the server asked a [`Question`](super::Question) that got no answer.
@@ -258,21 +256,25 @@ impl Error {
         self.sent(false)
     }
 
+    pub(super) fn is_method_not_found(&self) -> bool {
+        self.rpc().is_some_and(|rpc| rpc.code == RpcError::METHOD_NOT_FOUND)
+    }
+
     pub(super) fn is_session_refusal(&self) -> bool {
         self.0.session_refused
     }
 
     /// Makes it fit to leave this module: named, scrubbed and on one line.
-    pub(super) fn finish(mut self, server: &str, redactor: &Redactor) -> Self {
+    pub(super) fn finish(mut self, server: &str, scrubber: &Scrubber) -> Self {
         let details = &mut *self.0;
         if details.server.is_none() {
             details.server = Some(printable_line(server).into_owned());
             let reason: String =
-                redactor.scrub(&details.reason).chars().take(MAX_SHOWN_CHARS).collect();
+                scrubber.scrub(&details.reason).chars().take(MAX_SHOWN_CHARS).collect();
             details.reason = printable_line(&reason).into_owned();
             if let Some(rpc) = &mut details.rpc {
-                rpc.message = redactor.scrub(&rpc.message);
-                rpc.data = rpc.data.take().map(|data| redactor.scrub_json(data));
+                rpc.message = scrubber.scrub(&rpc.message);
+                rpc.data = rpc.data.take().map(|data| scrubber.scrub_json(data));
             }
         }
         self
@@ -287,19 +289,14 @@ impl From<RpcError> for Error {
     }
 }
 
-impl Details {
-    fn may_have_run(&self) -> bool {
-        self.was_accepted || self.was_sent && self.stage.is_none_or(|stage| stage == Stage::Call)
-    }
-}
+impl std::error::Error for Error {}
 
-impl fmt::Display for Details {
+impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(server) = &self.server {
+        if let Some(server) = &self.0.server {
             write!(f, "MCP server `{server}`: ")?;
         }
-        let stage = self.stage.unwrap_or(Stage::Call);
-        write!(f, "{stage} failed: {}", self.reason)?;
+        write!(f, "{} failed: {}", self.stage(), self.reason())?;
         if self.may_have_run() {
             f.write_str("; the call may have run, and its outcome is unknown")?;
         }

@@ -3,23 +3,25 @@
 use std::{
     error::Error as _,
     io,
-    net::IpAddr,
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Version, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Version, header::AUTHORIZATION};
 use ipnet::IpNet;
 use quick_cache::sync::Cache;
 use reqwest::Response;
-use url::{Host, Origin, Url};
+use url::{Origin, Url};
 
 use super::{
     Error, ErrorKind, Stage,
     policy::{Guard, Reach, Resolver, Trust},
 };
-use crate::{http_url::is_loopback, text::error_chain};
+use crate::{
+    http_url::{ip_address, is_loopback},
+    text::error_chain,
+};
 
 /// Node and uvicorn drop an idle connection after five seconds. A request that races that has an
 /// unknown outcome, so we let go first.
@@ -155,7 +157,7 @@ impl HttpClient {
             Reach::Open => &pools.open,
         };
         // A literal address never passes the resolver, where the guard otherwise sits.
-        literal(url).map_or(Ok(()), |address| direct.guard.check(address))?;
+        ip_address(url).map_or(Ok(()), |address| direct.guard.check(address))?;
 
         let unguarded = self.reach == Reach::Anywhere;
         let by_proxy = !is_loopback(url) && pools.proxy_from_env.unwrap_or(unguarded);
@@ -177,14 +179,6 @@ impl HttpClient {
             return Error::new(ErrorKind::Forbidden, reason).at(Stage::Connection);
         }
         error
-    }
-}
-
-fn literal(url: &Url) -> Option<IpAddr> {
-    match url.host()? {
-        Host::Ipv4(address) => Some(address.into()),
-        Host::Ipv6(address) => Some(address.into()),
-        Host::Domain(_) => None,
     }
 }
 
@@ -225,6 +219,10 @@ fn classify(error: reqwest::Error, is_https: bool) -> Error {
     });
     let stage = if is_https && was_open { Stage::Tls } else { Stage::Connection };
     Error::new(ErrorKind::Unreachable, root_cause(&error)).at(stage)
+}
+
+pub(crate) fn one_header(name: HeaderName, value: &'static str) -> HeaderMap {
+    HeaderMap::from_iter([(name, HeaderValue::from_static(value))])
 }
 
 /// A connection that failed after the request went out.

@@ -41,7 +41,7 @@ mod tolerant;
 mod transport;
 
 #[cfg(feature = "sign-in")]
-pub use auth::{
+pub use auth::sign_in::{
     FileTokenStore, Grant, MemoryTokenStore, PendingSignIn, SignIn, SignInCallback, SignInPrompt,
     SignInSteps, StoreLock, TokenStore,
 };

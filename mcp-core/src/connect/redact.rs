@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
 
-use crate::{Json, Scrubber, Secret, Transport};
+use crate::{Scrubber, Secret, Transport};
 
 /// A server may still repeat a token that has just been replaced.
 const TOKENS_KEPT: usize = 8;
@@ -34,14 +34,6 @@ impl Redactor {
             state.tokens.truncate(TOKENS_KEPT);
             state.scrubber = None;
         }
-    }
-
-    pub fn scrub(&self, text: &str) -> String {
-        self.scrubber().scrub(text)
-    }
-
-    pub fn scrub_json(&self, json: Json) -> Json {
-        self.scrubber().scrub_json(json)
     }
 
     pub fn scrubber(&self) -> Arc<Scrubber> {

@@ -11,7 +11,7 @@ use super::{
     challenge::Challenge,
     discovery::{discover, request_challenge},
     exchange::{Client, Tokens, time_until_renewal},
-    fetch::{Fetcher, describe},
+    fetch::{Fetcher, describe, in_time},
     renewals::Renewals,
 };
 use crate::{
@@ -119,7 +119,8 @@ impl ClientTokens {
         };
         let (url, trust, is_azure) = match &self.credentials.endpoint {
             TokenEndpoint::Discover { issuer } => {
-                let challenge = fetcher.in_time(request_challenge(&self.server, &fetcher)).await?;
+                let challenge =
+                    in_time(fetcher.timeout, request_challenge(&self.server, &fetcher)).await?;
                 let found = discover(&self.server, &fetcher, &challenge, issuer.as_deref()).await?;
                 let provider = found.ok_or_else(|| {
                     Error::token("the server publishes no OAuth metadata; give its token URL")

@@ -15,7 +15,7 @@ use super::{
     Server,
     challenge::Challenge,
     challenge_of,
-    fetch::{Fetcher, describe, follow, forbidden},
+    fetch::{Fetcher, describe, forbidden, resolve_url},
 };
 use crate::connect::{Error, Stage};
 
@@ -41,7 +41,7 @@ impl Provider {
     pub(super) fn guess(server: &Server, pinned: Option<&str>) -> Result<Self, Error> {
         let issuer = server.http.url.origin();
         if let Some(pinned) = pinned.filter(|pinned| !is_same_issuer(pinned, &issuer)) {
-            return Err(moved(&issuer, pinned));
+            return Err(issuer_changed(&issuer, pinned));
         }
         let endpoints = [
             ("authorization_endpoint", "/authorize"),
@@ -61,7 +61,8 @@ impl Provider {
     /// The URL under `key`, if it is fit to use.
     pub fn endpoint(&self, key: &str) -> Result<Url, Error> {
         let missing = || Error::token(format!("the issuer {} has no `{key}`", self.issuer));
-        follow(&self.source, self.metadata.get(key).and_then(Value::as_str).ok_or_else(missing)?)
+        let reference = self.metadata.get(key).and_then(Value::as_str).ok_or_else(missing)?;
+        resolve_url(&self.source, reference)
     }
 
     /// Whether the list under `key` has `value`, or `None` if there is no such list.
@@ -71,7 +72,7 @@ impl Provider {
 
     /// Whether the flag under `key` is set.
     #[cfg(feature = "sign-in")]
-    pub fn promises(&self, key: &str) -> bool {
+    pub fn has_flag(&self, key: &str) -> bool {
         self.metadata.get(key) == Some(&Value::Bool(true))
     }
 
@@ -81,7 +82,7 @@ impl Provider {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct ResourceMetadata {
     resource: Option<String>,
     authorization_servers: Vec<String>,
@@ -119,7 +120,7 @@ pub(super) async fn discover(
     pinned: Option<&str>,
 ) -> Result<Option<Provider>, Error> {
     let own = Url::parse(&server.resource()).expect("an origin and a path make a URL");
-    let advertised = challenge.resource_metadata.iter().map(|url| follow(&own, url));
+    let advertised = challenge.resource_metadata.iter().map(|url| resolve_url(&own, url));
     let mut places = advertised.collect::<Result<Vec<_>, _>>()?;
     let name = "oauth-protected-resource";
     places.extend([well_known(&own, name, own.path()), well_known(&own, name, "")]);
@@ -131,21 +132,14 @@ pub(super) async fn discover(
         Some(found) => found,
         // Before 2025-06-18 a server published its issuer's metadata itself. A copy of another's
         // is taken as a pointer, so that nobody speaks for an issuer but the issuer.
-        None => match issuer_metadata(fetcher, &own.join("/").expect("it has a host")).await? {
-            None => return Ok(None),
-            Some((source, metadata)) => {
-                let issuer = issuer_of(&metadata).map_or(server.http.url.origin(), str::to_owned);
-                let authorization_servers = vec![issuer];
-                (
-                    source,
-                    ResourceMetadata {
-                        resource: None,
-                        authorization_servers,
-                        scopes_supported: None,
-                    },
-                )
-            }
-        },
+        None => {
+            let root = own.join("/").expect("it has a host");
+            let Some((source, metadata)) = issuer_metadata(fetcher, &root).await? else {
+                return Ok(None);
+            };
+            let issuer = issuer_of(&metadata).map_or(server.http.url.origin(), str::to_owned);
+            (source, ResourceMetadata { authorization_servers: vec![issuer], ..Default::default() })
+        }
     };
     let resource = named.resource.unwrap_or_else(|| server.resource());
     if !covers(&resource, &own) {
@@ -159,7 +153,7 @@ pub(super) async fn discover(
         let first = issuers[0].clone();
         issuers.retain(|issuer| is_same_issuer(issuer, pinned));
         if issuers.is_empty() {
-            return Err(moved(&first, pinned));
+            return Err(issuer_changed(&first, pinned));
         }
     }
     let mut failure = None;
@@ -184,7 +178,7 @@ pub(super) async fn discover(
     Err(failure.expect("there was at least one issuer"))
 }
 
-fn moved(issuer: &str, pinned: &str) -> Error {
+fn issuer_changed(issuer: &str, pinned: &str) -> Error {
     forbidden(format!(
         "it now names the issuer {issuer}, but the client's credentials are for {pinned}; if the move is real, enter the client secret again"
     ))
@@ -197,7 +191,7 @@ async fn verified_metadata(
     source: &Url,
     issuer: &str,
 ) -> Result<Document, Error> {
-    let url = follow(source, issuer)?;
+    let url = resolve_url(source, issuer)?;
     let found = issuer_metadata(fetcher, &url).await?;
     let (source, metadata) = found
         .ok_or_else(|| Error::token(format!("the issuer {issuer} publishes no OAuth metadata")))?;

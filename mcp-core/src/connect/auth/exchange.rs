@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{
-    HeaderMap, HeaderValue, StatusCode,
+    HeaderValue, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE},
 };
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 use super::fetch::{Fetcher, Reply, describe};
-use crate::{BearerToken, Secret, connect::Error};
+use crate::{
+    BearerToken, Secret,
+    connect::{Error, http_client::one_header},
+};
 
 const RENEW_EARLY: Duration = Duration::from_secs(30);
 const MAX_LIFETIME: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -96,8 +99,7 @@ impl Client {
         grant: &[(&str, &str)],
         secret_in_form: bool,
     ) -> Result<Reply, Error> {
-        let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
-        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, form_type)]);
+        let mut headers = one_header(CONTENT_TYPE, "application/x-www-form-urlencoded");
         let mut fields = grant.to_vec();
         fields.extend(self.resource_parameter().map(|it| ("resource", it)));
         match &self.secret {

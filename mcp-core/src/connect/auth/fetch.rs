@@ -1,6 +1,6 @@
 //! Small HTTP requests to metadata, registration and token endpoints.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{
@@ -15,7 +15,8 @@ use super::Server;
 use crate::{
     connect::{
         Error, ErrorKind, Stage,
-        http_client::{HttpClient, broken},
+        http_client::{HttpClient, Pools, broken, one_header},
+        policy::Trust,
     },
     http_url::is_loopback,
 };
@@ -26,7 +27,7 @@ const MAX_REDIRECTS: usize = 5;
 #[derive(Clone)]
 pub struct Fetcher {
     pub http: HttpClient,
-    timeout: Duration,
+    pub timeout: Duration,
     /// The MCP server's origin, and the configured headers that go to it alone.
     home: (Origin, HeaderMap),
 }
@@ -65,16 +66,8 @@ impl Fetcher {
     ) -> Result<Reply, Error> {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         let fetching = async { read(self.send(url, headers, body).await?, MAX_BODY_BYTES).await };
-        let outcome = self.in_time(fetching).await;
+        let outcome = in_time(self.timeout, fetching).await;
         outcome.map_err(|error| error.while_getting_token(&describe(what, url)))
-    }
-
-    pub async fn in_time<T>(
-        &self,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        let outcome = tokio::time::timeout(self.timeout, work).await;
-        outcome.unwrap_or_else(|_| Err(Error::timeout(self.timeout)))
     }
 
     /// Follows redirects. A body may hold a secret, so it stays within its origin.
@@ -95,7 +88,7 @@ impl Fetcher {
             let Some(location) = location.filter(|_| response.status().is_redirection()) else {
                 return Ok(response);
             };
-            let next = follow(&url, location)?;
+            let next = resolve_url(&url, location)?;
             if body.is_some() && next.origin() != url.origin() {
                 let origin = next.origin().ascii_serialization();
                 return Err(forbidden(format!(
@@ -108,7 +101,33 @@ impl Fetcher {
     }
 }
 
-pub async fn read(mut response: Response, max_bytes: usize) -> Result<Reply, Error> {
+/// Gets a document from an address that a stranger supplied.
+pub(in crate::connect) async fn fetch_document(
+    pools: &Arc<Pools>,
+    url: &Url,
+    max_bytes: usize,
+    timeout: Duration,
+) -> Result<Vec<u8>, Error> {
+    let fetching = async {
+        let client = HttpClient::for_server(pools, url, Trust::Untrusted).await?;
+        let headers = one_header(ACCEPT, "application/json");
+        let response = client.send(Method::GET, url.clone(), headers, None).await?;
+        match response.status() {
+            StatusCode::OK => Ok(read(response, max_bytes).await?.body),
+            status => Err(Error::protocol(format!("it answered HTTP {status}"))),
+        }
+    };
+    in_time(timeout, fetching).await
+}
+
+pub async fn in_time<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Error::timeout(limit)))
+}
+
+async fn read(mut response: Response, max_bytes: usize) -> Result<Reply, Error> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
         if body.len() + chunk.len() > max_bytes {
@@ -120,7 +139,7 @@ pub async fn read(mut response: Response, max_bytes: usize) -> Result<Reply, Err
 }
 
 /// Resolves a URL that `source` gave us. It must be a web address, and no less secure.
-pub fn follow(source: &Url, reference: &str) -> Result<Url, Error> {
+pub fn resolve_url(source: &Url, reference: &str) -> Result<Url, Error> {
     let url = source.join(reference).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let from = source.origin().ascii_serialization();
     let url = url.ok_or_else(|| forbidden(format!("{from} names an address that is not HTTP")))?;
@@ -154,7 +173,7 @@ mod tests {
             ("http://mcp.test", "file:///tmp/page", false),
             ("http://mcp.test", "javascript:void(0)", false),
         ] {
-            let outcome = super::follow(&source.parse().unwrap(), named);
+            let outcome = super::resolve_url(&source.parse().unwrap(), named);
             assert_eq!(outcome.is_ok(), is_allowed, "{source} names {named}");
         }
     }

@@ -4,23 +4,17 @@
 mod challenge;
 mod client_credentials;
 mod discovery;
-mod document;
 mod exchange;
 mod fetch;
 mod renewals;
 #[cfg(feature = "sign-in")]
-mod sign_in;
+pub(super) mod sign_in;
 mod token;
 
 use std::sync::Arc;
 
 pub(super) use client_credentials::ClientTokens;
-pub(super) use document::fetch_document;
-#[cfg(feature = "sign-in")]
-pub use sign_in::{
-    FileTokenStore, Grant, MemoryTokenStore, PendingSignIn, SignIn, SignInCallback, SignInPrompt,
-    SignInSteps, StoreLock, TokenStore,
-};
+pub(super) use fetch::fetch_document;
 pub(super) use token::challenge_of;
 pub use token::{Rejection, TokenSource};
 

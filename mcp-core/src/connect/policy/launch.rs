@@ -23,11 +23,6 @@ const INHERITED: &[&str] = &[
     "TMPDIR",
     "TZ",
     "USER",
-    // Certificate bundles, without which package runners fail behind a company's proxy.
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "SSL_CERT_DIR",
-    "SSL_CERT_FILE",
     // Windows.
     "APPDATA",
     "COMSPEC",
@@ -44,6 +39,9 @@ const INHERITED: &[&str] = &[
     "USERNAME",
     "USERPROFILE",
 ];
+/// It inherits these too. Without them, package runners fail behind a company's proxy.
+pub(super) const CERTIFICATE_VARIABLES: [&str; 4] =
+    ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"];
 
 const SIGHUP: i32 = 1;
 const SIGTERM: i32 = 15;
@@ -95,7 +93,8 @@ pub(super) struct Invocation {
 
 impl Invocation {
     fn of(stdio: &StdioTransport, pass_env: &[String]) -> Result<Self, Box<dyn std::error::Error>> {
-        let names = INHERITED.iter().copied().chain(pass_env.iter().map(String::as_str));
+        let names = INHERITED.iter().copied().chain(CERTIFICATE_VARIABLES);
+        let names = names.chain(pass_env.iter().map(String::as_str));
         let mut variables: BTreeMap<String, OsString> =
             names.filter_map(|name| Some((name.to_owned(), env::var_os(name)?))).collect();
         variables

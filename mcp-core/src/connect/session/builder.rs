@@ -25,7 +25,7 @@ pub struct SessionBuilder {
     pub(super) limits: Limits,
     pub(super) tokens: Option<Arc<dyn TokenSource>>,
     #[cfg(feature = "sign-in")]
-    pub(super) sign_in: Option<crate::connect::auth::SignIn>,
+    pub(super) sign_in: Option<crate::connect::SignIn>,
     pub(super) answers: Answers,
     pub(super) capabilities: JsonObject,
     pub(super) on_notification: Option<Sink>,
@@ -91,7 +91,7 @@ impl SessionBuilder {
     /// Signs a person in when an HTTP target asks for it. A token source, or the target's own
     /// client credentials or `Authorization` header, come first.
     #[cfg(feature = "sign-in")]
-    pub fn sign_in(mut self, sign_in: crate::connect::auth::SignIn) -> Self {
+    pub fn sign_in(mut self, sign_in: crate::connect::SignIn) -> Self {
         self.sign_in = Some(sign_in);
         self
     }
@@ -100,9 +100,10 @@ impl SessionBuilder {
     /// none, or the target is not a URL.
     #[cfg(feature = "sign-in")]
     pub fn sign_in_steps(mut self) -> Option<crate::connect::SignInSteps> {
-        let (sign_in, http) = (self.sign_in.take()?, self.target.http_mut()?.clone());
+        let (settings, http) = (self.sign_in.take()?, self.target.http_mut()?.clone());
         let context = super::settings::Settings::new(self).context;
-        Some(sign_in.steps(crate::connect::auth::Server { context, http }))
+        let server = crate::connect::auth::Server { context, http };
+        Some(crate::connect::SignInSteps { settings, server })
     }
 
     /// Declares that we answer this kind of question. `handler` takes the request's `params` and

@@ -81,7 +81,7 @@ impl Connector {
         max_bytes: usize,
         timeout: Duration,
     ) -> Result<Vec<u8>, Error> {
-        auth::fetch_document(&self.0.pools, url, max_bytes, timeout).await
+        auth::fetch_document(&self.0.pools, url.expose_url(), max_bytes, timeout).await
     }
 
     pub(super) fn recall(&self, server: u64) -> Option<KnownServer> {

@@ -17,7 +17,7 @@ use super::{
     settings::Settings,
 };
 use crate::{
-    Json, Transport,
+    Json,
     connect::{Error, ErrorKind, Stage, tolerant::shapes::objects_to_version, transport::Link},
     protocol::{Question, method, revision},
 };
@@ -54,18 +54,21 @@ impl<'a> Handshake<'a> {
             }
             stage = Stage::Handshake;
             let mut retries = RetryBudget::new(limit);
-            loop {
+            let connection = loop {
                 match self.run().await {
-                    Ok(connection) => return Ok(connection),
+                    Ok(connection) => break connection,
                     Err(error) => retries.wait_out(error).await?,
                 }
+            };
+            if !connection.server.is_modern() {
+                self.set_up_legacy_session(&connection).await;
             }
+            Ok(connection)
         };
         let outcome = settings.within(limit, connecting).await;
         outcome.map_err(|error| {
             settings.connector.forget(target.server_key());
-            let is_command = matches!(target.transport(), Some(Transport::Stdio(_)));
-            let hint = (is_command && error.kind() == ErrorKind::Timeout).then(|| {
+            let hint = (target.is_command() && error.kind() == ErrorKind::Timeout).then(|| {
                 "it may be slow to start, serve HTTP instead, or wait for `Content-Length` headers \
                  where MCP has one message a line"
                     .to_owned()
@@ -76,52 +79,31 @@ impl<'a> Handshake<'a> {
     }
 
     async fn run(&mut self) -> Result<Connection, Error> {
-        let Settings { connector, dialer, .. } = &**self.settings;
+        let Settings { connector, dialer, context, .. } = &**self.settings;
         let key = dialer.target.server_key();
         let known = connector.recall(key);
         if self.settings.prefers_legacy
             && known.as_ref().is_none_or(|it| *it.dialect.version == revision::MODERN)
         {
             // An HTTP+SSE server may leave this unanswered, where a command may only be slow.
-            let is_command = matches!(dialer.target.transport(), Some(Transport::Stdio(_)));
-            let limit = if is_command {
-                self.settings.context.limits.connect_timeout
-            } else {
-                PROBE_TIMEOUT
-            };
+            let is_command = dialer.target.is_command();
+            let limit = if is_command { context.limits.connect_timeout } else { PROBE_TIMEOUT };
             match self.settings.within(limit, self.initialize(false)).await {
-                Ok((connection, _)) => {
-                    self.set_up_legacy_session(&connection).await;
-                    return Ok(connection);
-                }
-                Err(error) if is_final(&error) => return Err(error),
-                Err(_) => {}
+                Err(error) if !is_final(&error) => {}
+                outcome => return outcome.map(|(connection, _)| connection),
             }
         }
-        let remembered = match known {
-            Some(known) => {
-                self.replies_on_get = known.replies_on_get;
-                match self.attempt(known.dialect).await {
-                    Err(error) if is_final(&error) => return Err(error),
-                    outcome => outcome.ok(),
-                }
+        if let Some(known) = known {
+            self.replies_on_get = known.replies_on_get;
+            match self.attempt(known.dialect).await {
+                Err(error) if !is_final(&error) => {}
+                outcome => return outcome,
             }
-            None => None,
-        };
-        let connection = match remembered {
-            Some(connection) => connection,
-            None => {
-                let (connection, dialect) = Box::pin(self.negotiate()).await?;
-                // A server that answered the probe late was only slow to start: ask it again next time.
-                if connection.server.is_modern() || !connection.sender.link.inbox.had_late_result()
-                {
-                    connector.remember(key, dialect, self.replies_on_get.clone());
-                }
-                connection
-            }
-        };
-        if !connection.server.is_modern() {
-            self.set_up_legacy_session(&connection).await;
+        }
+        let (connection, dialect) = Box::pin(self.negotiate()).await?;
+        // A server that answered the probe late was only slow to start: ask it again next time.
+        if connection.server.is_modern() || !connection.sender.link.inbox.had_late_result() {
+            connector.remember(key, dialect, self.replies_on_get.clone());
         }
         Ok(connection)
     }
@@ -146,7 +128,8 @@ impl<'a> Handshake<'a> {
     async fn negotiate(&mut self) -> Result<(Connection, Dialect), Error> {
         let settings = self.settings;
         let modern = Dialect { version: &revision::MODERN, legacy_sse: false };
-        let probe_limit = PROBE_TIMEOUT.min(settings.context.limits.connect_timeout / 3);
+        let full_limit = settings.context.limits.connect_timeout;
+        let probe_limit = PROBE_TIMEOUT.min(full_limit / 3);
         let probe = match settings.within(probe_limit, self.attempt(modern)).await {
             Ok(connection) => return Ok((connection, modern)),
             Err(error) => error,
@@ -182,11 +165,7 @@ impl<'a> Handshake<'a> {
             return Err(refusal);
         }
         // A server that spoke JSON-RPC is unlikely to be an HTTP+SSE one, so its GET gets less time.
-        let limit = if refusal.kind() == ErrorKind::Rpc {
-            probe_limit
-        } else {
-            settings.context.limits.connect_timeout
-        };
+        let limit = if refusal.kind() == ErrorKind::Rpc { probe_limit } else { full_limit };
         match settings.within(limit, self.initialize(true)).await {
             Err(error) if !is_final(&error) && self.link.is_none() => Err(refusal),
             outcome => outcome,
@@ -211,21 +190,18 @@ impl<'a> Handshake<'a> {
     /// Keeps a child that survived the last attempt, and launches another if it did not.
     async fn attempt(&mut self, dialect: Dialect) -> Result<Connection, Error> {
         loop {
-            let kept = self
-                .link
-                .take()
-                .filter(|(link, sse)| link.inbox.is_usable() && *sse == dialect.legacy_sse);
-            let (link, is_kept) = match kept {
-                Some((link, _)) => (link, true),
-                None => (
-                    self.settings.dialer.open(dialect.legacy_sse, &self.replies_on_get).await?,
-                    false,
-                ),
+            let Dialect { legacy_sse, version } = dialect;
+            let kept = self.link.take();
+            let kept = kept.filter(|(link, sse)| link.inbox.is_usable() && *sse == legacy_sse);
+            let is_kept = kept.is_some();
+            let link = match kept {
+                Some((link, _)) => link,
+                None => self.settings.dialer.open(legacy_sse, &self.replies_on_get).await?,
             };
-            self.link = Some((link.clone(), dialect.legacy_sse));
-            match self.start(link.clone(), dialect.version).await {
+            self.link = Some((link.clone(), legacy_sse));
+            match self.start(link.clone(), version).await {
                 // It died of the earlier attempt, after answering it or ignoring it.
-                Err(_) if is_kept && link.ended().is_cancelled() => {}
+                Err(_) if is_kept && link.inbox.ended.is_cancelled() => {}
                 outcome => return outcome,
             }
         }

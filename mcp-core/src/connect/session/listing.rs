@@ -8,7 +8,7 @@ use super::{Request, Session, handshake::EarlyPage, retry::RetryBudget};
 use crate::{
     Json, Tool, UnusableTool,
     connect::{Error, ErrorKind, Stage, tolerant::shapes::page},
-    protocol::{RpcError, method, mirrored},
+    protocol::{method, mirrored},
 };
 
 /// All pages together may be this many times the size of one message.
@@ -125,10 +125,8 @@ impl Session {
         let limits = self.0.settings.context.limits;
         let max_bytes = limits.max_message_bytes.saturating_mul(MESSAGES_PER_LISTING);
         let beyond = |limit: usize, unit: &str| {
-            Err(Error::new(
-                ErrorKind::TooLarge,
-                format!("the list goes beyond the limit of {limit} {unit}"),
-            ))
+            let reason = format!("the list goes beyond the limit of {limit} {unit}");
+            Err(Error::new(ErrorKind::TooLarge, reason))
         };
         let mut items = IndexSet::new();
         let mut cursors = HashSet::new();
@@ -182,12 +180,10 @@ impl Session {
     /// empty cursor need not accept that cursor back.
     fn means_no_more(&self, error: &Error, method: &str, cursor: Option<&Json>) -> bool {
         let capability = method.split('/').next().unwrap_or_default();
-        error.rpc().is_some_and(|rpc| match cursor {
-            Some(cursor) => cursor.as_str() == r#""""#,
-            None => {
-                rpc.code == RpcError::METHOD_NOT_FOUND
-                    && (capability != "tools" || !self.server().offers(capability))
-            }
-        })
+        let may_lack_method = || capability != "tools" || !self.server().offers(capability);
+        match cursor {
+            Some(cursor) => error.rpc().is_some() && cursor.as_str() == r#""""#,
+            None => error.is_method_not_found() && may_lack_method(),
+        }
     }
 }

@@ -37,11 +37,7 @@ use self::{
     settings::Settings,
 };
 use super::{Error, ErrorKind, Stage, http_client::HttpClient};
-use crate::{
-    Json, JsonObject, Tool, ToolResult,
-    protocol::{RpcError, method},
-    trace,
-};
+use crate::{Json, JsonObject, Tool, ToolResult, protocol::method, trace};
 
 /// A conversation with one server under one set of credentials.
 ///
@@ -132,11 +128,7 @@ impl Session {
         let pinging = async {
             match self.round_trip(&Request::new(method)).await {
                 // A server that does not know the method has answered all the same.
-                Err(error)
-                    if error.rpc().is_some_and(|it| it.code == RpcError::METHOD_NOT_FOUND) =>
-                {
-                    Ok(())
-                }
+                Err(error) if error.is_method_not_found() => Ok(()),
                 outcome => outcome.map(drop),
             }
         };
@@ -173,7 +165,7 @@ impl Session {
         }
         // The caller never saw a fetched token, and so could not remove it.
         let may_leak = is_error || self.0.settings.fetches_tokens;
-        Ok(if may_leak { context.redactor.scrub_json(result) } else { result })
+        Ok(if may_leak { self.scrubber().scrub_json(result) } else { result })
     }
 
     /// Knows the session's credentials, fetched tokens included. Asking again is cheap, and gives

@@ -113,7 +113,9 @@ impl Settings {
     /// Records `error` on `span`, and makes it fit to show.
     pub fn report(&self, error: Error, span: &Span) -> Error {
         spans::fail(span, &error);
-        error.with_issuer(self.issuer()).finish(&self.context.name, &self.context.redactor)
+        error
+            .with_issuer(self.issuer())
+            .finish(&self.context.name, &self.context.redactor.scrubber())
     }
 }
 

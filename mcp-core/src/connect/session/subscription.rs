@@ -9,7 +9,7 @@ use super::{Request, Session, sender::Sender};
 use crate::{
     Json,
     connect::{Error, Stage, transport::Subscribers},
-    protocol::{Interests, Notification, RpcError, method},
+    protocol::{Interests, Notification, method},
 };
 
 /// How long we wait for a reply that some servers never send.
@@ -98,14 +98,12 @@ async fn listen(sender: Sender, interests: Interests) -> Result<Subscription, Er
         });
     let owned = sender.clone();
     let listening = async move {
-        let ended = owned.link.ended();
+        let ended = &owned.link.inbox.ended;
         // Closing waits for open requests, so this one must end before the link can.
         let exchange = owned.link.inbox.context.closed.run_until_cancelled(owned.send(&request));
         match ended.run_until_cancelled(exchange).await.flatten() {
             // A server with nothing to report need not know the method.
-            Some(Err(error))
-                if error.rpc().is_some_and(|it| it.code == RpcError::METHOD_NOT_FOUND) =>
-            {
+            Some(Err(error)) if error.is_method_not_found() => {
                 let _ = report.try_send(Ok(()));
                 ended.cancelled().await;
             }

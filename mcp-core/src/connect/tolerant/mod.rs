@@ -19,7 +19,7 @@ pub use frame::{Frame, decode, ends_whole, id_of_broken_reply, number_of};
 pub use lines::{LineDecoder, Output};
 
 /// After this much silence, a whole message that lacks only its terminator is taken as it is.
-pub const QUIET: Duration = Duration::from_millis(50);
+pub const FLUSH_DELAY: Duration = Duration::from_millis(50);
 
 /// A message, line or event is longer than the limit.
 #[derive(Debug, PartialEq, Eq)]

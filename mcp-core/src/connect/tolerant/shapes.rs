@@ -1,9 +1,9 @@
 //! Reads results and refusals that are not quite of the specified shape.
 
 use http::StatusCode;
-use url::{Host, Url};
+use url::Url;
 
-use crate::{Json, JsonObject, protocol::RpcError};
+use crate::{Json, JsonObject, http_url::ip_address, protocol::RpcError};
 
 /// The items under `key` of one page of a listing, and the cursor of the next page.
 ///
@@ -125,11 +125,8 @@ pub fn is_clients_method(method: &str) -> bool {
 /// Whether `named` is how the server that we reach at `own` sees itself: without the TLS that its
 /// proxy adds, or at the wildcard address that it listens on.
 pub fn is_own_address(named: &Url, own: &Url) -> bool {
-    let is_same_host = match named.host() {
-        Some(Host::Ipv4(address)) if address.is_unspecified() => true,
-        Some(Host::Ipv6(address)) if address.is_unspecified() => true,
-        host => host == own.host(),
-    };
+    let is_same_host =
+        named.host() == own.host() || ip_address(named).is_some_and(|it| it.is_unspecified());
     is_same_host && named.port() == own.port() && [own.scheme(), "http"].contains(&named.scheme())
 }
 

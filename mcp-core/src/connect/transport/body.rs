@@ -15,7 +15,7 @@ use super::route::Reserve;
 use crate::connect::{
     Error,
     http_client::broken,
-    tolerant::{self, EventText, Frame, QUIET, TooLong, shapes::is_event_stream},
+    tolerant::{self, EventText, FLUSH_DELAY, Frame, TooLong, shapes::is_event_stream},
 };
 
 /// A body that is still only white space at this size is not going to be an event stream.
@@ -81,7 +81,7 @@ pub async fn read(mut response: Response, limit: usize, reserve: &Reserve) -> Re
 /// A body of no stated length ends with its reply, even if the server leaves it open.
 async fn next_chunk(response: &mut Response, so_far: &[u8]) -> reqwest::Result<Option<Bytes>> {
     if response.content_length().is_none() && so_far.trim_ascii_end().ends_with(b"}") {
-        if let Ok(chunk) = timeout(QUIET, response.chunk()).await {
+        if let Ok(chunk) = timeout(FLUSH_DELAY, response.chunk()).await {
             return chunk;
         }
         let text = tolerant::text(so_far, UTF_8);
@@ -101,7 +101,7 @@ pub fn events(head: Bytes, response: Response, limit: usize, reserve: Reserve) -
         let (mut chunks, mut text, reserve) = state?;
         let too_large = |TooLong| Error::too_large(limit);
         let next = if text.may_hold_message() {
-            match timeout(QUIET, chunks.next()).await {
+            match timeout(FLUSH_DELAY, chunks.next()).await {
                 Ok(next) => next,
                 Err(_) => match text.flush() {
                     Ok(event) if event.is_empty() => chunks.next().await,

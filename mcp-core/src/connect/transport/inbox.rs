@@ -40,6 +40,7 @@ pub struct Inbox {
     pub context: Arc<Context>,
     pub questions: Arc<OpenQuestions>,
     pub subscribers: Subscribers,
+    /// Cancelled when the link has ended, for whatever reason.
     pub ended: CancellationToken,
     on_notification: Option<Sink>,
     is_retired: AtomicBool,
@@ -194,7 +195,7 @@ impl Inbox {
             Frame::Reply { id: None, outcome, is_marked: true } => {
                 let is_substantial =
                     outcome.as_ref().is_ok_and(|it| !matches!(it.as_str(), "{}" | "[]"));
-                if let Some(id) = self.owner_of_nameless_reply(is_substantial) {
+                if let Some(id) = self.owner_of_reply_without_id(is_substantial) {
                     self.settle(id, outcome.map_err(Error::from));
                 }
             }
@@ -222,7 +223,7 @@ impl Inbox {
 
     /// A reply with no id answers the only open request, unless it may answer something else: a
     /// notification (if it is an error or empty), or a request that was given up on.
-    fn owner_of_nameless_reply(&self, is_substantial: bool) -> Option<i64> {
+    fn owner_of_reply_without_id(&self, is_substantial: bool) -> Option<i64> {
         let mut state = self.state.lock();
         if !is_substantial && state.posted > 0 {
             state.posted -= 1;
@@ -260,7 +261,7 @@ impl Inbox {
         if notification.method == method::LOG
             && let Some(data) = notification.params.get_mut("data")
         {
-            *data = self.context.redactor.scrub_json(data.clone());
+            *data = self.context.redactor.scrubber().scrub_json(data.clone());
         }
         if sink.is_none() {
             self.subscribers.publish(&notification);
@@ -304,8 +305,8 @@ impl Inbox {
         let parts = streams.into_iter().filter_map(|(name, tail)| {
             // Scrubbed before it is cut, so that no part of a secret is left at the cut.
             // The NULs are those of UTF-16, which `wsl.exe` and PowerShell write.
-            let text =
-                self.context.redactor.scrub(&String::from_utf8_lossy(tail).replace('\0', ""));
+            let text = String::from_utf8_lossy(tail).replace('\0', "");
+            let text = self.context.redactor.scrubber().scrub(&text);
             let shown = &text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES / 5))..];
             let lines: Vec<_> = shown.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
             (!lines.is_empty()).then(|| format!("{name}: {}", lines.join(" | ")))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use http::{
-    HeaderMap, HeaderValue, Method, StatusCode,
+    Method, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},
 };
 use url::Url;
@@ -19,6 +19,7 @@ use super::{
 };
 use crate::connect::{
     Error,
+    http_client::one_header,
     tolerant::{Frame, decode, shapes::refuses_session},
 };
 
@@ -30,8 +31,7 @@ pub struct LegacySse {
 
 impl LegacySse {
     pub(super) async fn open(endpoint: Endpoint, inbox: &Arc<Inbox>) -> Result<Self, Error> {
-        let headers =
-            HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("text/event-stream"))]);
+        let headers = one_header(ACCEPT, "text/event-stream");
         let response = endpoint.send(&HttpRequest::without_body(Method::GET, headers)).await?;
         if !response.status().is_success() {
             return Err(status_error(response.status()).with_retry_after(retry_after(&response)));
@@ -71,10 +71,7 @@ impl LegacySse {
         let call = HttpRequest {
             method: Method::POST,
             url: Some(self.messages.clone()),
-            headers: HeaderMap::from_iter([(
-                CONTENT_TYPE,
-                HeaderValue::from_static("application/json"),
-            )]),
+            headers: one_header(CONTENT_TYPE, "application/json"),
             body: Some(message.body),
             is_repeatable: message.is_repeatable,
         };

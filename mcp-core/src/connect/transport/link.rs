@@ -13,10 +13,7 @@ use http::HeaderMap;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
-use tokio_util::{
-    sync::CancellationToken,
-    task::{TaskTracker, task_tracker::TaskTrackerToken},
-};
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::{
     Answers, Route, Sink, Target, endpoint::Endpoint, inbox::Inbox, legacy_sse::LegacySse,
@@ -185,11 +182,6 @@ impl Link {
             http.end_session();
         }
         self.inbox.end(Error::closed());
-    }
-
-    /// Cancelled when the link has ended, for whatever reason.
-    pub fn ended(&self) -> &CancellationToken {
-        &self.inbox.ended
     }
 }
 

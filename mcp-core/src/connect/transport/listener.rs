@@ -25,7 +25,7 @@ const BACKOFF: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(3);
 const MIN_RETRY: Duration = Duration::from_millis(10);
 /// A listening stream that lasts this long was worth having, even if nothing came.
-const STEADY: Duration = Duration::from_secs(10);
+const MIN_USEFUL_LIFETIME: Duration = Duration::from_secs(10);
 /// Some servers send no headers until they have an event.
 const HEADERS_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -78,7 +78,8 @@ pub async fn start(http: &Arc<Streamable>) -> bool {
                 deliver(&event, &http.inbox).await;
             }
             // New event ids alone do not keep a stream that closes at once going for ever.
-            position.empty_streams = if opened.elapsed() >= STEADY { 0 } else { empty_streams };
+            position.empty_streams =
+                if opened.elapsed() >= MIN_USEFUL_LIFETIME { 0 } else { empty_streams };
             was_offered = true;
             stream = resume(&http, &mut position, Reserve::default()).await;
         }

@@ -11,13 +11,13 @@ use tokio::{
 use super::{Outgoing, inbox::Inbox, target::Opener};
 use crate::connect::{
     Error, ErrorKind, Stage,
-    tolerant::{LineDecoder, Output, QUIET},
+    tolerant::{FLUSH_DELAY, LineDecoder, Output},
 };
 
 const QUEUED_LINES: usize = 64;
 const READ_BYTES: usize = 64 << 10;
 /// How long a server has to finish by itself once its input has ended.
-pub const GRACE: Duration = Duration::from_secs(1);
+pub const GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Pipe {
     lines: mpsc::Sender<Vec<u8>>,
@@ -49,10 +49,10 @@ impl Pipe {
             if is_broken {
                 inbox.retire();
                 // If it is exiting, its last replies and its status say more.
-                let _ = timeout(GRACE, inbox.ended.cancelled()).await;
+                let _ = timeout(GRACE_PERIOD, inbox.ended.cancelled()).await;
                 inbox.end(Error::lost("the server closed its input"));
             }
-            let _ = timeout(GRACE, writer.shutdown()).await;
+            let _ = timeout(GRACE_PERIOD, writer.shutdown()).await;
         });
         Self { lines }
     }
@@ -67,7 +67,7 @@ impl Pipe {
             inbox.context.spawn(async move {
                 let overdue = async {
                     ended.cancelled().await;
-                    tokio::time::sleep(GRACE).await;
+                    tokio::time::sleep(GRACE_PERIOD).await;
                 };
                 tokio::select! { () = serving => {}, () = overdue => {} }
             });
@@ -104,7 +104,7 @@ pub async fn read(mut reader: impl AsyncRead + Unpin, inbox: &Inbox) {
     loop {
         buffer.clear();
         let is_quiet = decoder.may_hold_message()
-            && timeout(QUIET, reader.read_buf(&mut buffer)).await.is_err();
+            && timeout(FLUSH_DELAY, reader.read_buf(&mut buffer)).await.is_err();
         if is_quiet {
             decoder.flush(|output| outputs.push(output));
             deliver(&mut outputs, inbox).await;

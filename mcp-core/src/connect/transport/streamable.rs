@@ -170,8 +170,6 @@ struct Exchange<'a> {
     reserve: &'a Reserve,
 }
 
-type Outcome = Result<Json, RpcError>;
-
 impl Exchange<'_> {
     /// Settles the request, or returns `false` if the response was a success with nothing in it.
     async fn read(&self, response: Response) -> Result<bool, Error> {
@@ -321,7 +319,7 @@ impl Exchange<'_> {
 }
 
 struct Reply {
-    outcome: Outcome,
+    outcome: Result<Json, RpcError>,
     /// It has this request's id.
     is_own: bool,
     /// It has some other number for an id.

@@ -6,7 +6,7 @@ use std::{
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::{HttpTransport, HttpUrl, StdioTransport, Transport, connect::BoxFuture};
+use crate::{HttpTransport, Transport, connect::BoxFuture};
 
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -47,6 +47,10 @@ impl Target {
         }
     }
 
+    pub(crate) fn is_command(&self) -> bool {
+        matches!(self.0, Kind::Transport(Transport::Stdio(_)))
+    }
+
     pub(crate) fn http_mut(&mut self) -> Option<&mut HttpTransport> {
         match &mut self.0 {
             Kind::Transport(Transport::Http(http)) => Some(http),
@@ -80,26 +84,9 @@ impl fmt::Debug for Target {
     }
 }
 
-impl From<Transport> for Target {
-    fn from(transport: Transport) -> Self {
-        Self(Kind::Transport(transport))
-    }
-}
-
-impl From<HttpTransport> for Target {
-    fn from(http: HttpTransport) -> Self {
-        Transport::from(http).into()
-    }
-}
-
-impl From<StdioTransport> for Target {
-    fn from(stdio: StdioTransport) -> Self {
-        Transport::from(stdio).into()
-    }
-}
-
-impl From<HttpUrl> for Target {
-    fn from(url: HttpUrl) -> Self {
-        Transport::from(url).into()
+/// From a [`Transport`], either kind of it, or an [`HttpUrl`](crate::HttpUrl).
+impl<T: Into<Transport>> From<T> for Target {
+    fn from(transport: T) -> Self {
+        Self(Kind::Transport(transport.into()))
     }
 }

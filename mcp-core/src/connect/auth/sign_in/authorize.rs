@@ -92,7 +92,7 @@ impl Authorization<'_> {
             state,
             verifier: verifier.into_secret().into(),
             redirect_uri: redirect_uri.expose().into(),
-            expects_issuer: provider.promises("authorization_response_iss_parameter_supported"),
+            expects_issuer: provider.has_flag("authorization_response_iss_parameter_supported"),
             grant,
         };
         Ok(Some((url.as_str().parse().expect("the endpoint is an HTTP URL"), pending)))

@@ -1,10 +1,6 @@
 //! Catches the browser as it comes back (RFC 8252).
 
-use std::{
-    net::{IpAddr, Ipv4Addr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::{
@@ -12,15 +8,19 @@ use tokio::{
     net::{TcpListener, TcpStream},
     time::timeout,
 };
-use url::{Host, Url};
+use url::Url;
 
 use super::{Callback, pending::parameter};
-use crate::{HttpUrl, connect::Error, http_url::is_loopback};
+use crate::{
+    HttpUrl,
+    connect::Error,
+    http_url::{ip_address, is_loopback},
+};
 
 const MAX_HEAD_BYTES: u64 = 128 << 10;
 /// Browsers open connections ahead of need, and leave them silent.
 const MAX_CONNECTIONS: usize = 32;
-const SILENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Starts to listen. Returns the redirect URI, and a visit that ends when the browser gets there.
 pub async fn listen(
@@ -55,11 +55,7 @@ impl Listener {
                 "a loopback sign-in needs a redirect URI such as http://127.0.0.1:8400/callback",
             ));
         }
-        let address: IpAddr = match url.and_then(Url::host) {
-            Some(Host::Ipv4(address)) => address.into(),
-            Some(Host::Ipv6(address)) => address.into(),
-            _ => Ipv4Addr::LOCALHOST.into(),
-        };
+        let address = url.and_then(ip_address).unwrap_or(Ipv4Addr::LOCALHOST.into());
         let port = url.and_then(Url::port_or_known_default).unwrap_or(0);
         let failed =
             |why| Error::token(format!("cannot listen for the browser on port {port}: {why}"));
@@ -76,7 +72,7 @@ impl Listener {
             tokio::select! {
                 accepted = self.socket.accept(), if open.len() < MAX_CONNECTIONS => {
                     let (stream, _) = accepted.map_err(|why| format!("the listener failed: {why}"))?;
-                    open.push(timeout(SILENCE, self.serve(stream, state)));
+                    open.push(timeout(REQUEST_TIMEOUT, self.serve(stream, state)));
                 }
                 Some(served) = open.next() => {
                     if let Ok(Some(target)) = served {

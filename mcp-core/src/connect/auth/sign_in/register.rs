@@ -1,6 +1,6 @@
 //! Chooses the OAuth client that a person signs in with.
 
-use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
+use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -10,6 +10,7 @@ use crate::{
     connect::{
         Error,
         auth::exchange::{Client, token_error},
+        http_client::one_header,
     },
     http_url::is_loopback,
 };
@@ -31,7 +32,7 @@ impl Authorization<'_> {
     ) -> Result<Option<Client>, Error> {
         let Self { settings, provider, .. } = self;
         let token_url = provider.endpoint("token_endpoint")?;
-        let takes_documents = provider.promises("client_id_metadata_document_supported");
+        let takes_documents = provider.has_flag("client_id_metadata_document_supported");
         let document = settings.client_metadata_url.as_ref().filter(|_| takes_documents);
         let (id, secret, method) = match (&settings.client_id, document) {
             (Some(id), _) => (id.clone(), settings.client_secret.clone(), None),
@@ -80,8 +81,7 @@ impl Authorization<'_> {
         if !scope.is_empty() {
             request["scope"] = scope.into();
         }
-        let headers =
-            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let headers = one_header(CONTENT_TYPE, "application/json");
         let reply =
             self.fetcher.fetch(WHAT, &url, headers, Some(request.to_string().into())).await?;
         match reply.json::<Registration>() {

@@ -208,11 +208,9 @@ impl UserTokens {
         let first_issuer = cached.as_ref().map(|cached| &cached.grant.issuer);
         let pinned =
             settings.issuer.as_ref().or(first_issuer.filter(|_| settings.client_id.is_some()));
-        let provider =
-            match discover(server, &fetcher, &challenge, pinned.map(String::as_str)).await? {
-                Some(provider) => provider,
-                None => Provider::guess(server, pinned.map(String::as_str))?,
-            };
+        let pinned = pinned.map(String::as_str);
+        let found = discover(server, &fetcher, &challenge, pinned).await?;
+        let provider = found.map_or_else(|| Provider::guess(server, pinned), Ok)?;
         let cached = cached.filter(|cached| cached.grant.issuer == provider.issuer);
 
         let named = challenge.scope.unwrap_or_else(|| provider.scopes.join(" "));

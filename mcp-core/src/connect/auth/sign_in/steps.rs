@@ -4,12 +4,12 @@ use super::{Grant, PendingSignIn, SignIn, authorize::Authorization, store};
 use crate::{
     HttpUrl,
     connect::{
-        Error,
+        Error, Stage,
         auth::{
             Server,
             challenge::Challenge,
             discovery::{Provider, discover, request_challenge},
-            fetch::Fetcher,
+            fetch::{Fetcher, in_time},
             join_scopes,
         },
     },
@@ -18,20 +18,14 @@ use crate::{
 /// The steps of a [deferred](SignIn::deferred) sign-in to one server. Each can run in another process.
 /// [`SessionBuilder::sign_in_steps`](crate::connect::SessionBuilder::sign_in_steps) makes it.
 pub struct SignInSteps {
-    settings: SignIn,
-    server: Server,
-}
-
-impl SignIn {
-    pub(in crate::connect) fn steps(self, server: Server) -> SignInSteps {
-        SignInSteps { settings: self, server }
-    }
+    pub(in crate::connect) settings: SignIn,
+    pub(in crate::connect) server: Server,
 }
 
 impl SignInSteps {
     /// The authorization server at which people sign in, if the server names one.
     pub async fn issuer(&self) -> Result<Option<String>, Error> {
-        let found = self.named(self.discover().await)?.2;
+        let found = self.report(self.discover().await)?.2;
         let offers_sign_in = |it: &Provider| it.metadata.contains_key("authorization_endpoint");
         Ok(found.filter(offers_sign_in).map(|provider| provider.issuer))
     }
@@ -57,7 +51,7 @@ impl SignInSteps {
             let begun = authorization.begin(redirect_uri).await?;
             begun.ok_or_else(|| Error::token("the server offers no sign-in with OAuth"))
         };
-        self.named(beginning.await)
+        self.report(beginning.await)
     }
 
     /// Takes the URL that the browser came back to, or its path and query. Put the result where the
@@ -66,20 +60,21 @@ impl SignInSteps {
         let finishing = async {
             pending.finish(&self.settings, &Fetcher::new(&self.server).await?, callback).await
         };
-        self.named(finishing.await)
+        self.report(finishing.await)
     }
 
     async fn discover(&self) -> Result<(Fetcher, Challenge, Option<Provider>), Error> {
         let fetcher = Fetcher::new(&self.server).await?;
-        let challenge = fetcher.in_time(request_challenge(&self.server, &fetcher)).await?;
+        let challenge = in_time(fetcher.timeout, request_challenge(&self.server, &fetcher)).await?;
         let pinned = self.settings.issuer.as_deref();
         let provider = discover(&self.server, &fetcher, &challenge, pinned).await?;
         Ok((fetcher, challenge, provider))
     }
 
-    fn named<T>(&self, outcome: Result<T, Error>) -> Result<T, Error> {
+    /// Names the server in an error, and scrubs it.
+    fn report<T>(&self, outcome: Result<T, Error>) -> Result<T, Error> {
         let context = &self.server.context;
-        let at_token_stage = |error: Error| error.at(crate::connect::Stage::Token).sent(false);
-        outcome.map_err(|error| at_token_stage(error).finish(&context.name, &context.redactor))
+        let outcome = outcome.map_err(|error| error.at(Stage::Token).sent(false));
+        outcome.map_err(|error| error.finish(&context.name, &context.redactor.scrubber()))
     }
 }

@@ -154,11 +154,9 @@ impl Confinement {
     pub fn home_names(&self) -> Vec<String> {
         let folders = fs::read_dir(&self.0.settings.homes).into_iter().flatten().flatten();
         let name = |folder: fs::DirEntry| {
-            let name = percent_decode_str(folder.file_name().to_str()?.strip_prefix(HOME_PREFIX)?)
-                .decode_utf8()
-                .ok()?
-                .into_owned();
-            Some(name)
+            let file_name = folder.file_name();
+            let encoded = file_name.to_str()?.strip_prefix(HOME_PREFIX)?;
+            Some(percent_decode_str(encoded).decode_utf8().ok()?.into_owned())
         };
         folders.filter_map(name).collect()
     }

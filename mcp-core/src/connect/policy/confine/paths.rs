@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{Invocation, launcher};
-use crate::registry::Sandbox;
+use crate::{connect::policy::launch::CERTIFICATE_VARIABLES, registry::Sandbox};
 
 /// What every sandbox may read, so that programs start, look up names and find fonts.
 const SYSTEM: [&str; 12] = [
@@ -29,8 +29,6 @@ const DEVICES: [&str; 6] =
     ["/dev/full", "/dev/null", "/dev/random", "/dev/shm", "/dev/urandom", "/dev/zero"];
 /// What an installation such as `~/.nvm/versions/node/v22` keeps beside its `bin`.
 const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "pyvenv.cfg", "ssl"];
-const CERTIFICATE_VARIABLES: [&str; 4] =
-    ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Access {
