@@ -1,14 +1,15 @@
 use std::{fmt, ops::Range, str::FromStr, sync::Arc};
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 /// Valid JSON, kept as text, so that numbers of any width and unknown fields pass through exactly.
 ///
 /// Clones are cheap. Like [`RawValue`], it can be read by `serde_json` alone, and not from inside
 /// an untagged, internally tagged or flattened type. Equality compares the text.
-#[derive(Clone)]
+#[derive(Clone, Deserialize)]
+#[serde(from = "Box<RawValue>")]
 pub struct Json(Storage);
 
 #[derive(Clone)]
@@ -122,12 +123,6 @@ impl Serialize for Json {
                 self.parse::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
             }
         }
-    }
-}
-
-impl<'de> Deserialize<'de> for Json {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Box::<RawValue>::deserialize(deserializer).map(Self::from)
     }
 }
 

@@ -112,14 +112,6 @@ impl HttpTransport {
     }
 }
 
-impl FromStr for HttpTransport {
-    type Err = InvalidValue;
-
-    fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        Self::parse(text)
-    }
-}
-
 impl From<StdioTransport> for Transport {
     fn from(stdio: StdioTransport) -> Self {
         Self::Stdio(stdio)

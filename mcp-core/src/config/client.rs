@@ -46,12 +46,12 @@ impl Client {
 
     /// Its name on a command line, such as `claude-code`. `Display` gives the product's name.
     pub fn id(self) -> &'static str {
-        self.facts().0
+        self.id_name_and_file().0
     }
 
     /// Where its server list usually is.
     pub fn file(self) -> &'static str {
-        self.facts().2
+        self.id_name_and_file().2
     }
 
     /// Whether its file can refer to an environment variable in place of a key.
@@ -59,7 +59,7 @@ impl Client {
         !matches!(self, Self::ClaudeDesktop | Self::Zed)
     }
 
-    fn facts(self) -> (&'static str, &'static str, &'static str) {
+    fn id_name_and_file(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::ClaudeDesktop => {
                 ("claude-desktop", "Claude Desktop", "claude_desktop_config.json")
@@ -102,7 +102,9 @@ impl FromStr for Client {
             return Ok(Self::Windsurf);
         }
         let is_named = |client: &Self| {
-            [client.id(), client.facts().1].map(super::document::letters).contains(&wanted)
+            [client.id(), client.id_name_and_file().1]
+                .map(super::document::letters)
+                .contains(&wanted)
         };
         Self::ALL.into_iter().find(is_named).ok_or(UnknownClient)
     }
@@ -110,6 +112,6 @@ impl FromStr for Client {
 
 impl fmt::Display for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.facts().1)
+        f.write_str(self.id_name_and_file().1)
     }
 }

@@ -41,6 +41,11 @@ impl Node<'_> {
         keys.iter().find_map(|&key| Some((key, self.get(key)?)))
     }
 
+    /// The items under the first of `keys` that is present.
+    pub fn list(&self, keys: &[&str]) -> &[Self] {
+        self.any(keys).map_or(&[], |(_, list)| list.items())
+    }
+
     /// A string, number or boolean as text.
     pub fn scalar(&self) -> Option<&str> {
         match self {

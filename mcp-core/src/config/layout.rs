@@ -52,7 +52,7 @@ pub(super) fn find<'a>(
     for &(path, key, client) in LISTS {
         let Some(parent) = descend(root, path) else { continue };
         if let Some(servers) = servers_under(parent, key)? {
-            let inputs = parent.any(&["inputs", "mcp.inputs"]).map_or(&[][..], |(_, n)| n.items());
+            let inputs = parent.list(&["inputs", "mcp.inputs"]);
             let switches = gemini_switches(root);
             lists.push(ServerList { servers, client, inputs, switches, project: None });
         }

@@ -24,18 +24,14 @@ pub(super) fn read(node: &Node, expander: &mut Expander) -> Entry {
     expander.finish_entry(name, server)
 }
 
-fn list<'a>(node: &'a Node<'a>, keys: &[&str]) -> &'a [Node<'a>] {
-    node.any(keys).map_or(&[], |(_, list)| list.items())
-}
-
 /// Streamable HTTP beats SSE, which beats the first package that can be launched.
 fn transport(node: &Node, expander: &mut Expander) -> Result<Transport, HeldBack> {
     let is_sse =
         |remote: &&Node| matches!(remote.text(&["type", "transport_type"]), Ok(Some("sse")));
-    if let Some(best) = list(node, &["remotes"]).iter().min_by_key(is_sse) {
+    if let Some(best) = node.list(&["remotes"]).iter().min_by_key(is_sse) {
         return remote(best, expander).map(Into::into);
     }
-    let packages = list(node, &["packages"]).iter().map(Package::new);
+    let packages = node.list(&["packages"]).iter().map(Package::new);
     let best = packages.min_by_key(Result::is_err);
     best.ok_or_else(|| HeldBack::unusable("it lists no remote and no package"))??
         .launch(expander)
@@ -45,7 +41,7 @@ fn transport(node: &Node, expander: &mut Expander) -> Result<Transport, HeldBack
 fn remote(node: &Node, expander: &mut Expander) -> Result<HttpTransport, HeldBack> {
     let url = node.text(&["url"])?.ok_or_else(|| HeldBack::unusable("its remote has no `url`"))?;
     let url = fill(url, node, true, expander)?.unwrap_or_default();
-    http_transport(&url, named_values(list(node, &["headers"]), expander)?)
+    http_transport(&url, named_values(node.list(&["headers"]), expander)?)
 }
 
 fn named_values<'a>(
@@ -67,9 +63,7 @@ fn value(input: &Node, id: &str, expander: &mut Expander) -> Result<Option<Strin
     let required = input.flag(REQUIRED)? == Some(true);
     let fixed = input.text(&["value"])?;
     if let (None, Some(supplied)) = (fixed, expander.supplied_input(id)) {
-        let mut output = String::new();
-        expander.push(&mut output, supplied);
-        return Ok(Some(output));
+        return Ok(Some(expander.spend(supplied).to_owned()));
     }
     match fixed.or(input.text(&["default"])?) {
         Some(template) => fill(template, input, required, expander),
@@ -79,9 +73,9 @@ fn value(input: &Node, id: &str, expander: &mut Expander) -> Result<Option<Strin
 
 fn absent(id: &str, required: bool, expander: &mut Expander) -> Option<String> {
     if required {
-        expander.lacks(Missing::Input(id.to_owned()));
+        expander.note_missing(Missing::Input(id.to_owned()));
     } else {
-        expander.does_without(Missing::Input(id.to_owned()));
+        expander.note_unset(Missing::Input(id.to_owned()));
     }
     None
 }
@@ -103,10 +97,7 @@ fn fill(
     for piece in template.split_inclusive('}') {
         let reference = piece.strip_suffix('}').and_then(|piece| piece.rsplit_once('{'));
         match reference.and_then(|(before, name)| Some((before, name, declared.get(name)?))) {
-            Some((before, _, (Some(value), _))) => {
-                output.push_str(before);
-                expander.push(&mut output, value);
-            }
+            Some((before, _, (Some(value), _))) => output.extend([before, expander.spend(value)]),
             Some((_, name, &(None, needed))) => {
                 absent(name, required || needed, expander);
                 complete = false;
@@ -178,10 +169,10 @@ impl<'a> Package<'a> {
     fn launch(&self, expander: &mut Expander) -> Result<StdioTransport, HeldBack> {
         let Self { node, identifier, .. } = self;
         let mut args =
-            arguments(list(node, &["runtimeArguments", "runtime_arguments"]), true, expander)?;
+            arguments(node.list(&["runtimeArguments", "runtime_arguments"]), true, expander)?;
         let own =
-            arguments(list(node, &["packageArguments", "package_arguments"]), false, expander)?;
-        let env = list(node, &["environmentVariables", "environment_variables"]);
+            arguments(node.list(&["packageArguments", "package_arguments"]), false, expander)?;
+        let env = node.list(&["environmentVariables", "environment_variables"]);
         let env = named_values(env, expander)?;
         let version = node.text(&["version"])?;
         let versioned =

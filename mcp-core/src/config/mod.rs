@@ -156,7 +156,8 @@ impl Reader {
         let listings = layout::find(&root, self.project.as_deref())?;
         let is_opencode = matches!(&listings[..], [Listing::Servers(list)] if list.client == Some(Client::OpenCode));
         let settings = self.claude_settings_beside(path)?;
-        let settings = settings.iter().map(|(name, text)| within(name, document::parse(text)));
+        let settings =
+            settings.iter().map(|(name, text)| in_settings_file(name, document::parse(text)));
         let settings = settings.collect::<Result<Vec<_>, _>>()?;
         let rules = Rules::read(&root, &settings, is_opencode)?;
         for listing in listings {
@@ -180,7 +181,7 @@ impl Reader {
                     }));
                 }
             }
-            settle_names(&mut entries, start, &mut names);
+            resolve_repeated_names(&mut entries, start, &mut names);
         }
         Ok(Config { entries, notes: expander.finish()? })
     }
@@ -194,19 +195,19 @@ impl Reader {
         let names = [".claude/settings.json", ".claude/settings.local.json"].into_iter();
         let files = names.filter_map(|name| Some((name, path?.with_file_name(name))));
         let read = |(name, file): (_, PathBuf)| {
-            Ok((name, within(name, document::read_text(&file, self.max_bytes))?))
+            Ok((name, in_settings_file(name, document::read_text(&file, self.max_bytes))?))
         };
         files.filter(|(_, file)| file.metadata().is_ok_and(|it| it.len() > 0)).map(read).collect()
     }
 }
 
-fn within<T>(name: &'static str, outcome: Result<T, Error>) -> Result<T, Error> {
+fn in_settings_file<T>(name: &'static str, outcome: Result<T, Error>) -> Result<T, Error> {
     outcome.map_err(|cause| Error::Settings { name, cause: cause.into() })
 }
 
 /// Leaves one entry for each name. An earlier list beats the one at `start`, and within a list the
 /// last entry wins, as it does in the clients' own JSON parsers.
-fn settle_names(entries: &mut [Entry], start: usize, names: &mut HashMap<String, usize>) {
+fn resolve_repeated_names(entries: &mut [Entry], start: usize, names: &mut HashMap<String, usize>) {
     for index in (start..entries.len()).rev() {
         if entries[index].name.trim().is_empty() {
             entries[index].server = Err(HeldBack::Unusable("its name is blank".into()));

@@ -149,7 +149,7 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
     let words: Vec<_> = words.collect::<Result<_, _>>()?;
     let (command, args) = words.split_first().ok_or_else(|| wrong_type("command", "a program"))?;
     let mut stdio = StdioTransport::new(command).args(args);
-    for variable in node.get("env_vars").map_or(&[][..], Node::items) {
+    for variable in node.list(&["env_vars"]) {
         let name = variable.get("name").unwrap_or(variable).scalar();
         let name = name.ok_or_else(|| wrong_type("env_vars", "a list of names"))?;
         stdio.env.extend(expander.optional_env(name).map(|value| (name.into(), value.into())));

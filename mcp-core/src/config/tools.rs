@@ -44,7 +44,6 @@ impl<'a> Rules<'a> {
         settings: &'a [Node<'a>],
         is_opencode: bool,
     ) -> Result<Self, Error> {
-        let permissions = root.get("permissions");
         let lists =
             settings.iter().chain([root]).filter_map(|it| it.get("permissions")?.get("deny"));
         let denied = lists.flat_map(Node::items).filter_map(Node::scalar);
@@ -59,7 +58,7 @@ impl<'a> Rules<'a> {
         if is_opencode {
             let named = ["tools", "permission"].into_iter().filter_map(|key| root.get(key));
             let named = named.flat_map(Node::members).map(|(name, it)| (Some(name), Some(it)));
-            let listed = permissions.map_or(&[][..], Node::items).iter();
+            let listed = root.list(&["permissions"]).iter();
             let listed =
                 listed.map(|it| (it.get("action").and_then(Node::scalar), it.get("effect")));
             rules.opencode.extend(named.chain(listed).filter_map(|(pattern, effect)| {

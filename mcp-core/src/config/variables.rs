@@ -163,12 +163,12 @@ impl<'a> Expander<'a> {
         self.notes.insert(note.into());
     }
 
-    pub fn lacks(&mut self, missing: Missing) {
+    pub fn note_missing(&mut self, missing: Missing) {
         self.missing.insert(missing);
     }
 
     /// Notes an optional value that was not supplied.
-    pub fn does_without(&mut self, value: Missing) {
+    pub fn note_unset(&mut self, value: Missing) {
         self.note(format!("{value} is not set, and was left out"));
         self.unset.insert(value);
     }
@@ -196,12 +196,10 @@ impl<'a> Expander<'a> {
         Ok(Vec::from_iter(self.assumed_syntax.then(|| note.to_owned())))
     }
 
-    /// Appends a variable's value.
-    pub fn push(&mut self, output: &mut String, value: &str) {
+    /// Counts a variable's value against the budget. Once that is spent, every value is empty.
+    pub fn spend<'v>(&mut self, value: &'v str) -> &'v str {
         self.budget = self.budget.and_then(|left| left.checked_sub(value.len()));
-        if self.budget.is_some() {
-            output.push_str(value);
-        }
+        if self.budget.is_some() { value } else { "" }
     }
 
     pub fn supplied_input(&self, id: &str) -> Option<&'a str> {
@@ -210,16 +208,15 @@ impl<'a> Expander<'a> {
 
     /// The value of an environment variable that the file names outright.
     pub fn env(&mut self, name: &str) -> String {
-        let (mut output, value) = (String::new(), self.lookup_env(name, None));
-        self.push(&mut output, value);
-        output
+        let value = self.lookup_env(name, None);
+        self.spend(value).to_owned()
     }
 
     /// Like [`Self::env`], for a variable that its client leaves out if it is not set.
     pub fn optional_env(&mut self, name: &str) -> Option<String> {
         let is_set = self.variables.env.contains_key(&env_key(name));
         if !is_set {
-            self.does_without(Missing::Env(name.to_owned()));
+            self.note_unset(Missing::Env(name.to_owned()));
         }
         is_set.then(|| self.env(name))
     }
@@ -243,17 +240,14 @@ impl<'a> Expander<'a> {
         expand: impl FnOnce(&mut Self, &str) -> Result<String, HeldBack>,
     ) -> Result<String, HeldBack> {
         let supplied = self.variables.files.get(written).map(Secret::expose);
-        let mut content = String::new();
         if supplied.is_some() || !self.variables.reads_files || self.budget.is_none() {
             let supplied = self.require(supplied, || Missing::File(written.to_owned()));
-            self.push(&mut content, supplied);
-            return Ok(content);
+            return Ok(self.spend(supplied).to_owned());
         }
         let path = folder.unwrap_or(Path::new("")).join(expand(self, written)?);
         let text = document::read_text(&path, MAX_NAMED_FILE_BYTES)
             .map_err(|why| HeldBack::Unusable(format!("cannot read `{written:.200}`: {why}")))?;
-        self.push(&mut content, &text);
-        Ok(content)
+        Ok(self.spend(&text).to_owned())
     }
 
     /// Like [`Self::expand`], and a leading `~` is the home directory.
@@ -304,7 +298,7 @@ impl<'a> Expander<'a> {
                 None => self.bare(after),
             };
             match value {
-                Some(value) => self.push(&mut output, &value),
+                Some(value) => output.push_str(self.spend(&value)),
                 None => output.extend(["$", &after[..length]]),
             }
             rest = &after[length..];
@@ -385,7 +379,7 @@ impl<'a> Expander<'a> {
 
     fn require<T: Default>(&mut self, value: Option<T>, missing: impl FnOnce() -> Missing) -> T {
         value.unwrap_or_else(|| {
-            self.lacks(missing());
+            self.note_missing(missing());
             T::default()
         })
     }

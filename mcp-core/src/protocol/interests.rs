@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,13 +9,13 @@ use super::{Notification, method};
 #[serde(default)]
 pub struct Interests {
     /// Changes to the list of tools.
-    #[serde(rename = "toolsListChanged", skip_serializing_if = "is_false")]
+    #[serde(rename = "toolsListChanged", skip_serializing_if = "Not::not")]
     pub tools: bool,
     /// Changes to the list of prompts.
-    #[serde(rename = "promptsListChanged", skip_serializing_if = "is_false")]
+    #[serde(rename = "promptsListChanged", skip_serializing_if = "Not::not")]
     pub prompts: bool,
     /// Changes to the list of resources.
-    #[serde(rename = "resourcesListChanged", skip_serializing_if = "is_false")]
+    #[serde(rename = "resourcesListChanged", skip_serializing_if = "Not::not")]
     pub resources: bool,
     /// Updates of these resources.
     #[serde(rename = "resourceSubscriptions", skip_serializing_if = "BTreeSet::is_empty")]
@@ -23,10 +23,6 @@ pub struct Interests {
     /// Log messages that belong to no request, which only older servers send.
     #[serde(skip)]
     pub logs: bool,
-}
-
-fn is_false(flag: &bool) -> bool {
-    !flag
 }
 
 impl Interests {

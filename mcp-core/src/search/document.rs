@@ -10,7 +10,7 @@ use std::{
 use bm25::{EmbedderBuilder, TokenEmbedder, Tokenizer};
 use serde::Deserialize;
 
-use super::words::{Term, squeezed, terms};
+use super::words::{Term, letters_and_digits, terms};
 use crate::{Json, JsonObject};
 
 /// How much of one field of a tool is read.
@@ -69,8 +69,8 @@ impl Document {
         let parameters = start_of(&parameters, MAX_TEXT_BYTES);
         // The name counts twice, and none of its words is left out.
         let mut own_text = terms(&format!("{name} {name}"));
-        own_text.extend(prose(&format!("{} {description}", server.name)));
-        let context = prose(&format!("{parameters} {server_description}"));
+        own_text.extend(without_stop_words(&format!("{} {description}", server.name)));
+        let context = without_stop_words(&format!("{parameters} {server_description}"));
         let context = weigh(&context).map(|(id, weight)| (in_context(id), weight));
         let mut weights: HashMap<_, _> = weigh(&own_text).chain(context).collect();
         for known_as in [name, &format!("{}_{name}", server.name)] {
@@ -152,7 +152,7 @@ fn term_id(term: &str) -> TermId {
 
 /// A term that no word has, since no word holds `=`.
 fn exact_name(name: &str) -> TermId {
-    term_id(&format!("={}", squeezed(name)))
+    term_id(&format!("={}", letters_and_digits(name)))
 }
 
 /// A term in a tool's parameters or its server's description. It has an id of its own, since a
@@ -162,7 +162,7 @@ fn in_context(term: TermId) -> TermId {
 }
 
 /// The terms of `text` without its English stop words.
-fn prose(text: &str) -> Vec<Term> {
+fn without_stop_words(text: &str) -> Vec<Term> {
     let mut terms = terms(text);
     terms.retain(|term| !term.is_weak || !term.text.is_ascii());
     terms

@@ -124,23 +124,14 @@ impl Embedder {
             }
         };
         if !unembedded.is_empty() {
-            _ = timeout(WAIT_FOR_TOOLS, self.embed_in_background(unembedded)).await;
+            let embedder = self.clone();
+            // After a failure, the next search tries again.
+            let embedding = tokio::spawn(async move {
+                embedder.embed(&unembedded).await.unwrap_or_else(|error| embedder.warn(&error));
+            });
+            _ = timeout(WAIT_FOR_TOOLS, embedding).await;
         }
         Query { vector, ..by_words }
-    }
-
-    /// Embeds tools before anyone searches for them. A failure is logged, and the next search tries
-    /// again.
-    pub(crate) fn embed_in_background(
-        &self,
-        documents: Vec<Document>,
-    ) -> tokio::task::JoinHandle<()> {
-        let embedder = self.clone();
-        tokio::spawn(async move {
-            if let Err(error) = embedder.embed(&documents).await {
-                embedder.warn(&error);
-            }
-        })
     }
 
     /// Embeds those of `documents` whose text it has not embedded before.

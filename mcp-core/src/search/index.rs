@@ -4,7 +4,7 @@
 //! term of every matching tool, and has no place for a filter or for embeddings.
 
 use std::{
-    cmp::Ordering,
+    cmp::Reverse,
     collections::{BinaryHeap, HashMap, HashSet},
 };
 
@@ -91,20 +91,22 @@ impl<T> Index<T> {
         if let Some(vector) = &query.vector {
             self.add_meaning(&mut scores, vector, &mut visible);
         }
-        // The worst of the best so far is on top.
-        let mut best = BinaryHeap::<Hit<'_, T>>::new();
-        for (slot, score) in self.slots.iter().zip(scores).filter(|(_, score)| *score > 0.0) {
-            let Some(slot) = slot else { continue };
-            let hit = Hit { score, slot };
+        // A better hit sorts first, so the worst of the best so far is on top.
+        let mut best = BinaryHeap::new();
+        for (slot, score) in scores.into_iter().enumerate().filter(|(_, score)| *score > 0.0) {
+            let Some((tool, document)) = &self.slots[slot] else { continue };
+            // Positive floats sort as their bits do.
+            let hit = (Reverse(score.to_bits()), &document.0.sort_key, slot);
             let is_contender = best.len() < limit || best.peek().is_some_and(|worst| hit < *worst);
-            if is_contender && visible(&slot.0) {
+            if is_contender && visible(tool) {
                 best.push(hit);
                 if best.len() > limit {
                     best.pop();
                 }
             }
         }
-        best.into_sorted_vec().into_iter().map(|hit| &hit.slot.0).collect()
+        let slots = best.into_sorted_vec().into_iter().flat_map(|(.., slot)| &self.slots[slot]);
+        slots.map(|(tool, _)| tool).collect()
     }
 
     fn scores_by_words(&self, query: &Query) -> Vec<f32> {
@@ -153,30 +155,3 @@ pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
     });
     lanes.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
 }
-
-/// A better hit sorts first.
-struct Hit<'a, T> {
-    score: f32,
-    slot: &'a (T, Document),
-}
-
-impl<T> Ord for Hit<'_, T> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let by_name = || self.slot.1.0.sort_key.cmp(&other.slot.1.0.sort_key);
-        other.score.total_cmp(&self.score).then_with(by_name)
-    }
-}
-
-impl<T> PartialOrd for Hit<'_, T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<T> PartialEq for Hit<'_, T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl<T> Eq for Hit<'_, T> {}

@@ -55,7 +55,7 @@ pub(super) fn terms(text: &str) -> Vec<Term> {
 }
 
 /// The letters and digits of a name, so that `get_user` and `getUser` are the same.
-pub(super) fn squeezed(name: &str) -> String {
+pub(super) fn letters_and_digits(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 

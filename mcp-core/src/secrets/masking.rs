@@ -3,7 +3,7 @@
 pub use super::shapes::is_path_or_package;
 use super::{
     Secret,
-    rules::{self, Doubt},
+    rules::{self, IfUnsure},
     scrubber::Edited,
 };
 
@@ -46,12 +46,12 @@ impl Masker {
 
     /// `url` with a mask for each secret in it.
     pub fn url(&mut self, url: &str) -> String {
-        self.hide(url, rules::in_url(url, Doubt::Hide))
+        self.hide(url, rules::in_url(url, IfUnsure::Hide))
     }
 
     /// The arguments of `command`, with a mask for each secret in them.
     pub fn arguments(&mut self, command: &str, arguments: &[Secret]) -> Vec<String> {
-        let secrets = arguments.iter().zip(rules::in_arguments(command, arguments, Doubt::Hide));
+        let secrets = arguments.iter().zip(rules::in_arguments(command, arguments, IfUnsure::Hide));
         secrets.map(|(argument, secrets)| self.hide(argument.expose(), secrets)).collect()
     }
 

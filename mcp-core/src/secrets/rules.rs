@@ -21,7 +21,7 @@ const MAX_DEPTH: usize = 8;
 
 /// What to do with one long word that nothing names. `correcthorse` may be a password or a setting.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Doubt {
+pub(super) enum IfUnsure {
     /// For a server's messages, which a wrong guess would garble.
     #[default]
     Show,
@@ -31,36 +31,36 @@ pub(super) enum Doubt {
 
 /// The secrets in the value of a variable, a header or a query parameter.
 pub(super) fn in_setting<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
-    let mut found = Found::default();
-    found.value(Meaning::of(name), value);
-    found.secrets
+    let mut finder = Finder::default();
+    finder.value(Meaning::of(name), value);
+    finder.secrets
 }
 
 /// The secrets in a URL of any scheme, which need not be valid.
-pub(super) fn in_url(url: &str, doubt: Doubt) -> Vec<&str> {
-    let mut found = Found { doubt, ..Found::default() };
-    found.url(url);
-    found.secrets
+pub(super) fn in_url(url: &str, if_unsure: IfUnsure) -> Vec<&str> {
+    let mut finder = Finder { if_unsure, ..Finder::default() };
+    finder.url(url);
+    finder.secrets
 }
 
 /// The secrets in `user:password`, as HTTP's `Basic` scheme sends it.
 pub(super) fn in_user_info(user_info: &str) -> Vec<&str> {
-    let mut found = Found::default();
-    found.user_info("http", user_info);
-    found.secrets
+    let mut finder = Finder::default();
+    finder.user_info("http", user_info);
+    finder.secrets
 }
 
 /// The secrets in each of a command's arguments.
 pub(super) fn in_arguments<'a>(
     command: &str,
     arguments: &'a [Secret],
-    doubt: Doubt,
+    if_unsure: IfUnsure,
 ) -> Vec<Vec<&'a str>> {
     let program = Path::new(command).file_stem().and_then(|stem| stem.to_str());
     let mut awaits_package = program.is_some_and(|program| is_among(RUNNERS, program));
     let mut flag = "";
     let secrets_of = |argument: &'a str| {
-        let mut found = Found { doubt, ..Found::default() };
+        let mut finder = Finder { if_unsure, ..Finder::default() };
         let meaning = match std::mem::take(&mut flag) {
             _ if is_flag(argument) => {
                 flag = argument;
@@ -70,28 +70,28 @@ pub(super) fn in_arguments<'a>(
             flag => meaning_after(flag, argument),
         };
         awaits_package &= argument.starts_with('-') || is_among(SUBCOMMANDS, argument);
-        found.value(meaning, argument);
-        found.secrets
+        finder.value(meaning, argument);
+        finder.secrets
     };
     arguments.iter().map(Secret::expose).map(secrets_of).collect()
 }
 
 #[derive(Default)]
-struct Found<'a> {
+struct Finder<'a> {
     secrets: Vec<&'a str>,
-    doubt: Doubt,
+    if_unsure: IfUnsure,
     depth: usize,
 }
 
-impl<'a> Found<'a> {
+impl<'a> Finder<'a> {
     fn push(&mut self, secret: &'a str) {
         if !secret.is_empty() {
             self.secrets.push(secret);
         }
     }
 
-    fn suspects(&self, text: &str) -> bool {
-        looks_like_a_key(text) || (self.doubt == Doubt::Hide && is_one_long_word(text))
+    fn may_be_key(&self, text: &str) -> bool {
+        looks_like_a_key(text) || (self.if_unsure == IfUnsure::Hide && is_one_long_word(text))
     }
 
     fn value(&mut self, meaning: Meaning, value: &'a str) {
@@ -159,7 +159,7 @@ impl<'a> Found<'a> {
             }
             _ => parts.for_each(|part| match named(part) {
                 Some((name, value)) => self.pair(meaning, name, value),
-                None if meaning != Meaning::Identifier && self.suspects(part) => self.push(part),
+                None if meaning != Meaning::Identifier && self.may_be_key(part) => self.push(part),
                 None => {}
             }),
         }
@@ -201,7 +201,7 @@ impl<'a> Found<'a> {
         // Alone, the password of `postgres:postgres` is a word that honest results are full of.
         self.push(if password == user || password == scheme { user_info } else { password });
         // With no password, a web server takes the user for the key.
-        if self.suspects(user) || (password.is_empty() && scheme.starts_with("http")) {
+        if self.may_be_key(user) || (password.is_empty() && scheme.starts_with("http")) {
             self.push(user);
         }
     }

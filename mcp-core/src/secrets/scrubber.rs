@@ -14,7 +14,7 @@ use super::{
     Secret,
     escapes::Escaping,
     names::is_among,
-    rules::{self, Doubt},
+    rules::{self, IfUnsure},
     search::{REDACTED, Search},
 };
 use crate::{Headers, HttpUrl, Json, Transport};
@@ -53,7 +53,7 @@ impl Scrubber {
     /// Adds the secrets in a URL's user info, path and query.
     pub fn add_url(&mut self, url: &HttpUrl) {
         let url = url.expose_url();
-        self.add_found(rules::in_url(url.as_str(), Doubt::Show));
+        self.add_found(rules::in_url(url.as_str(), IfUnsure::Show));
         if let Some(password) = url.password() {
             // This is what the server gets, as `Basic` credentials.
             let pair = format!("{}:{password}", url.username());
@@ -87,7 +87,7 @@ impl Scrubber {
             }
             Transport::Stdio(stdio) => {
                 self.add_found(
-                    rules::in_arguments(&stdio.command, &stdio.args, Doubt::Show).concat(),
+                    rules::in_arguments(&stdio.command, &stdio.args, IfUnsure::Show).concat(),
                 );
                 for (name, value) in &stdio.env {
                     self.add_found(rules::in_setting(name, value.expose()));

@@ -7,7 +7,8 @@ use crate::InvalidValue;
 /// Text that never prints and is wiped when dropped.
 ///
 /// It has no `Serialize`: code that sends or stores it calls [`Secret::expose`].
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Deserialize)]
+#[serde(from = "String")]
 pub struct Secret(SecretString);
 
 impl Secret {
@@ -46,12 +47,6 @@ impl From<&String> for Secret {
 impl From<&str> for Secret {
     fn from(text: &str) -> Self {
         Self(text.into())
-    }
-}
-
-impl<'de> serde::Deserialize<'de> for Secret {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer).map(Self::from)
     }
 }
 

@@ -59,10 +59,11 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
 fn is_word(piece: &str) -> bool {
     let letters = piece.trim_matches(|letter: char| letter.is_ascii_digit());
     let (first, second) = letters.split_once(['2', '4']).unwrap_or((letters, ""));
-    piece.len() - letters.len() <= MAX_NUMBER_DIGITS && [first, second].into_iter().all(is_spoken)
+    piece.len() - letters.len() <= MAX_NUMBER_DIGITS
+        && [first, second].into_iter().all(is_pronounceable)
 }
 
-fn is_spoken(letters: &str) -> bool {
+fn is_pronounceable(letters: &str) -> bool {
     if !letters.is_ascii() {
         return letters.chars().all(char::is_alphabetic);
     }
