@@ -60,7 +60,7 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
     ///     });
     /// ```
     pub fn tool<A, R, F>(
-        self,
+        mut self,
         name: &str,
         description: &str,
         function: impl Fn(RunContext<D>, A) -> F + Send + Sync + 'static,
@@ -70,7 +70,8 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
         R: Serialize,
         F: Future<Output = Result<R, BoxError>> + Send + 'static,
     {
-        self.add_tool(name, description, function)
+        self.functions.push(FunctionTool::new(name, description, self.abilities(), function));
+        self
     }
 
     /// Like [`tool`](Self::tool), for an `async move` closure that captures something, such as a
@@ -92,7 +93,7 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
     /// Like [`tool_async`](Self::tool_async), for a function with an error type of its own, such
     /// as `anyhow::Error` or `String`.
     pub fn try_tool<A, R, E, F>(
-        self,
+        mut self,
         name: &str,
         description: &str,
         function: impl FnOnce(RunContext<D>, A) -> F + Clone + Send + Sync + 'static,
@@ -103,24 +104,13 @@ impl<D: Send + Sync + 'static> AgentBuilder<D> {
         E: Into<BoxError>,
         F: Future<Output = Result<R, E>> + Send + 'static,
     {
-        self.add_tool(name, description, move |context, it| function.clone()(context, it))
+        let function = move |context, arguments| function.clone()(context, arguments);
+        self.functions.push(FunctionTool::new(name, description, self.abilities(), function));
+        self
     }
 
-    fn add_tool<A, R, E, F>(
-        mut self,
-        name: &str,
-        description: &str,
-        function: impl Fn(RunContext<D>, A) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        A: DeserializeOwned + JsonSchema,
-        R: Serialize,
-        E: Into<BoxError>,
-        F: Future<Output = Result<R, E>> + Send + 'static,
-    {
-        let abilities = self.provider.as_ref().map(|p| p.abilities()).unwrap_or_default();
-        self.functions.push(FunctionTool::new(name, description, abilities, function));
-        self
+    fn abilities(&self) -> Abilities {
+        self.provider.as_ref().map(|provider| provider.abilities()).unwrap_or_default()
     }
 
     /// Pauses a run before each call of these tools of your own, until a person has decided.

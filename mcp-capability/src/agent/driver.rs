@@ -8,9 +8,10 @@ use tracing::Instrument;
 use super::{
     Executor,
     run::{Control, Origin, Setup},
+    spans,
 };
 use crate::{
-    BoxFuture, ConfigError, Decision, Error, RunError, RunOutput, RunState,
+    ConfigError, Decision, Error, RunError, RunOutput, RunState,
     durable::{FileJournal, Recorded},
     run::{Next, Operation, RunLoop},
 };
@@ -22,10 +23,11 @@ type Decisions = Vec<(String, Decision)>;
 /// From this call on, `on_end` is certain to get the run's state, even if the future is never polled.
 pub(super) fn execute<D: Send + Sync + 'static, T>(
     setup: Setup<D>,
+    origin: Origin,
     control: Control,
     read_output: fn(String) -> serde_json::Result<T>,
 ) -> impl Future<Output = Result<RunOutput<T>, RunError>> {
-    let driver = Driver::new(setup, control);
+    let driver = Driver::new(setup, origin, control);
     async move { driver.map_err(|error| *error)?.run(read_output).await }
 }
 
@@ -34,18 +36,14 @@ struct Driver<D> {
     run: Option<RunLoop>,
     executor: Executor<D>,
     is_stored: bool,
-    owner: Option<String>,
-    decisions: Decisions,
-    cancellation: Option<BoxFuture<'static, ()>>,
-    journal: Option<FileJournal>,
-    on_end: Option<Box<dyn FnOnce(RunState) + Send>>,
+    control: Control,
 }
 
 impl<D: Send + Sync + 'static> Driver<D> {
-    fn new(setup: Setup<D>, control: Control) -> Result<Self, Box<RunError>> {
-        let Control { origin, owner, decisions, cancellation, journal, on_end } = control;
-        let of_deps = || setup.agent.0.options.owner.as_ref().map(|owner| owner(&setup.context));
-        let owner = owner.or_else(of_deps).filter(|name| !name.is_empty());
+    fn new(setup: Setup<D>, origin: Origin, mut control: Control) -> Result<Self, Box<RunError>> {
+        let of_deps = || setup.options().owner.as_ref().map(|owner| owner(&setup.context));
+        control.owner = control.owner.or_else(of_deps).filter(|name| !name.is_empty());
+        let owner = &control.owner;
         let (run_id, is_stored) = (&setup.context.run_id, matches!(origin, Origin::Stored(_)));
         // The error must show nothing of a conversation that may be another user's.
         let refuse = |error| Box::new(RunState::new(run_id, None, Vec::new(), "").failed(error));
@@ -62,8 +60,8 @@ impl<D: Send + Sync + 'static> Driver<D> {
             Origin::Stored(state) => state,
         };
         let (executor, run) = (Executor::new(setup, state.run_id.clone()), RunLoop::new(state));
-        let run = Some(if executor.events.has_handler() { run.with_events() } else { run });
-        Ok(Self { run, executor, is_stored, owner, decisions, cancellation, journal, on_end })
+        let run = Some(if executor.setup.events.has_handler() { run.with_events() } else { run });
+        Ok(Self { run, executor, is_stored, control })
     }
 
     async fn run<T>(
@@ -73,7 +71,7 @@ impl<D: Send + Sync + 'static> Driver<D> {
         if let Err(error) = self.admit().await {
             return Err(self.end().failed(error));
         }
-        let span = self.executor.spans().run();
+        let span = self.executor.setup.run_span();
         let end = self.drive_until_cancelled().instrument(span.clone()).await;
         let state = self.end();
         let output = end.and_then(|answer| match answer {
@@ -83,7 +81,7 @@ impl<D: Send + Sync + 'static> Driver<D> {
             None if self.lacks_owner() => Err(ConfigError::NoOwner.into()),
             None => Err(Error::Paused(state.clone().into())),
         });
-        self.executor.spans().end_run(&span, state.usage(), output.as_ref().err());
+        spans::end_run(&span, state.usage(), output.as_ref().err());
         match output {
             Ok(output) => Ok(state.finished(output)),
             Err(error) => Err(state.failed(error)),
@@ -91,12 +89,12 @@ impl<D: Send + Sync + 'static> Driver<D> {
     }
 
     fn lacks_owner(&self) -> bool {
-        self.owner.is_none() && self.executor.setup.needs_owner()
+        self.control.owner.is_none() && self.executor.setup.needs_owner()
     }
 
     /// Makes every check that needs no operation.
     async fn admit(&mut self) -> Result<(), Error> {
-        let (setup, journal) = (&self.executor.setup, self.journal.as_ref());
+        let (setup, journal) = (&self.executor.setup, self.control.journal.as_ref());
         setup.check(journal.is_some())?;
         let can_be_stored = journal.is_some_and(FileJournal::is_new) || setup.has_approval_rules();
         if can_be_stored && self.lacks_owner() {
@@ -104,22 +102,23 @@ impl<D: Send + Sync + 'static> Driver<D> {
         }
         let run = self.run.as_mut().expect(NOT_ENDED);
         if let Some(journal) = journal {
-            let owner = self.owner.as_deref();
+            let owner = self.control.owner.as_deref();
             let admitted = journal.admit(run.state(), self.is_stored, owner, &*setup.provider);
             let run_id = Box::pin(admitted).await?;
             run.set_run_id(run_id.clone());
             self.executor.setup.context.run_id = run_id;
         }
-        Ok(check_decisions(&self.decisions, run.state(), journal)?)
+        Ok(check_decisions(&self.control.decisions, run.state(), journal)?)
     }
 
     async fn drive_until_cancelled(&mut self) -> Result<Option<String>, Error> {
-        let cancelled = self.cancellation.take().unwrap_or_else(|| Box::pin(pending()));
+        let Control { cancellation, journal, decisions, .. } = &mut self.control;
+        let cancelled = cancellation.take().unwrap_or_else(|| Box::pin(pending()));
         let run = self.run.as_mut().expect(NOT_ENDED);
         let end = tokio::select! {
             biased;
             () = cancelled => Err(Error::Cancelled),
-            end = drive(run, &self.executor, self.journal.as_ref(), &mut self.decisions) => end,
+            end = drive(run, &self.executor, journal.as_ref(), decisions) => end,
         };
         self.executor.close().await;
         end
@@ -128,8 +127,9 @@ impl<D: Send + Sync + 'static> Driver<D> {
 
 impl<D> Driver<D> {
     fn end(&mut self) -> RunState {
-        let state = self.run.take().expect(NOT_ENDED).stop(&self.executor.events.shown_text.lock());
-        if let Some(on_end) = self.on_end.take() {
+        let run = self.run.take().expect(NOT_ENDED);
+        let state = run.stop(&self.executor.setup.events.shown_text.lock());
+        if let Some(on_end) = self.control.on_end.take() {
             on_end(state.clone());
         }
         state
@@ -170,7 +170,7 @@ async fn drive<D: Send + Sync + 'static>(
         match run.advance() {
             Next::Perform(ticket, operation) => {
                 if let Operation::AskModel(_) = operation {
-                    executor.events.shown_text.lock().clear();
+                    executor.setup.events.shown_text.lock().clear();
                 }
                 under_way.push(async move {
                     let outcome = match journal {
@@ -189,7 +189,7 @@ async fn drive<D: Send + Sync + 'static>(
                     run.fail(ticket, error, may_have_run);
                 }
             },
-            Next::Event(event) => executor.events.emit(event),
+            Next::Event(event) => executor.setup.events.emit(event),
             Next::Paused if Box::pin(decide(run, journal, decisions)).await? => {}
             Next::Paused => return Ok(None),
             Next::End(end) => return end.map(Some),

@@ -4,20 +4,15 @@ use parking_lot::Mutex;
 
 use crate::Event;
 
-pub(super) type Handler = Arc<dyn Fn(Event) + Send + Sync>;
-
 /// Where the events of one run go.
+#[derive(Default)]
 pub(super) struct Events {
-    handler: Option<Handler>,
+    pub handler: Option<Arc<dyn Fn(Event) + Send + Sync>>,
     /// What has been streamed of the reply under way.
     pub shown_text: Mutex<String>,
 }
 
 impl Events {
-    pub fn new(handler: Option<Handler>) -> Self {
-        Self { handler, shown_text: Mutex::default() }
-    }
-
     pub fn has_handler(&self) -> bool {
         self.handler.is_some()
     }

@@ -7,7 +7,7 @@ use mcp_core::Json;
 use tokio::sync::OnceCell;
 use tracing::Instrument;
 
-use super::{events::Events, model::ModelMemory, run::Setup, spans::Spans};
+use super::{model::ModelMemory, run::Setup};
 use crate::{
     Error, Mcp, McpCall, RunContext, ToolReturn,
     approval::{Guard, Verdict},
@@ -29,7 +29,6 @@ pub struct Executor<D = ()> {
     /// One for each capability.
     servers: Vec<OnceCell<RunServer>>,
     pub(super) model: ModelMemory,
-    pub(super) events: Events,
 }
 
 impl<D: Send + Sync + 'static> Executor<D> {
@@ -38,7 +37,6 @@ impl<D: Send + Sync + 'static> Executor<D> {
         Self {
             servers: setup.capabilities().map(|_| OnceCell::new()).collect(),
             model: ModelMemory::default(),
-            events: Events::new(setup.on_event.take()),
             setup,
         }
     }
@@ -67,16 +65,6 @@ impl<D: Send + Sync + 'static> Executor<D> {
     pub async fn close(&self) {
         let opened = self.servers.iter().filter_map(OnceCell::get);
         join_all(opened.map(|server| server.side.close()).collect::<Vec<_>>()).await;
-    }
-
-    pub(super) fn spans(&self) -> Spans<'_> {
-        let options = &self.setup.agent.0.options;
-        Spans {
-            agent_name: &options.name,
-            records_content: options.records_content,
-            provider: &*self.setup.provider,
-            run_id: &self.setup.context.run_id,
-        }
     }
 
     /// The capability that an operation means. A deploy may have moved it, or removed it.
@@ -180,7 +168,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
     fn guard_of(&self, call: &CallTool) -> Option<&Guard<D>> {
         match &call.target {
             Some((server, _)) => self.find(server).map(|(_, capability)| &capability.guard),
-            None => Some(&self.setup.agent.0.options.guard),
+            None => Some(&self.setup.options().guard),
         }
     }
 
@@ -251,7 +239,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
     }
 
     async fn call(&self, call: &CallTool) -> Result<Outcome, Error> {
-        let span = self.spans().tool(&call.call);
+        let span = self.setup.tool_span(&call.call);
         let work = async {
             match (self.arguments(call), &call.target) {
                 (Err(fault), _) => Ok((ToolReturn::error(&call.call, fault), false)),
@@ -262,7 +250,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
             }
         };
         let outcome = work.instrument(span.clone()).await;
-        self.spans().end_tool(&span, outcome.as_ref().map(|(result, _)| result));
+        self.setup.end_tool_span(&span, outcome.as_ref().map(|(result, _)| result));
         outcome.map(|(result, tools_changed)| Outcome::Called { result, tools_changed })
     }
 
@@ -282,7 +270,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
                 Err(text) => ToolReturn::error(&call.call, text),
             };
         servers.iter().for_each(|(_, server)| server.credentials.scrub(&mut result.text));
-        ResultLimits::default().cut(&mut result.text);
+        ResultLimits::default().cut(&mut result.text, 0);
         Ok(result)
     }
 

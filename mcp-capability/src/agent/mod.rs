@@ -67,7 +67,8 @@ impl<D: Send + Sync + 'static> Agent<D> {
 
     /// Answers `prompt`. Await the result, or first add a history, events or cancellation to it.
     pub fn run(&self, prompt: impl Into<String>, deps: D) -> Run<D> {
-        Run::new(self.clone(), Origin::new(Prompt::from(prompt.into())), deps)
+        let prompt = Prompt::from(prompt.into());
+        Run::new(self.clone(), Origin::New { history: Vec::new(), prompt }, deps)
     }
 
     /// Goes on with a stored run. Give it the same [owner](Run::owner), and the decisions.

@@ -79,7 +79,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
         let has_streamed = AtomicBool::new(false);
         let on_text = |text: &str| {
             has_streamed.fetch_or(!text.is_empty(), Relaxed);
-            self.events.show_text(text);
+            self.setup.events.show_text(text);
         };
         let request = ModelRequest {
             instructions: &toolbox.instructions,
@@ -88,13 +88,13 @@ impl<D: Send + Sync + 'static> Executor<D> {
             settings: self.setup.settings,
             single_attempt: self.setup.single_attempt,
             output: self.setup.output.as_ref().map(|output| &output.schema),
-            on_text: self.events.has_handler().then_some(&on_text as TextSink),
+            on_text: self.setup.events.has_handler().then_some(&on_text as TextSink),
             ..ModelRequest::default()
         };
-        let span = self.spans().chat(&request);
+        let span = self.setup.chat_span(&request);
         let reply = self.respond(request, &toolbox, &natives).instrument(span.clone()).await;
         let reply = reply.map_err(Error::from);
-        self.spans().end_chat(&span, reply.as_ref());
+        self.setup.end_chat_span(&span, reply.as_ref());
         let mut reply = reply?;
         if !has_streamed.load(Relaxed) {
             on_text(&reply.text);
@@ -135,8 +135,8 @@ impl<D: Send + Sync + 'static> Executor<D> {
             };
             let request = ModelRequest { native_servers: &servers, ..request };
             let (provider, search) = (&*self.setup.provider, &self.model.search);
-            let warn = |warning| self.events.emit(Event::Warning(warning));
-            let settings = self.setup.agent.0.options.search.as_ref();
+            let warn = |warning| self.setup.events.emit(Event::Warning(warning));
+            let settings = self.setup.options().search.as_ref();
             let offer =
                 search.offer(settings, provider, &request, || self.searchable(toolbox), warn);
             let offered = offer.as_ref().map_or(request, |offer| offer.applied_to(request));
@@ -266,14 +266,14 @@ impl<D: Send + Sync + 'static> Executor<D> {
         arguments: &Json,
     ) -> Result<ToolReturn, Error> {
         let (toolbox, settings) =
-            (self.toolbox(servers).await?, self.setup.agent.0.options.search.as_ref());
+            (self.toolbox(servers).await?, self.setup.options().search.as_ref());
         let result = self.searchable(&toolbox).answer(settings, call, arguments).await;
         Ok(result.unwrap_or_else(|| unknown_tool(call)))
     }
 
     async fn instructions(&self) -> Result<String, Error> {
         let mut text = String::new();
-        for paragraph in &self.setup.agent.0.options.instructions {
+        for paragraph in &self.setup.options().instructions {
             match paragraph {
                 Paragraph::Fixed(fixed) => push_paragraph(&mut text, fixed),
                 Paragraph::OfRun(function) => {

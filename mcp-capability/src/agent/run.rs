@@ -5,7 +5,7 @@ use mcp_core::Json;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::{Agent, Executor, driver, events::Handler, output::OutputType};
+use super::{Agent, Executor, Options, driver, events::Events, output::OutputType};
 use crate::{
     Attachment, BoxFuture, BoxStream, ConfigError, Decision, Error, Event, IntoProvider, Mcp,
     Message, ModelSettings, Prompt, Provider, RunContext, RunError, RunOutput, RunState,
@@ -19,6 +19,7 @@ use crate::{
 #[must_use = "a run does nothing until it is awaited"]
 pub struct Run<D = (), T = String> {
     setup: Setup<D>,
+    origin: Origin,
     control: Control,
     read_output: fn(String) -> serde_json::Result<T>,
 }
@@ -35,16 +36,16 @@ pub(super) struct Setup<D> {
     pub settings: ModelSettings,
     pub limits: Limits,
     pub output: Option<Arc<OutputType>>,
-    pub on_event: Option<Handler>,
+    pub events: Events,
     /// Whether an engine retries model requests, so that the provider must not.
     pub single_attempt: bool,
     /// The first value that a setter could not accept.
     pub fault: Option<ConfigError>,
 }
 
-/// How a run begins, goes on and ends in this process.
+/// How a run goes on and ends in this process.
+#[derive(Default)]
 pub(super) struct Control {
-    pub origin: Origin,
     pub owner: Option<String>,
     pub decisions: Vec<(String, Decision)>,
     pub cancellation: Option<BoxFuture<'static, ()>>,
@@ -57,12 +58,6 @@ pub(super) enum Origin {
     Stored(RunState),
 }
 
-impl Origin {
-    pub fn new(prompt: Prompt) -> Self {
-        Self::New { history: Vec::new(), prompt }
-    }
-}
-
 impl<D> Run<D> {
     pub(super) fn new(agent: Agent<D>, origin: Origin, deps: D) -> Self {
         let setup = Setup {
@@ -73,20 +68,12 @@ impl<D> Run<D> {
             settings: agent.0.options.settings,
             limits: agent.0.options.limits,
             output: None,
-            on_event: None,
+            events: Events::default(),
             single_attempt: false,
             fault: None,
             agent,
         };
-        let control = Control {
-            origin,
-            owner: None,
-            decisions: Vec::new(),
-            cancellation: None,
-            journal: None,
-            on_end: None,
-        };
-        Self { setup, control, read_output: Ok }
+        Self { setup, origin, control: Control::default(), read_output: Ok }
     }
 }
 
@@ -95,7 +82,7 @@ impl<D, T> Run<D, T> {
     /// Goes on from the messages of an earlier run, on this provider or another. With an empty
     /// prompt the model takes up where a failed run ended.
     pub fn history(mut self, messages: impl Into<Vec<Message>>) -> Self {
-        match &mut self.control.origin {
+        match &mut self.origin {
             Origin::New { history, .. } => *history = messages.into(),
             Origin::Stored(_) => self.refuse_setting(ConfigError::NotForResume("history")),
         }
@@ -104,7 +91,7 @@ impl<D, T> Run<D, T> {
 
     /// Adds an image or a document to the prompt.
     pub fn attach(mut self, attachment: Attachment) -> Self {
-        match &mut self.control.origin {
+        match &mut self.origin {
             Origin::New { prompt, .. } => prompt.attachments.push(attachment),
             Origin::Stored(_) => self.refuse_setting(ConfigError::NotForResume("attach")),
         }
@@ -129,7 +116,7 @@ impl<D, T> Run<D, T> {
             Err(fault) => self.refuse_setting(fault),
         }
         let read_output = |json: String| serde_json::from_str(&json);
-        Run { setup: self.setup, control: self.control, read_output }
+        Run { setup: self.setup, origin: self.origin, control: self.control, read_output }
     }
 
     fn refuse_setting(&mut self, fault: ConfigError) {
@@ -240,7 +227,7 @@ impl<D, T> Run<D, T> {
 impl<D: Send + Sync + 'static, T> Run<D, T> {
     /// Passes each event to `handler`, and has the provider stream its replies.
     pub fn on_event(mut self, handler: impl Fn(Event) + Send + Sync + 'static) -> Self {
-        self.setup.on_event = Some(Arc::new(handler));
+        self.setup.events.handler = Some(Arc::new(handler));
         self
     }
 
@@ -261,14 +248,14 @@ impl<D: Send + Sync + 'static, T> Run<D, T> {
     /// The run as a stream of events. It ends with [`Event::Finished`], [`Event::Paused`] or an error.
     pub fn stream(mut self) -> BoxStream<'static, Result<Event, RunError>> {
         let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
-        let (events, handler) = (sender.clone(), self.setup.on_event.take());
-        let Self { setup, control, .. } = self.on_event(move |event| {
+        let (events, handler) = (sender.clone(), self.setup.events.handler.take());
+        let Self { setup, origin, control, .. } = self.on_event(move |event| {
             if let Some(handler) = &handler {
                 handler(event.clone());
             }
             _ = events.send(Ok(event));
         });
-        let run = driver::execute(setup, control, Ok);
+        let run = driver::execute(setup, origin, control, Ok);
         let run = async move {
             _ = sender.send(match run.await {
                 Err(RunError { error: Error::Paused(state), .. }) => Ok(Event::Paused(*state)),
@@ -295,14 +282,19 @@ impl<D: Send + Sync + 'static, T: Send + 'static> IntoFuture for Run<D, T> {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(driver::execute(self.setup, self.control, self.read_output))
+        Box::pin(driver::execute(self.setup, self.origin, self.control, self.read_output))
     }
 }
 
 impl<D> Setup<D> {
+    /// The agent's settings.
+    pub fn options(&self) -> &Options<D> {
+        &self.agent.0.options
+    }
+
     /// The agent's capabilities, and then the run's.
     pub fn capabilities(&self) -> impl Iterator<Item = &Mcp<D>> + Clone {
-        self.agent.0.options.capabilities.iter().chain(&self.capabilities)
+        self.options().capabilities.iter().chain(&self.capabilities)
     }
 
     /// Everything that can be known to be wrong before the run begins.
@@ -326,6 +318,6 @@ impl<D> Setup<D> {
     }
 
     pub fn has_approval_rules(&self) -> bool {
-        self.agent.0.options.guard.has_rules() || self.capabilities().any(|it| it.guard.has_rules())
+        self.options().guard.has_rules() || self.capabilities().any(|it| it.guard.has_rules())
     }
 }

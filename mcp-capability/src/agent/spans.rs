@@ -7,18 +7,10 @@ use mcp_core::{
 use serde_json::{Value, json};
 use tracing::{Span, field::Empty, info_span};
 
-use crate::{Error, Message, ModelRequest, Provider, Reply, Stop, ToolCall, ToolReturn, Usage};
+use super::run::Setup;
+use crate::{Error, Message, ModelRequest, Reply, Stop, ToolCall, ToolReturn, Usage};
 
-/// The spans of one run.
-#[derive(Clone, Copy)]
-pub(super) struct Spans<'a> {
-    pub agent_name: &'a str,
-    pub records_content: bool,
-    pub provider: &'a dyn Provider,
-    pub run_id: &'a str,
-}
-
-impl Spans<'_> {
+impl<D> Setup<D> {
     fn provider_name(&self) -> &str {
         match self.provider.name() {
             "openai-chat" => "openai",
@@ -28,16 +20,16 @@ impl Spans<'_> {
         }
     }
 
-    pub fn run(self) -> Span {
+    pub fn run_span(&self) -> Span {
         info_span!(
             "invoke_agent",
-            otel.name = format_args!("invoke_agent {}", self.agent_name),
+            otel.name = format_args!("invoke_agent {}", self.options().name),
             otel.kind = "internal",
             otel.status_code = Empty,
             error.type = Empty,
             gen_ai.operation.name = "invoke_agent",
-            gen_ai.agent.name = self.agent_name,
-            gen_ai.agent.call.id = self.run_id,
+            gen_ai.agent.name = self.options().name,
+            gen_ai.agent.call.id = &*self.context.run_id,
             gen_ai.provider.name = self.provider_name(),
             gen_ai.request.model = self.provider.model(),
             gen_ai.aggregated_usage.input_tokens = Empty,
@@ -45,15 +37,7 @@ impl Spans<'_> {
         )
     }
 
-    pub fn end_run(self, span: &Span, usage: Usage, error: Option<&Error>) {
-        span.record("gen_ai.aggregated_usage.input_tokens", count(usage.input_tokens));
-        span.record("gen_ai.aggregated_usage.output_tokens", count(usage.output_tokens));
-        if let Some(error) = error.filter(|error| !matches!(error, Error::Paused(_))) {
-            fail(span, error_type(error));
-        }
-    }
-
-    pub fn chat(self, request: &ModelRequest<'_>) -> Span {
+    pub fn chat_span(&self, request: &ModelRequest<'_>) -> Span {
         let span = info_span!(
             "chat",
             otel.name = format_args!("chat {}", self.provider.model()),
@@ -61,8 +45,8 @@ impl Spans<'_> {
             otel.status_code = Empty,
             error.type = Empty,
             gen_ai.operation.name = "chat",
-            gen_ai.agent.name = self.agent_name,
-            gen_ai.agent.call.id = self.run_id,
+            gen_ai.agent.name = self.options().name,
+            gen_ai.agent.call.id = &*self.context.run_id,
             gen_ai.provider.name = self.provider_name(),
             gen_ai.request.model = self.provider.model(),
             gen_ai.request.max_tokens = request.settings.max_output_tokens.map(i64::from),
@@ -90,7 +74,7 @@ impl Spans<'_> {
         span
     }
 
-    pub fn end_chat(self, span: &Span, reply: Result<&Reply, &Error>) {
+    pub fn end_chat_span(&self, span: &Span, reply: Result<&Reply, &Error>) {
         let reply = match reply {
             Ok(reply) => reply,
             Err(error) => return fail(span, error_type(error)),
@@ -112,7 +96,7 @@ impl Spans<'_> {
         }
     }
 
-    pub fn tool(self, call: &ToolCall) -> Span {
+    pub fn tool_span(&self, call: &ToolCall) -> Span {
         info_span!(
             "execute_tool",
             otel.name = format_args!("execute_tool {}", shortened(&call.name)),
@@ -120,30 +104,37 @@ impl Spans<'_> {
             otel.status_code = Empty,
             error.type = Empty,
             gen_ai.operation.name = "execute_tool",
-            gen_ai.agent.name = self.agent_name,
-            gen_ai.agent.call.id = self.run_id,
+            gen_ai.agent.name = self.options().name,
+            gen_ai.agent.call.id = &*self.context.run_id,
             gen_ai.tool.name = shortened(&call.name),
             gen_ai.tool.type = "function",
             gen_ai.tool.call.id = call.id,
-            gen_ai.tool.call.arguments = self.records_content.then_some(&*call.arguments),
+            gen_ai.tool.call.arguments = self.options().records_content.then_some(&*call.arguments),
             gen_ai.tool.call.result = Empty,
         )
     }
 
-    pub fn end_tool(self, span: &Span, result: Result<&ToolReturn, &Error>) {
-        let result = match result {
-            Ok(result) => result,
-            Err(error) => return fail(span, error_type(error)),
-        };
-        if result.is_error {
-            fail(span, trace::TOOL_ERROR);
-        } else if self.records_content(span) {
-            span.record("gen_ai.tool.call.result", &*result.text);
+    pub fn end_tool_span(&self, span: &Span, result: Result<&ToolReturn, &Error>) {
+        match result {
+            Err(error) => fail(span, error_type(error)),
+            Ok(result) if result.is_error => fail(span, trace::TOOL_ERROR),
+            Ok(result) if self.records_content(span) => {
+                span.record("gen_ai.tool.call.result", &*result.text);
+            }
+            Ok(_) => {}
         }
     }
 
-    fn records_content(self, span: &Span) -> bool {
-        self.records_content && !span.is_disabled()
+    fn records_content(&self, span: &Span) -> bool {
+        self.options().records_content && !span.is_disabled()
+    }
+}
+
+pub(super) fn end_run(span: &Span, usage: Usage, error: Option<&Error>) {
+    span.record("gen_ai.aggregated_usage.input_tokens", count(usage.input_tokens));
+    span.record("gen_ai.aggregated_usage.output_tokens", count(usage.output_tokens));
+    if let Some(error) = error.filter(|error| !matches!(error, Error::Paused(_))) {
+        fail(span, error_type(error));
     }
 }
 

@@ -32,7 +32,7 @@ impl<D: Send + Sync + 'static, T> Run<D, T> {
                 add this run's capability to the agent";
             return Err(ConfigError::Other(text.into()).into());
         }
-        if setup.agent.0.options.owner.as_ref().is_some_and(|of| of(&setup.context) != owner) {
+        if setup.options().owner.as_ref().is_some_and(|of| of(&setup.context) != owner) {
             return Err(Error::OtherOwner);
         }
         setup.single_attempt = true;

@@ -84,7 +84,7 @@ impl LocalSide {
             (Err(error), _) => return Err(error),
         };
         self.credentials.scrub(&mut shown.text);
-        limits.cut_further(&mut shown.text, left_out);
+        limits.cut(&mut shown.text, left_out);
         Ok(shown)
     }
 

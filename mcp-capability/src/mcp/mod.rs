@@ -226,8 +226,10 @@ impl<D> Mcp<D> {
         let is_always_native =
             matches!(settings.local, Local::Off) && !matches!(settings.native, Native::Function);
         if is_always_native {
-            let server = self.native_server(settings.native_tool(), &settings.profile.filter)?;
-            self.check_native(&self.authorized(&server, &settings.credentials), abilities)?;
+            let mut server =
+                self.native_server(settings.native_tool(), &settings.profile.filter)?;
+            server.authorize(&settings.credentials);
+            self.check_native(&server, abilities)?;
         }
         Ok(())
     }

@@ -119,7 +119,7 @@ pub struct NativeServer {
 
 impl NativeServer {
     /// Adds credentials, and moves a bearer token among the headers to where providers want it.
-    fn authorize(&mut self, credentials: &Credentials) {
+    pub(super) fn authorize(&mut self, credentials: &Credentials) {
         self.headers.extend(&credentials.headers);
         let in_header = self.headers.get("authorization").map(|value| value.expose().trim());
         let is_bearer =
@@ -184,14 +184,6 @@ impl<D> Mcp<D> {
     pub(super) fn shares_credentials(&self) -> bool {
         matches!(self.settings.native, Native::SharedUrl)
             || matches!(self.settings.local, Local::Off)
-    }
-
-    pub(super) fn authorized(&self, server: &NativeServer, with: &Credentials) -> NativeServer {
-        let mut server = server.clone();
-        if self.shares_credentials() {
-            server.authorize(with);
-        }
-        server
     }
 
     /// Gives the reason why the provider cannot have `server`, if there is one.

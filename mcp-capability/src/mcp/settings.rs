@@ -173,7 +173,7 @@ impl Settings {
             Native::Function => true,
             Native::SharedUrl | Native::Off => false,
         };
-        let has_token_twice = match &self.local {
+        let has_other_token = match &self.local {
             Local::Off => native_has_own_token,
             #[cfg(not(feature = "local"))]
             Local::NotCompiled => return Err(ConfigError::NoLocalFeature { id: self.name() }),
@@ -186,7 +186,7 @@ impl Settings {
                 toolset.http().is_some_and(|http| http.client_credentials.is_some())
             }
         };
-        if has_credentials && has_token && has_token_twice {
+        if has_token && has_other_token {
             return Err(ConfigError::CredentialsTwice { id: self.name() });
         }
         Ok(())

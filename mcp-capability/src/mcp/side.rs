@@ -89,11 +89,10 @@ impl<D: Send + Sync + 'static> Mcp<D> {
             return Ok(None);
         }
         let server = self.native_server(tool, &view.filter)?;
-        match self.check_native(&self.authorized(&server, credentials.current()), view.abilities) {
-            Ok(()) => {
-                let credentials = self.shares_credentials().then(|| credentials.clone());
-                Ok(Some(NativeSide { server, credentials }))
-            }
+        let credentials = self.shares_credentials().then(|| credentials.clone());
+        let side = NativeSide { server, credentials };
+        match self.check_native(&side.server(), view.abilities) {
+            Ok(()) => Ok(Some(side)),
             Err(error) if matches!(self.settings.local, Local::Off) => Err(error),
             Err(error) => {
                 if let ConfigError::NativeUnsupported { id, reason } = error {

@@ -11,7 +11,7 @@ use super::{
     Api, NativeEntry, OutputSchema, Workaround,
     attachment::{self, Content, File, Part},
     hosted_search,
-    wire::{Body, Turn, with_server_descriptions},
+    wire::{Body, Turn, object, with_server_descriptions},
     workaround::Workarounds,
 };
 use crate::{
@@ -43,13 +43,8 @@ pub(super) fn declare(tool: &ToolDefinition) -> Json {
 }
 
 pub(super) fn output_format(output: &OutputSchema) -> Option<Json> {
-    #[derive(Serialize)]
-    struct Format {
-        r#type: &'static str,
-        schema: Json,
-    }
     let schema = enforceable(output.shown(), Enforcer::Anthropic)?;
-    Some(Json::of(&Format { r#type: "json_schema", schema }))
+    Some(Json::of(&object([("type", Json::of("json_schema")), ("schema", schema)])))
 }
 
 pub(super) fn native_entry(server: &NativeServer) -> NativeEntry {

@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(Default, Deserialize)]
-struct Answer {
+pub(super) struct Answer {
     content: Option<Vec<Json>>,
     stop_reason: Option<String>,
     usage: Option<Tokens>,
@@ -73,11 +73,7 @@ struct Block<'a> {
     content: Option<&'a RawValue>,
 }
 
-pub(super) fn decode(body: &str) -> Result<Reply, ProviderError> {
-    read(parse(body)?)
-}
-
-fn read(answer: Answer) -> Result<Reply, ProviderError> {
+pub(super) fn read(answer: Answer) -> Result<Reply, ProviderError> {
     if let Some(error) = answer.error {
         return Err(ProviderError::reported(error.as_str()));
     }

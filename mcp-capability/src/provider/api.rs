@@ -3,7 +3,7 @@ use mcp_core::Json;
 use super::{
     Abilities, OutputSchema, anthropic, anthropic_reply, attachment, chat, chat_reply, google,
     google_reply, responses, responses_reply,
-    wire::{Body, StreamDecoder},
+    wire::{Body, StreamDecoder, parse},
 };
 use crate::{ModelRequest, NativeServer, ProviderError, Reply, ToolDefinition};
 
@@ -154,10 +154,10 @@ impl Api {
 
     pub(super) fn decode(self, body: &str) -> Result<Reply, ProviderError> {
         match self {
-            Self::OpenAi | Self::Xai => responses_reply::decode(self, body),
+            Self::OpenAi | Self::Xai => responses_reply::read(self, parse(body)?),
             Self::OpenAiChat => chat_reply::decode(body),
-            Self::Anthropic => anthropic_reply::decode(body),
-            Self::Google => google_reply::decode(body),
+            Self::Anthropic => anthropic_reply::read(parse(body)?),
+            Self::Google => google_reply::read(parse(body)?),
         }
     }
 

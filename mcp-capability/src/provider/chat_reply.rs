@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::{
     Api, TextSink,
     chat_arguments::Arguments,
-    wire::{InputDetails, StreamDecoder, parse, text_of, text_of_blocks},
+    wire::{InputDetails, StreamDecoder, object, parse, text_of, text_of_blocks},
 };
 use crate::{Original, ProviderError, Reply, Stop, ToolCall, Usage};
 
@@ -148,10 +148,7 @@ fn repair(message: &Json, calls: &[ToolCall]) -> Result<Json, ProviderError> {
 
 fn call_fields(id: &str, name: &str, arguments: &str) -> JsonObject {
     let function = serde_json::json!({"name": name, "arguments": arguments});
-    [("id", Json::of(id)), ("type", Json::of("function")), ("function", function.into())]
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value))
-        .collect()
+    object([("id", Json::of(id)), ("type", Json::of("function")), ("function", function.into())])
 }
 
 #[derive(Default)]
@@ -274,9 +271,8 @@ impl StreamDecoder for Stream {
         if !self.is_done && !self.has_finish_reason {
             return Ok(None);
         }
-        let mut message = JsonObject::new();
-        message.insert("role".into(), Json::of("assistant"));
-        message.insert("content".into(), Json::of(&Some(self.content).filter(|c| !c.is_empty())));
+        let content = Json::of(&Some(self.content).filter(|text| !text.is_empty()));
+        let mut message = object([("role", Json::of("assistant")), ("content", content)]);
         message.extend(self.others.into_iter().map(|(name, field)| match field {
             Piecemeal::Text(text) => (name, Json::of(&text)),
             Piecemeal::List(list) => (name, Json::of(&list)),

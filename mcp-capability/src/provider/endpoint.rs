@@ -11,7 +11,7 @@ use reqwest::{
 };
 
 use super::{Api, ModelRequest, ProviderError};
-use crate::{BoxError, ConfigError};
+use crate::ConfigError;
 
 const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_ERROR_BYTES: usize = 2000;
@@ -69,10 +69,6 @@ impl Endpoint {
         Ok(Self { base, url, header_map, headers })
     }
 
-    pub fn lost(&self, cause: impl Into<BoxError>) -> ProviderError {
-        ProviderError::Connection { host: self.base.host().into(), source: cause.into() }
-    }
-
     /// Providers quote the key, and the URL and credentials of a native server, in their errors.
     pub fn scrub(&self, mut error: ProviderError, request: &ModelRequest<'_>) -> ProviderError {
         if let ProviderError::Status { message: text, .. }
@@ -125,11 +121,6 @@ impl From<sse_stream::Error> for Loss {
 }
 
 impl Loss {
-    /// Whether the request never reached the provider.
-    pub fn is_before_sending(&self) -> bool {
-        matches!(self, Self::Http(error) if error.is_connect())
-    }
-
     /// Whether the connection broke. After a timeout, another attempt would only double the wait.
     pub fn is_worth_a_retry(&self) -> bool {
         match self {

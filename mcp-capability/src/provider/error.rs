@@ -94,7 +94,9 @@ impl ProviderError {
         match self {
             // 503 and Anthropic's 529 turn a request away for lack of capacity.
             Self::Status { status, .. } => *status >= 500 && !matches!(status, 503 | 529),
-            Self::Connection { .. } => !self.loss().is_some_and(Loss::is_before_sending),
+            Self::Connection { .. } => {
+                !matches!(self.loss(), Some(Loss::Http(it)) if it.is_connect())
+            }
             Self::Config(_) | Self::Unsupported(_) => false,
             Self::Failed(_) | Self::Malformed(_) | Self::Other(_) => true,
         }

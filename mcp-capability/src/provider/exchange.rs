@@ -15,7 +15,7 @@ use super::{
     Api, ModelRequest, ProviderError, TextSink, anthropic, client,
     endpoint::{self, Endpoint, Loss},
     google,
-    retry::{Advice, Backoff},
+    retry::{self, Advice},
     wire::{Body, error_text},
     workaround::{Workaround, Workarounds, blames_some_schema},
 };
@@ -136,7 +136,7 @@ impl Exchange<'_> {
             }
         };
         let mut backoff =
-            Backoff::new(if request.single_attempt { 0 } else { self.options.max_retries });
+            retry::backoff(if request.single_attempt { 0 } else { self.options.max_retries });
         loop {
             let failure = match self.send(body.clone(), request, workarounds, &on_text).await {
                 Ok(reply) => return Ok(reply),
@@ -144,7 +144,7 @@ impl Exchange<'_> {
             };
             let may_have_called = request.may_have_called_a_server(&failure.error);
             let is_refusal = workarounds.suggest(&failure, request, self.options).is_some();
-            match backoff.next_delay(failure.advice, may_have_called) {
+            match backoff.next().and_then(|usual| failure.advice.delay(usual, may_have_called)) {
                 Some(delay) if !failure.has_shown_text && !is_refusal => {
                     tracing::debug!(?delay, "retrying the model request");
                     tokio::time::sleep(delay).await;
@@ -219,7 +219,10 @@ impl Exchange<'_> {
     }
 
     fn lost(self, loss: impl Into<Loss>) -> ProviderError {
-        self.endpoint.lost(loss.into())
+        ProviderError::Connection {
+            host: self.endpoint.base.host().into(),
+            source: Box::new(loss.into()),
+        }
     }
 }
 
@@ -237,12 +240,8 @@ async fn refusal(response: Response, stall_timeout: Option<Duration>) -> Failure
         .unwrap_or_else(|| status.canonical_reason().unwrap_or_default().into());
     let body: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
     let field = body["error"]["param"].as_str().unwrap_or_default().into();
-    Failure {
-        error: ProviderError::Status { status: status.as_u16(), message },
-        field,
-        advice,
-        has_shown_text: false,
-    }
+    let error = ProviderError::Status { status: status.as_u16(), message };
+    Failure { error, field, advice, has_shown_text: false }
 }
 
 fn is_event_stream(response: &Response) -> bool {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Api, NativeEntry, OutputSchema, ProviderError,
     attachment::{self, Content, Part},
-    wire::{Body, with_server_descriptions},
+    wire::{Body, object, with_server_descriptions},
 };
 use crate::{Message, ModelRequest, NativeServer, Reply, ToolDefinition, tool::schema::for_gemini};
 
@@ -27,14 +27,8 @@ pub(super) fn declare(tool: &ToolDefinition) -> Json {
 }
 
 pub(super) fn output_format(output: &OutputSchema) -> Json {
-    #[derive(Serialize)]
-    struct Format {
-        r#type: &'static str,
-        mime_type: &'static str,
-        schema: Json,
-    }
-    let schema = for_gemini(output.shown());
-    Json::of(&Format { r#type: "text", mime_type: "application/json", schema })
+    let (mime_type, schema) = (Json::of("application/json"), for_gemini(output.shown()));
+    Json::of(&object([("type", Json::of("text")), ("mime_type", mime_type), ("schema", schema)]))
 }
 
 /// The API refuses a `-` in a server's name.

@@ -22,7 +22,7 @@ use crate::{
 const MCP_RESULT: &str = "call_tool_result_json";
 
 #[derive(Default, Deserialize)]
-struct Interaction {
+pub(super) struct Interaction {
     steps: Option<Vec<Json>>,
     status: Option<String>,
     usage: Option<Tokens>,
@@ -63,11 +63,7 @@ struct Step<'a> {
     is_error: Option<&'a RawValue>,
 }
 
-pub(super) fn decode(body: &str) -> Result<Reply, ProviderError> {
-    read(parse(body)?)
-}
-
-fn read(interaction: Interaction) -> Result<Reply, ProviderError> {
+pub(super) fn read(interaction: Interaction) -> Result<Reply, ProviderError> {
     let Interaction { steps, status, usage, model, error, errors } = interaction;
     let has_failed = status.as_deref() == Some("failed");
     if let Some(error) = error.or(errors.filter(|_| has_failed).and_then(|mut all| all.pop())) {

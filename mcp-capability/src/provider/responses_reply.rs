@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-struct Response<'a> {
+pub(super) struct Response<'a> {
     output: Option<Vec<Json>>,
     status: Option<String>,
     #[serde(borrow)]
@@ -54,11 +54,7 @@ struct Item<'a> {
     error: Option<&'a RawValue>,
 }
 
-pub(super) fn decode(api: Api, body: &str) -> Result<Reply, ProviderError> {
-    read(api, parse(body)?)
-}
-
-fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
+pub(super) fn read(api: Api, response: Response<'_>) -> Result<Reply, ProviderError> {
     if let Some(error) = response.error {
         return Err(ProviderError::reported(error.get()));
     }

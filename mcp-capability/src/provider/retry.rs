@@ -35,31 +35,26 @@ impl Advice {
         let may_help = error.loss().map_or(error.is_transient(), Loss::is_worth_a_retry);
         if may_help { Self::WithBackoff } else { Self::Never }
     }
-}
-
-/// The waits between the attempts of one request.
-pub(super) struct Backoff(ExponentialBackoff);
-
-impl Backoff {
-    pub fn new(retries: u32) -> Self {
-        let delays = ExponentialBuilder::new()
-            .with_min_delay(FIRST_BACKOFF)
-            .with_max_delay(LONGEST_BACKOFF)
-            .with_max_times(retries as usize)
-            .with_jitter();
-        Self(delays.build())
-    }
 
     /// The wait before the next attempt, if there is to be one. If the provider `may_have_called`
     /// a native server, another attempt could make the same calls again.
-    pub fn next_delay(&mut self, advice: Advice, may_have_called: bool) -> Option<Duration> {
-        let backoff = self.0.next()?;
-        match advice {
-            Advice::After(delay) if delay <= LONGEST_RETRY_AFTER => Some(delay),
-            Advice::WithBackoff if !may_have_called => Some(backoff),
+    pub fn delay(self, backoff: Duration, may_have_called: bool) -> Option<Duration> {
+        match self {
+            Self::After(delay) if delay <= LONGEST_RETRY_AFTER => Some(delay),
+            Self::WithBackoff if !may_have_called => Some(backoff),
             _ => None,
         }
     }
+}
+
+/// The waits between the attempts of one request.
+pub(super) fn backoff(retries: u32) -> ExponentialBackoff {
+    ExponentialBuilder::new()
+        .with_min_delay(FIRST_BACKOFF)
+        .with_max_delay(LONGEST_BACKOFF)
+        .with_max_times(retries as usize)
+        .with_jitter()
+        .build()
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -27,7 +27,7 @@ impl<'a> Body<'a> {
         let extra = Cow::Borrowed(&options.body_fields);
         let mut body =
             Self { options, host, workarounds, extra, bytes: Vec::with_capacity(8 << 10) };
-        body.open(b'{');
+        body.bytes.push(b'{');
         body.field("model", &options.model);
         body
     }
@@ -40,7 +40,7 @@ impl<'a> Body<'a> {
 
     /// Writes an object, if it has members. The user's field of that name adds to them.
     pub fn object(&mut self, name: &str, members: impl IntoIterator<Item = (&'static str, Json)>) {
-        let mut members: JsonObject = members.into_iter().map(|(k, v)| (k.into(), v)).collect();
+        let mut members = object(members);
         if members.is_empty() {
             return;
         }
@@ -60,13 +60,15 @@ impl<'a> Body<'a> {
     /// Writes a list, whose entries `fill` writes with [`item`](Self::item).
     pub fn list(&mut self, name: &str, fill: impl FnOnce(&mut Self)) {
         self.key(name);
-        self.open(b'[');
+        self.bytes.push(b'[');
         fill(self);
         self.bytes.push(b']');
     }
 
     pub fn item<T: Serialize + ?Sized>(&mut self, value: &T) {
-        self.separate();
+        if !matches!(self.bytes.last(), Some(b'{' | b'[' | b':')) {
+            self.bytes.push(b',');
+        }
         serde_json::to_writer(&mut self.bytes, value).expect("wire types have a JSON form");
     }
 
@@ -141,17 +143,10 @@ impl<'a> Body<'a> {
         self.item(name);
         self.bytes.push(b':');
     }
+}
 
-    fn open(&mut self, bracket: u8) {
-        self.separate();
-        self.bytes.push(bracket);
-    }
-
-    fn separate(&mut self) {
-        if !matches!(self.bytes.last(), None | Some(b'{' | b'[' | b':')) {
-            self.bytes.push(b',');
-        }
-    }
+pub(super) fn object(members: impl IntoIterator<Item = (&'static str, Json)>) -> JsonObject {
+    members.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }
 
 /// The system prompt, which also asks for the typed answer if there is to be one.

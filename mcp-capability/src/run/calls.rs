@@ -30,19 +30,17 @@ impl RunLoop {
         let (index, mut call) = (step.index, call.clone());
         decision.check(id)?;
         self.is_replaying = is_replayed;
-        let is_edited = match decision {
-            Decision::Ask => return Ok(()),
-            Decision::Refuse(reason) => {
-                self.refuse(index, &reason);
-                return Ok(());
+        match decision {
+            Decision::Ask => {}
+            Decision::Refuse(reason) => self.refuse(index, &reason),
+            Decision::Approve => {
+                self.state.stages[index] = Stage::Approved { call, is_edited: false }
             }
-            Decision::Approve => false,
             Decision::Rewrite(arguments) => {
                 call.arguments = arguments.to_string();
-                true
+                self.state.stages[index] = Stage::Approved { call, is_edited: true };
             }
-        };
-        self.state.stages[index] = Stage::Approved { call, is_edited };
+        }
         Ok(())
     }
 

@@ -259,10 +259,9 @@ impl RunLoop {
                 self.warn(Warning::InterruptedRequest);
             }
             (Task::Call { index, position }, Outcome::Called { result, tools_changed }) => {
-                position
-                    .filter(|_| tools_changed)
-                    .into_iter()
-                    .for_each(|it| self.servers.mark_stale(it));
+                if tools_changed && let Some(position) = position {
+                    self.servers.mark_stale(position);
+                }
                 self.answer(index, Message::Tool(result));
             }
             (Task::Call { index, .. }, Outcome::Interrupted) => {

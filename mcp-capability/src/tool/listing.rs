@@ -40,13 +40,6 @@ pub(crate) struct View {
     pub abilities: Abilities,
 }
 
-impl View {
-    pub fn define(&self, tool: &Tool) -> ToolDefinition {
-        let name = format!("{}{}", self.prefix, tool.name());
-        ToolDefinition::new(&name, tool.description(), tool.input_schema(), self.abilities)
-    }
-}
-
 /// From the name that the model sees, which is never taken apart, to a place in the listing.
 pub(crate) type Routes = Arc<IndexMap<String, usize>>;
 
@@ -107,7 +100,9 @@ impl Listing {
             if !filter.admits(tool.name()) || !tool.is_for_models() {
                 continue;
             }
-            let definition = view.define(tool);
+            let name = format!("{}{}", view.prefix, tool.name());
+            let definition =
+                ToolDefinition::new(&name, tool.description(), tool.input_schema(), view.abilities);
             if let Some(other) = routes.insert(definition.name().to_owned(), index) {
                 let owner = |tool: &Tool| format!("capability `{id}` (as {:?})", tool.name());
                 let (first, second) = (owner(&self.tools[other]), owner(tool));

@@ -25,13 +25,9 @@ impl Default for ResultLimits {
 }
 
 impl ResultLimits {
-    /// Shortens text to the limit, and says so at its end.
-    pub fn cut(self, text: &mut String) {
-        self.cut_further(text, 0);
-    }
-
-    /// Likewise for a text of which about `left_out` bytes are gone already.
-    pub fn cut_further(self, text: &mut String, left_out: usize) {
+    /// Shortens text to the limit, and says so at its end. `left_out` is about how many bytes were
+    /// removed from it earlier.
+    pub fn cut(self, text: &mut String, left_out: usize) {
         let (whole, about) = (text.len() + left_out, if left_out > 0 { "about " } else { "" });
         if text.len() > self.text_bytes {
             let shown = text.floor_char_boundary(self.text_bytes);

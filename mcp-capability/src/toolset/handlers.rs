@@ -17,7 +17,7 @@ use crate::{
 };
 
 type Listener<T> = Option<Arc<dyn Fn(T) + Send + Sync>>;
-type Answerer = Arc<dyn Fn(Json) -> BoxFuture<'static, Result<Json, BoxError>> + Send + Sync>;
+type Answerer = Arc<dyn Fn(Json) -> BoxFuture<'static, Result<Json, String>> + Send + Sync>;
 
 /// How far a tool call has come.
 #[derive(Debug, Clone, PartialEq)]
@@ -60,10 +60,7 @@ impl Handlers {
             session = session.log_level(level);
         }
         for (question, answerer) in self.answerers.iter().cloned() {
-            session = session.answer(question, move |params| {
-                let answer = answerer(params);
-                async move { answer.await.map_err(|error| error_chain(&*error)) }
-            });
+            session = session.answer(question, move |params| answerer(params));
         }
         let log = self.log.clone();
         session.on_notification(move |notice| {
@@ -196,7 +193,7 @@ impl McpToolset {
     {
         let answerer: Answerer = Arc::new(move |params| {
             let answer = handler(params);
-            Box::pin(async move { answer.await.map(Into::into) })
+            Box::pin(async move { answer.await.map(Into::into).map_err(|it| error_chain(&*it)) })
         });
         self.edit(|config| config.handlers.answerers.push((question, answerer)))
     }

@@ -13,6 +13,7 @@ use std::fmt::Write;
 
 use mcp_core::{Json, JsonObject};
 pub(super) use root::{Renames, flatten_root};
+use serde::de::DeserializeOwned;
 pub(crate) use standard::standardize;
 pub(crate) use subset::{Enforcer, enforceable, for_gemini};
 pub(super) use version_1::with_array_items;
@@ -74,21 +75,19 @@ fn describe_instead(schema: &mut JsonObject, is_refused: impl Fn(&str, &Json) ->
         !is_refused
     });
     if !rules.is_empty() {
-        let description = text(schema, "description").unwrap_or_default();
+        let description: String = get(schema, "description").unwrap_or_default();
         schema.insert("description".into(), Json::of(format!("{description} ({rules})").trim()));
     }
 }
 
-fn text(schema: &JsonObject, keyword: &str) -> Option<String> {
+/// A keyword's value, if it is there and is a `T`.
+fn get<T: DeserializeOwned>(schema: &JsonObject, keyword: &str) -> Option<T> {
     schema.get(keyword)?.parse().ok()
 }
 
 /// The names in `type`, which is one name or a list of them.
 fn types(schema: &JsonObject) -> Vec<String> {
-    match text(schema, "type") {
-        Some(name) => vec![name],
-        None => schema.get("type").and_then(|list| list.parse().ok()).unwrap_or_default(),
-    }
+    get(schema, "type").map(|name| vec![name]).or_else(|| get(schema, "type")).unwrap_or_default()
 }
 
 fn has_type(schema: &JsonObject, name: &str) -> bool {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use mcp_core::{Json, JsonObject, names};
 
+use super::get;
 use crate::Abilities;
 
 /// From the parameter names that the model sees to the tool's own.
@@ -95,9 +96,7 @@ struct Folder<'a> {
 
 impl Folder<'_> {
     fn shape(&mut self, schema: &JsonObject) -> Shape {
-        let list = |keyword: &str| -> Vec<Json> {
-            schema.get(keyword).and_then(|list| list.parse().ok()).unwrap_or_default()
-        };
+        let list = |keyword: &str| get::<Vec<Json>>(schema, keyword).unwrap_or_default();
         let properties = schema.get("properties").and_then(Json::to_object).unwrap_or_default();
         let properties = properties.into_iter().filter(|(_, schema)| schema.as_str() != "false");
         let as_object =
@@ -106,7 +105,7 @@ impl Folder<'_> {
             properties: properties.map(|(name, schema)| (name, vec![as_object(schema)])).collect(),
             required: list("required").iter().filter_map(|name| name.parse().ok()).collect(),
         };
-        if let Some(reference) = schema.get("$ref").and_then(|text| text.parse::<String>().ok())
+        if let Some(reference) = get::<String>(schema, "$ref")
             && !self.open_references.contains(&reference)
             && let Some(target) = self.follow(&reference)
         {

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use mcp_core::{Json, JsonObject};
 
 use super::{
-    describe_instead, has_type, is_boolean, references::References, rewrite_children, text, types,
+    describe_instead, get, has_type, is_boolean, references::References, rewrite_children, types,
 };
 
 /// Below this many levels, a schema admits anything.
@@ -54,7 +54,7 @@ fn convert(schema: &Json, references: &mut References<'_>, depth: usize) -> Json
     convert_dependencies(&mut schema);
     schema
         .retain(|keyword, value| !REMOVED.contains(&&**keyword) && is_well_formed(keyword, value));
-    if let Some(reference) = text(&schema, "$ref") {
+    if let Some(reference) = get::<String>(&schema, "$ref") {
         replace(&mut schema, "$ref", references.relocate(&reference).as_ref().map(Json::of));
     }
     describe_instead(&mut schema, is_refused_though_valid);
@@ -76,9 +76,7 @@ fn replace(schema: &mut JsonObject, keyword: &str, value: Option<Json>) {
 
 fn convert_type(schema: &mut JsonObject) {
     let is_nullable = schema.shift_remove("nullable").is_some_and(|it| it.as_str() == "true");
-    if is_nullable
-        && let Some(mut values) = schema.get("enum").and_then(|it| it.parse::<Vec<Json>>().ok())
-    {
+    if is_nullable && let Some(mut values) = get::<Vec<Json>>(schema, "enum") {
         values.push(Json::of(&()));
         schema.insert("enum".into(), Json::of(&values));
     }
@@ -114,7 +112,7 @@ fn convert_tuple(schema: &mut JsonObject) {
     }
     // OpenAI wants `items` to be an object.
     if schema.get("items").is_some_and(|items| items.as_str() == "false") {
-        let positions = schema.get("prefixItems").and_then(|list| list.parse::<Vec<Json>>().ok());
+        let positions = get::<Vec<Json>>(schema, "prefixItems");
         schema.entry("maxItems".into()).or_insert(Json::of(&positions.map_or(0, |it| it.len())));
     }
 }
@@ -135,7 +133,7 @@ fn convert_properties(schema: &mut JsonObject) {
     struct Flagged {
         required: bool,
     }
-    let listed = schema.get("required").and_then(|list| list.parse::<Vec<Json>>().ok());
+    let listed = get::<Vec<Json>>(schema, "required");
     let mut required: IndexSet<String> =
         listed.iter().flatten().filter_map(|name| name.parse().ok()).collect();
     if let Some(mut properties) = schema.get("properties").and_then(Json::to_object) {

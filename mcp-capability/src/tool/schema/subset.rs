@@ -2,7 +2,7 @@
 
 use mcp_core::{Json, JsonObject};
 
-use super::{describe_instead, has_type, holds_schemas, rewrite_children, text};
+use super::{describe_instead, get, has_type, holds_schemas, rewrite_children};
 
 const COMMON: [&str; 11] = [
     "type",
@@ -50,14 +50,14 @@ fn narrow(schema: &mut JsonObject, is_known: impl Fn(&str, &Json) -> bool) {
 pub(crate) fn for_gemini(schema: &Json) -> Json {
     let mut schema = schema.to_object().unwrap_or_default();
     // Generators wrap a reference in `allOf` to give it a description.
-    if let Some([only]) = schema.get("allOf").and_then(|parts| parts.parse::<[Json; 1]>().ok())
+    if let Some([only]) = get::<[Json; 1]>(&schema, "allOf")
         && !schema.contains_key("anyOf")
     {
         schema.shift_remove("allOf");
         schema.insert("anyOf".into(), Json::of(&[only]));
     }
     // Gemini refuses a required name that is not a property.
-    if let Some(mut names) = schema.get("required").and_then(|it| it.parse::<Vec<String>>().ok()) {
+    if let Some(mut names) = get::<Vec<String>>(&schema, "required") {
         let properties = properties(&schema);
         names.retain(|name| properties.contains_key(name));
         schema.insert("required".into(), Json::of(&names));
@@ -120,7 +120,7 @@ fn close(schema: &Json, enforcer: Enforcer) -> Option<Json> {
         schema.insert("additionalProperties".into(), Json::of(&false));
     }
     let has_string_format =
-        text(&schema, "format").is_some_and(|it| STRING_FORMATS.contains(&&*it));
+        get::<String>(&schema, "format").is_some_and(|it| STRING_FORMATS.contains(&&*it));
     // The others, such as `uint32`, say no more than the type and its bounds.
     if has_type(&schema, "integer") || has_type(&schema, "number") {
         schema.shift_remove("format");
