@@ -12,24 +12,27 @@ use crate::{Client, Error, Result, client::Shared};
 /// A URL that is not given comes from `MCP_REGISTRY_URL`, then the saved login, and is otherwise
 /// `http://127.0.0.1:7300`. A key that is not given comes from `MCP_REGISTRY_API_KEY`, then the
 /// saved login if that is for the same URL.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct ClientBuilder {
     base_url: Option<Secret>,
     api_key: Option<Secret>,
     project: Option<String>,
-    timeout: Duration,
-    call_timeout: Duration,
-    longest_call: Duration,
-    retries: u32,
-    max_reply_bytes: usize,
+    limits: Limits,
 }
 
-impl Default for ClientBuilder {
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub timeout: Duration,
+    /// How long the registry may be silent during a tool call, a search or a connection attempt.
+    pub call_timeout: Duration,
+    pub longest_call: Duration,
+    pub retries: u32,
+    pub max_reply_bytes: usize,
+}
+
+impl Default for Limits {
     fn default() -> Self {
         Self {
-            base_url: None,
-            api_key: None,
-            project: None,
             timeout: Duration::from_secs(60),
             // A registry that sends no sign of life has connected, listed and called by then.
             call_timeout: Duration::from_secs(360),
@@ -62,17 +65,19 @@ impl ClientBuilder {
     /// By default a tool call takes as long as the registry allows its server, and fails only
     /// after 360 s with no sign of life from the registry.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, call_timeout: timeout, longest_call: timeout, ..self }
+        let limits =
+            Limits { timeout, call_timeout: timeout, longest_call: timeout, ..self.limits };
+        Self { limits, ..self }
     }
 
-    /// How often a request that is safe to repeat is sent again after a passing fault. Default: 2.
+    /// How often a request that is safe to repeat is sent again after a temporary fault. Default: 2.
     pub fn retries(self, retries: u32) -> Self {
-        Self { retries, ..self }
+        Self { limits: Limits { retries, ..self.limits }, ..self }
     }
 
     /// The size limit of a reply. Default: 256 MiB.
     pub fn max_reply_bytes(self, max_reply_bytes: usize) -> Self {
-        Self { max_reply_bytes, ..self }
+        Self { limits: Limits { max_reply_bytes, ..self.limits }, ..self }
     }
 
     /// Checks the settings. It sends nothing.
@@ -88,9 +93,9 @@ impl ClientBuilder {
         let mut http = reqwest::Client::builder()
             .user_agent(concat!("mcp-registry-client/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(self.timeout.min(Duration::from_secs(10)))
-            .read_timeout(self.call_timeout)
-            .timeout(self.timeout);
+            .connect_timeout(self.limits.timeout.min(Duration::from_secs(10)))
+            .read_timeout(self.limits.call_timeout)
+            .timeout(self.limits.timeout);
         if base.is_loopback() {
             http = http.no_proxy();
             if base.expose_url().scheme() == "http" {
@@ -99,21 +104,7 @@ impl ClientBuilder {
             }
         }
         let http = http.build().map_err(|error| Error::Setup(error.into()))?;
-        let Self { timeout, call_timeout, longest_call, retries, max_reply_bytes, .. } = self;
-        Ok(Client(
-            Shared {
-                http,
-                base,
-                key,
-                project,
-                timeout,
-                call_timeout,
-                longest_call,
-                retries,
-                max_reply_bytes,
-            }
-            .into(),
-        ))
+        Ok(Client(Shared { http, base, key, project, limits: self.limits }.into()))
     }
 
     fn url_and_key(&self) -> Result<(HttpUrl, Secret)> {

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use mcp_core::{BearerToken, Headers, HttpTransport, HttpUrl, Secret, ServerEntry};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -6,7 +6,7 @@ use reqwest::Method;
 
 use crate::{
     ApiKeys, ApplyRequest, AuditLog, AuditQuery, ClientBuilder, Error, Groups, McpServers,
-    Organization, Plan, ProjectDump, Projects, Result,
+    Organization, Plan, ProjectDump, Projects, Result, builder::Limits,
 };
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -21,12 +21,7 @@ pub(crate) struct Shared {
     pub key: BearerToken,
     /// The header that names the project, if one was chosen.
     pub project: Headers,
-    pub timeout: Duration,
-    /// How long the registry may be silent during a tool call, a search or a connection attempt.
-    pub call_timeout: Duration,
-    pub longest_call: Duration,
-    pub retries: u32,
-    pub max_reply_bytes: usize,
+    pub limits: Limits,
 }
 
 impl Client {

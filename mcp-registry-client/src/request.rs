@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use mcp_core::trace;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use mcp_core::{
     Headers, HttpUrl,
     registry::{API_KEY_HEADER, ErrorCode, USER_HEADER_PREFIX, read_reply},
+    trace,
 };
 use reqwest::{
     Method, RequestBuilder, Response,
@@ -14,7 +15,7 @@ use reqwest::{
 use serde::{Serialize, de::DeserializeOwned};
 use tracing::Span;
 
-use crate::{Client, Error, Result, client::Shared};
+use crate::{Client, Error, Result, builder::Limits, client::Shared};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -39,7 +40,7 @@ impl Client {
             .header(API_KEY_HEADER, key)
             .bearer_auth(client.key.expose())
             .headers(client.project.to_header_map());
-        Ok(Request { client, builder, repeatable, timeout: client.timeout })
+        Ok(Request { client, builder, repeatable, timeout: client.limits.timeout })
     }
 }
 
@@ -52,13 +53,15 @@ impl Request<'_> {
         Self { builder: self.builder.json(body), ..self }
     }
 
-    pub fn timeout(self, timeout: Duration) -> Self {
+    /// Allows the time that the registry may need to reach a server.
+    pub fn with_call_timeout(self) -> Self {
+        let timeout = self.client.limits.call_timeout;
         Self { builder: self.builder.timeout(timeout), timeout, ..self }
     }
 
     /// A call takes as long as its server may, while the registry shows that it is still there.
     pub fn for_tool_call(self) -> Self {
-        let Shared { call_timeout, longest_call, .. } = *self.client;
+        let Limits { call_timeout, longest_call, .. } = self.client.limits;
         Self { builder: self.builder.timeout(longest_call), timeout: call_timeout, ..self }
     }
 
@@ -75,25 +78,27 @@ impl Request<'_> {
     }
 
     pub async fn send<T: DeserializeOwned>(self) -> Result<T> {
-        let (mut retries, mut pause) = (self.client.retries, FIRST_PAUSE);
+        let mut pauses = ExponentialBuilder::new()
+            .with_min_delay(FIRST_PAUSE)
+            .with_max_delay(LONGEST_PAUSE)
+            .with_factor(3.0)
+            .with_max_times(self.client.limits.retries as usize)
+            .build();
         loop {
             let builder = self.builder.try_clone();
             let builder =
                 builder.ok_or_else(|| Error::Invalid("the request is malformed".into()))?;
-            let mut wait = pause;
-            let outcome = match builder.headers(trace::headers(&Span::current())).send().await {
-                Ok(response) => {
-                    wait = retry_after(&response).unwrap_or(pause);
-                    self.read(response).await
+            let (asked, outcome) =
+                match builder.headers(trace::headers(&Span::current())).send().await {
+                    Ok(response) => (retry_after(&response), self.read(response).await),
+                    Err(error) => (None, Err(self.transport_error(error))),
+                };
+            match (outcome, pauses.next().map(|pause| asked.unwrap_or(pause))) {
+                (Err(error), Some(pause)) if pause <= LONGEST_PAUSE && self.may_retry(&error) => {
+                    tokio::time::sleep(pause).await;
                 }
-                Err(error) => Err(self.transport_error(error)),
-            };
-            match outcome {
-                Err(error) if retries > 0 && wait <= LONGEST_PAUSE && self.may_retry(&error) => {}
-                outcome => return outcome,
+                (outcome, _) => return outcome,
             }
-            tokio::time::sleep(wait).await;
-            (retries, pause) = (retries - 1, (pause * 3).min(LONGEST_PAUSE));
         }
     }
 
@@ -114,7 +119,7 @@ impl Request<'_> {
                 "a redirect to {target}, which is not followed; use the registry's final URL"
             )));
         }
-        let (mut body, limit) = (Vec::new(), self.client.max_reply_bytes);
+        let (mut body, limit) = (Vec::new(), self.client.limits.max_reply_bytes);
         while let Some(chunk) =
             response.chunk().await.map_err(|error| self.transport_error(error))?
         {

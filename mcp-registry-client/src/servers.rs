@@ -112,7 +112,7 @@ impl McpServers {
     ) -> Result<McpServerConnection> {
         let request = self.0.request(Method::POST, &[SERVERS, id, "connect"])?;
         // The server's own `connectTimeoutSeconds` may be longer than our usual wait.
-        request.user_headers(user_headers).timeout(self.0.0.call_timeout).repeatable().send().await
+        request.user_headers(user_headers).with_call_timeout().repeatable().send().await
     }
 
     /// Lets the registry launch the server's command or reach its private address. Operators only.

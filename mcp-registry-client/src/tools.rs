@@ -64,11 +64,8 @@ impl McpServers {
 impl Client {
     /// Finds tools among those that this key may call. For any role.
     pub async fn search_tools(&self, query: ToolQuery) -> Result<ToolMatches> {
-        self.request(Method::GET, &["tools", "search"])?
-            .query(&query)
-            .timeout(self.0.call_timeout)
-            .send()
-            .await
+        let request = self.request(Method::GET, &["tools", "search"])?;
+        request.query(&query).with_call_timeout().send().await
     }
 
     /// One page of the project's call log, newest first.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand, ValueEnum};
 use mcp_registry_client::{
     ApiKey, ApiKeyRotation, ApiKeyUpdate, ApiKeys, NewApiKey, Patch, Rate, Role,
@@ -228,10 +228,7 @@ impl Key {
             "several keys have that name; give the id that `mcp-registry keys` shows"
         );
         // What was typed is not repeated, since it may be a key's value.
-        let Some(key) = all.pop() else {
-            bail!("no key has that id or name; `mcp-registry keys` shows them")
-        };
-        Ok(key)
+        all.pop().context("no key has that id or name; `mcp-registry keys` shows them")
     }
 
     async fn set_valid(&self, keys: &ApiKeys, valid: bool) -> Result<ApiKey> {

@@ -47,7 +47,6 @@ pub trait Source {
     fn text(entries: &[Self::Entry], has_header: bool) -> String;
 }
 
-#[derive(Clone, Copy, Default)]
 pub struct Cursor {
     pub before: Option<u64>,
     pub after: Option<u64>,
@@ -97,29 +96,25 @@ impl LogReader {
     async fn stream<S: Source>(&self, context: &Context, source: &S, mut after: u64) -> Result<()> {
         let mut is_failing = false;
         loop {
-            let has_more =
-                match source.page(Cursor { before: None, after: Some(after) }, MAX_PAGE).await {
-                    Ok((entries, has_more)) => {
-                        is_failing = false;
-                        if !self.print::<S>(context, &entries, &mut after)?
-                            || !(has_more || self.follow)
-                        {
-                            return Ok(());
-                        }
-                        has_more
+            match source.page(Cursor { before: None, after: Some(after) }, MAX_PAGE).await {
+                Ok((entries, has_more)) => {
+                    is_failing = false;
+                    let has_reader = self.print::<S>(context, &entries, &mut after)?;
+                    if !has_reader || !(has_more || self.follow) {
+                        return Ok(());
+                    } else if has_more {
+                        continue;
                     }
-                    // A collector should outlast a restart of the registry.
-                    Err(error) if self.follow && is_passing(&error) => {
-                        if !std::mem::replace(&mut is_failing, true) {
-                            output::note(format!("warning: {error}; trying again"));
-                        }
-                        false
+                }
+                // A collector should outlast a restart of the registry.
+                Err(error) if self.follow && is_transient(&error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        output::note(format!("warning: {error}; trying again"));
                     }
-                    Err(error) => return Err(error.into()),
-                };
-            if !has_more {
-                tokio::time::sleep(POLL_INTERVAL).await;
+                }
+                Err(error) => return Err(error.into()),
             }
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -140,7 +135,7 @@ impl LogReader {
     }
 }
 
-fn is_passing(error: &Error) -> bool {
+fn is_transient(error: &Error) -> bool {
     matches!(error, Error::Unreachable { .. } | Error::ConnectionLost(_) | Error::Timeout(_))
         || matches!(error.status(), Some(429 | 502..=504))
 }
