@@ -7,7 +7,7 @@ use mcp_core::Json;
 use tokio::sync::OnceCell;
 use tracing::Instrument;
 
-use super::{model::ModelMemory, run::Setup};
+use super::{model::ModelCache, run::Setup};
 use crate::{
     Error, Mcp, McpCall, RunContext, ToolReturn,
     approval::{Guard, Verdict},
@@ -28,7 +28,7 @@ pub struct Executor<D = ()> {
     pub(super) setup: Setup<D>,
     /// One for each capability.
     servers: Vec<OnceCell<RunServer>>,
-    pub(super) model: ModelMemory,
+    pub(super) model: ModelCache,
 }
 
 impl<D: Send + Sync + 'static> Executor<D> {
@@ -36,7 +36,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
         setup.context.run_id = run_id;
         Self {
             servers: setup.capabilities().map(|_| OnceCell::new()).collect(),
-            model: ModelMemory::default(),
+            model: ModelCache::default(),
             setup,
         }
     }
@@ -261,7 +261,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
         let Some(function) = self.function(&call.call.name) else {
             return Ok(unknown_tool(&call.call));
         };
-        // The credentials are had first, so that nothing can fail once the tool has run.
+        // Get the credentials first, so that nothing can fail once the tool has run.
         let (servers, context) = (self.all_servers().await?, &self.setup.context);
         let call_id = Some(call.step.call_id(&context.run_id).into());
         let mut result =

@@ -30,7 +30,7 @@ use crate::{
 
 /// What one model request of a run leaves for the next. It only saves work.
 #[derive(Default)]
-pub(super) struct ModelMemory {
+pub(super) struct ModelCache {
     /// The application's part of the system prompt.
     instructions: OnceCell<String>,
     toolbox: Mutex<Option<Arc<Toolbox>>>,
@@ -49,7 +49,7 @@ pub(crate) struct Toolbox {
     pub definitions: Vec<ToolDefinition>,
 }
 
-impl ModelMemory {
+impl ModelCache {
     /// The definition that the model was given for `tool`, under `name`.
     pub fn definition(&self, name: &str, tool: &Tool, abilities: Abilities) -> ToolDefinition {
         let toolbox = self.toolbox.lock();
@@ -201,7 +201,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
         let mut instructions = own.await?.clone();
         let functions = &self.setup.agent.0.functions;
         let mut definitions: Vec<_> = functions.iter().map(|it| it.definition(abilities)).collect();
-        definitions.extend(catalogue(&self.all_servers().await?, &mut instructions));
+        definitions.extend(list_deferred(&self.all_servers().await?, &mut instructions));
         let mut offers = Vec::new();
         for loaded in servers.iter() {
             if let Some(listing) = &loaded.listing
@@ -322,7 +322,7 @@ impl<D> Native<'_, D> {
 
 /// Lists the deferred capabilities in `instructions`, and returns the tool that loads them.
 /// Both stay the same all through a run, so that the provider's prompt cache holds.
-fn catalogue<D>(
+fn list_deferred<D>(
     all: &[(&Mcp<D>, &RunServer)],
     instructions: &mut String,
 ) -> Option<ToolDefinition> {

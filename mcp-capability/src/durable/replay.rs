@@ -194,7 +194,7 @@ async fn replay<D: Send + Sync + 'static>(
     })
 }
 
-/// Of the words alone, and not of how messages serialize, which a later version may change.
+/// Hashes the text of the messages and not their JSON, which a later version may change.
 fn input_digest(provider: &dyn Provider, messages: &[Message]) -> String {
     let mut hasher = Sha256::new();
     let mut add = |text: &str| {

@@ -167,8 +167,8 @@ impl<D: Send + Sync + 'static> Mcp<D> {
         let mut credentials = RunCredentials::new(self.ask(context).await?, renewal, fixed_secrets);
         credentials.replaced_header = self.replaced_header();
         #[cfg(feature = "sign-in")]
-        if let Some(person) = &self.person {
-            credentials.sign_in = Some(person.sign_in(context));
+        if let Some(source) = &self.sign_in {
+            credentials.sign_in = Some(source.sign_in(context));
         }
         Ok(credentials)
     }

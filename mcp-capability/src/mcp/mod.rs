@@ -55,7 +55,7 @@ pub struct Mcp<D = ()> {
     token_function: Option<Callback<D, (), Option<String>>>,
     headers_function: Option<Callback<D, (), mcp_core::Headers>>,
     #[cfg(feature = "sign-in")]
-    person: Option<Arc<sign_in::Person<D>>>,
+    sign_in: Option<Arc<sign_in::SignInSource<D>>>,
     native_function: Option<NativeFunction<D>>,
     pub(crate) guard: Guard<D>,
     result_hook: Option<Callback<D, (McpCall, mcp_core::ToolResult), mcp_core::ToolResult>>,
@@ -68,7 +68,7 @@ impl<D> Mcp<D> {
             token_function: None,
             headers_function: None,
             #[cfg(feature = "sign-in")]
-            person: None,
+            sign_in: None,
             native_function: None,
             guard: Guard::default(),
             result_hook: None,
@@ -204,7 +204,7 @@ impl<D> Mcp<D> {
 
     fn signs_in(&self) -> bool {
         std::cfg_select! {
-            feature = "sign-in" => self.person.is_some(),
+            feature = "sign-in" => self.sign_in.is_some(),
             _ => false,
         }
     }
@@ -222,7 +222,7 @@ impl<D> Mcp<D> {
         let has_token = self.token_function.is_some() || settings.credentials.token.is_some();
         settings.check(self.has_credentials(), has_token)?;
         #[cfg(feature = "sign-in")]
-        self.person.iter().try_for_each(|person| person.check(settings))?;
+        self.sign_in.iter().try_for_each(|source| source.check(settings))?;
         let is_always_native =
             matches!(settings.local, Local::Off) && !matches!(settings.native, Native::Function);
         if is_always_native {
@@ -242,7 +242,7 @@ impl<D> Clone for Mcp<D> {
             token_function: self.token_function.clone(),
             headers_function: self.headers_function.clone(),
             #[cfg(feature = "sign-in")]
-            person: self.person.clone(),
+            sign_in: self.sign_in.clone(),
             native_function: self.native_function.clone(),
             guard: self.guard.clone(),
             result_hook: self.result_hook.clone(),

@@ -11,7 +11,7 @@ use super::{Mcp, settings::Settings};
 use crate::{ConfigError, RunContext};
 
 /// Whose sign-in a run uses.
-pub(super) enum Person<D> {
+pub(super) enum SignInSource<D> {
     /// With a number of its own, under which the tools that this person sees are cached.
     Fixed(u64, SignIn),
     OfRun(Box<SignInFor<D>>),
@@ -19,7 +19,7 @@ pub(super) enum Person<D> {
 
 type SignInFor<D> = dyn Fn(&RunContext<D>) -> SignIn + Send + Sync;
 
-impl<D> Person<D> {
+impl<D> SignInSource<D> {
     pub fn sign_in(&self, context: &RunContext<D>) -> (u64, Box<SignIn>) {
         match self {
             Self::Fixed(number, sign_in) => (*number, sign_in.clone().into()),
@@ -49,7 +49,8 @@ impl<D> Mcp<D> {
     /// ```
     pub fn sign_in(self, sign_in: SignIn) -> Self {
         static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
-        self.with_person(Person::Fixed(NEXT_NUMBER.fetch_add(1, Relaxed), sign_in))
+        let source = SignInSource::Fixed(NEXT_NUMBER.fetch_add(1, Relaxed), sign_in);
+        Self { sign_in: Some(Arc::new(source)), ..self }
     }
 
     /// Signs in the user of each run. Give the [`SignIn`] that user's own store.
@@ -57,11 +58,7 @@ impl<D> Mcp<D> {
         self,
         function: impl Fn(&RunContext<D>) -> SignIn + Send + Sync + 'static,
     ) -> Self {
-        self.with_person(Person::OfRun(Box::new(function)))
-    }
-
-    fn with_person(self, person: Person<D>) -> Self {
-        Self { person: Some(Arc::new(person)), ..self }
+        Self { sign_in: Some(Arc::new(SignInSource::OfRun(Box::new(function)))), ..self }
     }
 }
 

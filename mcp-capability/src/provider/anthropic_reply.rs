@@ -130,20 +130,20 @@ pub(super) fn read(answer: Answer) -> Result<Reply, ProviderError> {
 #[derive(Default)]
 pub(super) struct Stream {
     answer: Answer,
-    blocks: BTreeMap<usize, Growing>,
+    blocks: BTreeMap<usize, PartialBlock>,
     last_text_block: Option<usize>,
     is_done: bool,
 }
 
 /// A block as it started, and what the deltas have added to each of its fields.
 #[derive(Default)]
-struct Growing {
+struct PartialBlock {
     start: JsonObject,
     texts: IndexMap<String, String>,
     citations: Vec<Json>,
 }
 
-impl Growing {
+impl PartialBlock {
     /// The block, and its input if that is not valid JSON.
     fn finish(self) -> (JsonObject, Option<String>) {
         let Self { start: mut block, texts, citations } = self;

@@ -156,15 +156,15 @@ pub(super) struct Stream {
     reply: Reply,
     content: String,
     /// Fields such as `reasoning_content`, which some servers need to see again.
-    others: IndexMap<String, Piecemeal>,
-    calls: Vec<GrowingCall>,
+    others: IndexMap<String, PartialField>,
+    calls: Vec<PartialCall>,
     position_of_index: HashMap<usize, usize>,
     has_finish_reason: bool,
     is_done: bool,
 }
 
 #[derive(Default)]
-struct GrowingCall {
+struct PartialCall {
     id: String,
     name: String,
     arguments: Arguments,
@@ -172,7 +172,7 @@ struct GrowingCall {
     others: JsonObject,
 }
 
-enum Piecemeal {
+enum PartialField {
     Text(String),
     List(Vec<Json>),
     Whole(Json),
@@ -181,13 +181,13 @@ enum Piecemeal {
 impl Stream {
     fn add_field(&mut self, name: String, piece: &RawValue) -> Result<(), ProviderError> {
         let piece = match piece.get().as_bytes().first() {
-            Some(b'"') => Piecemeal::Text(parse(piece.get())?),
-            Some(b'[') => Piecemeal::List(parse(piece.get())?),
-            _ => Piecemeal::Whole(piece.into()),
+            Some(b'"') => PartialField::Text(parse(piece.get())?),
+            Some(b'[') => PartialField::List(parse(piece.get())?),
+            _ => PartialField::Whole(piece.into()),
         };
         match (self.others.get_mut(&name), piece) {
-            (Some(Piecemeal::Text(text)), Piecemeal::Text(more)) => text.push_str(&more),
-            (Some(Piecemeal::List(list)), Piecemeal::List(more)) => list.extend(more),
+            (Some(PartialField::Text(text)), PartialField::Text(more)) => text.push_str(&more),
+            (Some(PartialField::List(list)), PartialField::List(more)) => list.extend(more),
             (_, piece) => drop(self.others.insert(name, piece)),
         }
         Ok(())
@@ -212,7 +212,7 @@ impl Stream {
             name.is_empty() || call.name.is_empty() || is_same_id || repeats_name()
         });
         let position = continued.unwrap_or_else(|| {
-            self.calls.push(GrowingCall::default());
+            self.calls.push(PartialCall::default());
             self.calls.len() - 1
         });
         self.position_of_index.extend(index.map(|index| (index, position)));
@@ -274,9 +274,9 @@ impl StreamDecoder for Stream {
         let content = Json::of(&Some(self.content).filter(|text| !text.is_empty()));
         let mut message = object([("role", Json::of("assistant")), ("content", content)]);
         message.extend(self.others.into_iter().map(|(name, field)| match field {
-            Piecemeal::Text(text) => (name, Json::of(&text)),
-            Piecemeal::List(list) => (name, Json::of(&list)),
-            Piecemeal::Whole(json) => (name, json),
+            PartialField::Text(text) => (name, Json::of(&text)),
+            PartialField::List(list) => (name, Json::of(&list)),
+            PartialField::Whole(json) => (name, json),
         }));
         if !self.calls.is_empty() {
             let calls = self.calls.into_iter().map(|call| {

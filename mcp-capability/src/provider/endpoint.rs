@@ -90,7 +90,7 @@ impl Endpoint {
 
 /// Why no whole reply came.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Loss {
+pub(super) enum NetworkError {
     #[error(transparent)]
     Http(reqwest::Error),
     #[error("the reply is larger than the limit of {} MiB", MAX_REPLY_BYTES >> 20)]
@@ -103,24 +103,25 @@ pub(super) enum Loss {
     NotEvents(#[source] sse_stream::Error),
 }
 
-impl From<reqwest::Error> for Loss {
+impl From<reqwest::Error> for NetworkError {
     fn from(error: reqwest::Error) -> Self {
         Self::Http(error.without_url())
     }
 }
 
-impl From<sse_stream::Error> for Loss {
+impl From<sse_stream::Error> for NetworkError {
     fn from(error: sse_stream::Error) -> Self {
         match error {
-            sse_stream::Error::Body(cause) => cause
-                .downcast()
-                .map_or_else(|other| Self::NotEvents(sse_stream::Error::Body(other)), |loss| *loss),
+            sse_stream::Error::Body(cause) => cause.downcast().map_or_else(
+                |other| Self::NotEvents(sse_stream::Error::Body(other)),
+                |error| *error,
+            ),
             error => Self::NotEvents(error),
         }
     }
 }
 
-impl Loss {
+impl NetworkError {
     /// Whether the connection broke. After a timeout, another attempt would only double the wait.
     pub fn is_worth_a_retry(&self) -> bool {
         match self {
@@ -132,13 +133,13 @@ impl Loss {
 }
 
 /// Awaits the network, for no longer than `stall_timeout` if there is one.
-pub(super) async fn unless_stalled<T>(
+pub(super) async fn with_stall_timeout<T>(
     stall_timeout: Option<Duration>,
     work: impl Future<Output = reqwest::Result<T>>,
-) -> Result<T, Loss> {
+) -> Result<T, NetworkError> {
     Ok(match stall_timeout {
         Some(limit) => {
-            tokio::time::timeout(limit, work).await.map_err(|_| Loss::Stalled(limit))??
+            tokio::time::timeout(limit, work).await.map_err(|_| NetworkError::Stalled(limit))??
         }
         None => work.await?,
     })
@@ -148,14 +149,14 @@ pub(super) async fn unless_stalled<T>(
 pub(super) fn chunks(
     response: Response,
     stall_timeout: Option<Duration>,
-) -> impl Stream<Item = Result<Bytes, Loss>> {
+) -> impl Stream<Item = Result<Bytes, NetworkError>> {
     stream::try_unfold((response, 0), move |(mut response, read)| async move {
-        let Some(chunk) = unless_stalled(stall_timeout, response.chunk()).await? else {
+        let Some(chunk) = with_stall_timeout(stall_timeout, response.chunk()).await? else {
             return Ok(None);
         };
         let read = read + chunk.len();
         if read > MAX_REPLY_BYTES {
-            Err(Loss::TooLarge)
+            Err(NetworkError::TooLarge)
         } else {
             Ok(Some((chunk, (response, read))))
         }
@@ -165,7 +166,7 @@ pub(super) fn chunks(
 pub(super) async fn text(
     response: Response,
     stall_timeout: Option<Duration>,
-) -> Result<String, Loss> {
+) -> Result<String, NetworkError> {
     let mut chunks = std::pin::pin!(chunks(response, stall_timeout));
     let mut bytes = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{endpoint::Loss, hosted_search, wire::error_text, workaround::tool_index};
+use super::{endpoint::NetworkError, hosted_search, wire::error_text, workaround::tool_index};
 use crate::{BoxError, ConfigError};
 
 /// A model request that failed.
@@ -41,7 +41,7 @@ pub enum ProviderError {
 }
 
 impl ProviderError {
-    /// An error within a reply whose own status was 200. One that passes, such as Anthropic's
+    /// An error within a reply whose own status was 200. A temporary one, such as Anthropic's
     /// `overloaded_error`, gets the status that it would have had by itself.
     pub(super) fn reported(json: &str) -> Self {
         let body: Value = serde_json::from_str(json).unwrap_or_default();
@@ -53,8 +53,8 @@ impl ProviderError {
         }
     }
 
-    /// The error as one that came once the model was at work. A status such as 529 would say that
-    /// nothing ran.
+    /// Drops the status of an error that came after the model had begun. Callers take a status
+    /// such as 529 to mean that nothing ran.
     pub(super) fn without_status(self) -> Self {
         match self {
             Self::Status { message, .. } => Self::Failed(message),
@@ -67,7 +67,9 @@ impl ProviderError {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Status { status, .. } => is_transient_status(*status),
-            Self::Connection { .. } => !matches!(self.loss(), Some(Loss::TooLarge)),
+            Self::Connection { .. } => {
+                !matches!(self.network_error(), Some(NetworkError::TooLarge))
+            }
             _ => false,
         }
     }
@@ -84,7 +86,7 @@ impl ProviderError {
                 && has(&["too long", "too many", "maximum", "at most", "limit", "exceed"])
     }
 
-    pub(super) fn loss(&self) -> Option<&Loss> {
+    pub(super) fn network_error(&self) -> Option<&NetworkError> {
         let Self::Connection { source, .. } = self else { return None };
         source.downcast_ref()
     }
@@ -95,7 +97,7 @@ impl ProviderError {
             // 503 and Anthropic's 529 turn a request away for lack of capacity.
             Self::Status { status, .. } => *status >= 500 && !matches!(status, 503 | 529),
             Self::Connection { .. } => {
-                !matches!(self.loss(), Some(Loss::Http(it)) if it.is_connect())
+                !matches!(self.network_error(), Some(NetworkError::Http(it)) if it.is_connect())
             }
             Self::Config(_) | Self::Unsupported(_) => false,
             Self::Failed(_) | Self::Malformed(_) | Self::Other(_) => true,

@@ -13,9 +13,9 @@ use sse_stream::SseByteStream;
 
 use super::{
     Api, ModelRequest, ProviderError, TextSink, anthropic, client,
-    endpoint::{self, Endpoint, Loss},
+    endpoint::{self, Endpoint, NetworkError},
     google,
-    retry::{self, Advice},
+    retry::{self, RetryAdvice},
     wire::{Body, error_text},
     workaround::{Workaround, Workarounds, blames_some_schema},
 };
@@ -50,7 +50,7 @@ pub(super) struct Failure {
     pub error: ProviderError,
     /// The field of the request that the provider blames, such as `tools[3].parameters`.
     pub field: String,
-    advice: Advice,
+    advice: RetryAdvice,
     /// Text cannot be taken back, and another attempt would show it twice.
     has_shown_text: bool,
 }
@@ -58,7 +58,7 @@ pub(super) struct Failure {
 impl From<ProviderError> for Failure {
     fn from(error: ProviderError) -> Self {
         Self {
-            advice: Advice::after_error(&error),
+            advice: RetryAdvice::after_error(&error),
             field: String::new(),
             error,
             has_shown_text: false,
@@ -172,10 +172,11 @@ impl Exchange<'_> {
         };
         let stall_timeout = is_streamed.then_some(options.stall_timeout);
         let timeout = options.timeout.unwrap_or(if is_streamed { STREAM_TIMEOUT } else { TIMEOUT });
-        let client = client::shared(&endpoint.base).map_err(|error| self.lost(error))?;
+        let client =
+            client::shared(&endpoint.base).map_err(|error| self.connection_error(error))?;
         let post = client.post(endpoint.url.clone()).headers(headers).timeout(timeout).body(body);
-        let response = endpoint::unless_stalled(stall_timeout, post.send()).await;
-        let response = response.map_err(|loss| self.lost(loss))?;
+        let response = endpoint::with_stall_timeout(stall_timeout, post.send()).await;
+        let response = response.map_err(|error| self.connection_error(error))?;
         if !response.status().is_success() {
             return Err(refusal(response, stall_timeout).await);
         }
@@ -184,7 +185,7 @@ impl Exchange<'_> {
             self.read_stream(response, request, on_text).await?
         } else {
             let text = endpoint::text(response, stall_timeout).await;
-            let reply = options.api.decode(&text.map_err(|loss| self.lost(loss))?);
+            let reply = options.api.decode(&text.map_err(|error| self.connection_error(error))?);
             let reply = reply.map_err(|error| once_begun(error, request))?;
             on_text(&reply.text);
             reply
@@ -205,7 +206,8 @@ impl Exchange<'_> {
         let chunks = endpoint::chunks(response, Some(self.options.stall_timeout));
         let mut events = std::pin::pin!(SseByteStream::new(chunks));
         while !decoder.is_done()
-            && let Some(event) = events.try_next().await.map_err(|error| self.lost(error))?
+            && let Some(event) =
+                events.try_next().await.map_err(|error| self.connection_error(error))?
         {
             if let Some(data) = event.data.filter(|data| !data.trim().is_empty())
                 && let Err(error) = decoder.feed(&data, on_text)
@@ -215,13 +217,13 @@ impl Exchange<'_> {
         }
         // A connection returns to the pool only once its body has been read to the end.
         _ = tokio::time::timeout(Duration::from_millis(50), events.count()).await;
-        decoder.finish()?.ok_or_else(|| self.lost(Loss::EndedEarly))
+        decoder.finish()?.ok_or_else(|| self.connection_error(NetworkError::EndedEarly))
     }
 
-    fn lost(self, loss: impl Into<Loss>) -> ProviderError {
+    fn connection_error(self, error: impl Into<NetworkError>) -> ProviderError {
         ProviderError::Connection {
             host: self.endpoint.base.host().into(),
-            source: Box::new(loss.into()),
+            source: Box::new(error.into()),
         }
     }
 }
@@ -233,7 +235,7 @@ fn once_begun(error: ProviderError, request: &ModelRequest<'_>) -> ProviderError
 
 async fn refusal(response: Response, stall_timeout: Option<Duration>) -> Failure {
     let status = response.status();
-    let advice = Advice::after_status(status, response.headers());
+    let advice = RetryAdvice::after_status(status, response.headers());
     let body = endpoint::text(response, stall_timeout).await.unwrap_or_default();
     let message = Some(error_text(&body))
         .filter(|text| !text.is_empty())

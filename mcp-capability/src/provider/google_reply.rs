@@ -144,7 +144,7 @@ fn native_result(step: &Step<'_>, whole: Option<&Json>) -> NativeResult {
 
 #[derive(Default)]
 pub(super) struct Stream {
-    steps: BTreeMap<usize, Growing>,
+    steps: BTreeMap<usize, PartialStep>,
     model: Option<String>,
     last_text_step: Option<usize>,
     completed: Option<Interaction>,
@@ -152,7 +152,7 @@ pub(super) struct Stream {
 
 /// A step as it started, and what the deltas have added.
 #[derive(Default)]
-struct Growing {
+struct PartialStep {
     start: JsonObject,
     text: String,
     arguments: String,
@@ -160,7 +160,7 @@ struct Growing {
     summary: Vec<Json>,
 }
 
-impl Growing {
+impl PartialStep {
     /// The step, and its arguments if they are not valid JSON.
     fn finish(self) -> (JsonObject, Option<String>) {
         let Self { start: mut step, text, arguments, signature, summary } = self;
@@ -264,7 +264,7 @@ impl StreamDecoder for Stream {
             interaction.steps = Some(steps.collect());
         }
         interaction.model = interaction.model.or(self.model);
-        // The model has been at work, which a status such as 503 would deny.
+        // The model has begun, and callers take a status such as 503 to mean that it has not.
         let reply = read(interaction).map_err(ProviderError::without_status)?;
         Ok(Some(broken_arguments.restore(reply)))
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use reqwest::{StatusCode, header::HeaderMap};
 
-use super::{ProviderError, endpoint::Loss, error::is_transient_status};
+use super::{ProviderError, endpoint::NetworkError, error::is_transient_status};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(375);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
@@ -14,7 +14,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// What a failure says about another attempt.
 #[derive(Clone, Copy)]
-pub(super) enum Advice {
+pub(super) enum RetryAdvice {
     Never,
     /// It might help.
     WithBackoff,
@@ -22,7 +22,7 @@ pub(super) enum Advice {
     After(Duration),
 }
 
-impl Advice {
+impl RetryAdvice {
     pub fn after_status(status: StatusCode, headers: &HeaderMap) -> Self {
         let asked = headers.get("x-should-retry").and_then(|it| it.to_str().ok()?.parse().ok());
         if !asked.unwrap_or(is_transient_status(status.as_u16())) {
@@ -32,7 +32,8 @@ impl Advice {
     }
 
     pub fn after_error(error: &ProviderError) -> Self {
-        let may_help = error.loss().map_or(error.is_transient(), Loss::is_worth_a_retry);
+        let may_help =
+            error.network_error().map_or(error.is_transient(), NetworkError::is_worth_a_retry);
         if may_help { Self::WithBackoff } else { Self::Never }
     }
 

@@ -28,7 +28,8 @@ pub struct RunState {
     input_length: usize,
     /// One for each call of the last reply, and then one for each of its approval requests.
     pub(super) stages: Vec<Stage>,
-    /// Native calls whose arguments a person changed. The model may make each once more, so.
+    /// Native calls whose arguments a person changed. If the model asks for one again with those
+    /// arguments, it is approved once without asking.
     pub(super) edited_native_calls: Vec<PendingCall>,
     /// The pieces of the answer so far.
     pub(super) answer: String,
@@ -165,8 +166,8 @@ impl RunState {
         Arc::make_mut(&mut self.messages).push(message);
     }
 
-    /// Moves the answers to the last reply into the conversation. A call without one is given the
-    /// answer that is true now.
+    /// Moves the answers to the last reply into the conversation. A call that has none is
+    /// answered as never made, or as having an unknown outcome if it had begun.
     pub(super) fn close_turn(&mut self) {
         let stages = std::mem::take(&mut self.stages).into_iter().enumerate();
         let answers: Vec<_> = stages

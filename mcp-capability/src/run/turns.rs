@@ -132,7 +132,7 @@ impl RunLoop {
                 self.begin(task, &operation);
                 return Next::Perform(Ticket(task), operation);
             }
-            // Even after a failure, calls are let finish, so that their outcome is known.
+            // Even after a failure, running calls may finish, so that their outcome is known.
             if self.under_way > 0 {
                 return Next::Wait;
             }
@@ -207,7 +207,7 @@ impl RunLoop {
         }
         self.state.close_turn();
         let turn = self.state.total_usage.requests;
-        within("max_requests", Some(self.limits.requests), turn.saturating_add(1))?;
+        check_limit("max_requests", Some(self.limits.requests), turn.saturating_add(1))?;
         let sent_servers = self.sent_servers.replace(servers.clone());
         let request = AskModel {
             turn,
@@ -311,14 +311,18 @@ impl RunLoop {
             }
         }
         let (used, calls) = (state.total_usage, calls as u64);
-        within("max_total_tokens", self.limits.total_tokens, used.total_tokens())?;
-        within("max_tool_calls", self.limits.tool_calls, used.tool_calls.saturating_add(calls))?;
+        check_limit("max_total_tokens", self.limits.total_tokens, used.total_tokens())?;
+        check_limit(
+            "max_tool_calls",
+            self.limits.tool_calls,
+            used.tool_calls.saturating_add(calls),
+        )?;
         self.count(Usage { tool_calls: calls, ..Usage::default() });
         self.report_calls();
         Ok(None)
     }
 
-    /// Leaves the conversation true to a request that got no whole reply.
+    /// Records in the conversation what is known of a request that got no whole reply.
     fn abandon_request(&mut self, shown_text: &str, may_have_called: bool) {
         self.open_request = None;
         let messages = Arc::make_mut(&mut self.state.messages);
@@ -389,6 +393,6 @@ impl RunLoop {
     }
 }
 
-fn within(setting: &'static str, limit: Option<u64>, used: u64) -> Result<(), Error> {
+fn check_limit(setting: &'static str, limit: Option<u64>, used: u64) -> Result<(), Error> {
     limit.filter(|limit| used > *limit).map_or(Ok(()), |limit| Err(Error::Limit { setting, limit }))
 }

@@ -19,12 +19,12 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    /// A fault that may pass, before the operation was begun.
+    /// A temporary fault, before the operation was begun.
     pub fn transient(error: impl Into<BoxError>) -> Self {
         Self { message: error_chain(&*error.into()), may_retry: true, may_have_run: false }
     }
 
-    /// A fault that will stay, before the operation was begun.
+    /// A permanent fault, before the operation was begun.
     pub fn permanent(error: impl Into<BoxError>) -> Self {
         Self { may_retry: false, ..Self::transient(error) }
     }

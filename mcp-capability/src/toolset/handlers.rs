@@ -212,20 +212,20 @@ async fn sample(provider: Arc<dyn Provider>, params: Json) -> Result<serde_json:
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Params {
-        messages: Vec<Said>,
+        messages: Vec<SamplingMessage>,
         system_prompt: Option<String>,
         max_tokens: Option<u32>,
         temperature: Option<f64>,
         stop_sequences: Option<Vec<String>>,
     }
     #[derive(Deserialize)]
-    struct Said {
+    struct SamplingMessage {
         role: String,
         content: serde_json::Value,
     }
     let params: Params = params.parse()?;
     let mut messages = Vec::new();
-    for Said { role, content } in params.messages {
+    for SamplingMessage { role, content } in params.messages {
         // A message has the same blocks as a tool's result.
         let blocks = ToolResult::from(Json::from(json!({"content": content})));
         if !blocks.content().all(|block| matches!(block, mcp_core::Content::Text(_))) {

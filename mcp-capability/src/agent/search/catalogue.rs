@@ -163,24 +163,32 @@ impl Catalogue {
     }
 
     /// What to offer where the search is ours.
-    pub(super) fn for_local_search(&self, messages: &[Message], max_tools: usize) -> Offer<'_> {
+    pub(super) fn for_local_search(
+        &self,
+        messages: &[Message],
+        max_tools: usize,
+    ) -> SearchOffer<'_> {
         let mut tools = self.offered.clone();
         tools.push(self.search_tool.clone());
         let room = max_tools.saturating_sub(tools.len());
-        tools.extend(self.latest(messages.iter().flat_map(tools_met_in), room));
-        Offer { instructions: &self.instructions, tools, deferred: None }
+        tools.extend(self.latest(messages.iter().flat_map(tools_named_in), room));
+        SearchOffer { instructions: &self.instructions, tools, deferred: None }
     }
 
     /// What to offer where the search is the provider's. It knows what it has found itself.
-    pub(super) fn for_hosted_search(&self, messages: &[Message], provider: &str) -> Offer<'_> {
+    pub(super) fn for_hosted_search(
+        &self,
+        messages: &[Message],
+        provider: &str,
+    ) -> SearchOffer<'_> {
         let is_foreign = |message: &&Message| !matches!(message, Message::Assistant(reply) if reply.items_from(provider).is_some());
         let found =
-            self.latest(messages.iter().filter(is_foreign).flat_map(tools_met_in), usize::MAX);
+            self.latest(messages.iter().filter(is_foreign).flat_map(tools_named_in), usize::MAX);
         let names: HashSet<_> = found.iter().map(ToolDefinition::name).collect();
         let deferred =
             self.deferred.values().filter(|tool| !names.contains(tool.name())).cloned().collect();
         let tools = [&self.offered[..], &found].concat();
-        Offer { instructions: &self.instructions, tools, deferred: Some(deferred) }
+        SearchOffer { instructions: &self.instructions, tools, deferred: Some(deferred) }
     }
 }
 
@@ -197,7 +205,7 @@ fn search_tool(name: &str) -> ToolDefinition {
 }
 
 /// The names of the tools that were found or called in a message. A search's best match is last.
-fn tools_met_in(message: &Message) -> impl Iterator<Item = &str> {
+fn tools_named_in(message: &Message) -> impl Iterator<Item = &str> {
     let (found, calls): (&[String], &[ToolCall]) = match message {
         Message::Assistant(reply) => (&reply.found_tools, &reply.tool_calls),
         Message::Tool(result) => (&result.found_tools, &[]),
@@ -207,13 +215,13 @@ fn tools_met_in(message: &Message) -> impl Iterator<Item = &str> {
 }
 
 /// The instructions and tools of one request with a search.
-pub(crate) struct Offer<'a> {
+pub(crate) struct SearchOffer<'a> {
     instructions: &'a str,
     tools: Vec<ToolDefinition>,
     deferred: Option<Vec<ToolDefinition>>,
 }
 
-impl Offer<'_> {
+impl SearchOffer<'_> {
     pub fn applied_to<'a>(&'a self, request: ModelRequest<'a>) -> ModelRequest<'a> {
         let (instructions, tools, deferred_tools) =
             (self.instructions, &self.tools, self.deferred.as_deref());

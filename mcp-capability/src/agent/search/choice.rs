@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{CAUTIOUS_LIMIT, Catalogue, ToolSearch, catalogue::Offer};
+use super::{CAUTIOUS_LIMIT, Catalogue, ToolSearch, catalogue::SearchOffer};
 use crate::{
     Message, ModelRequest, Provider, ProviderError, Warning, message::split_at_last_prompt,
 };
@@ -24,7 +24,7 @@ impl SearchChoice {
         request: &ModelRequest<'_>,
         catalogue: impl FnOnce() -> &'a Catalogue,
         warn: impl Fn(Warning),
-    ) -> Option<Offer<'a>> {
+    ) -> Option<SearchOffer<'a>> {
         let abilities = provider.abilities();
         let exceeded_limit = abilities.max_tools.filter(|limit| request.tools.len() > *limit);
         let was_refused = self.was_refused.load(Relaxed);

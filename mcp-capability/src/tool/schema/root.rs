@@ -19,8 +19,9 @@ const REFUSED_AT_ROOT: [&str; 9] =
 
 pub(crate) fn flatten_root(schema: &Json, abilities: Abilities) -> (Json, Renames) {
     let mut root = schema.to_object().unwrap_or_default();
-    let mut folder = Folder { root: &root, folds_left: MAX_FOLDS, open_references: Vec::new() };
-    let shape = folder.shape(&root);
+    let mut flattener =
+        Flattener { root: &root, folds_left: MAX_FOLDS, open_references: Vec::new() };
+    let shape = flattener.shape(&root);
     let had_alternatives = ALTERNATIVES.iter().any(|keyword| root.contains_key(*keyword));
     root.retain(|keyword, _| !REFUSED_AT_ROOT.contains(&keyword.as_str()));
     if had_alternatives && shape.properties.is_empty() {
@@ -88,13 +89,13 @@ impl Shape {
     }
 }
 
-struct Folder<'a> {
+struct Flattener<'a> {
     root: &'a JsonObject,
     folds_left: usize,
     open_references: Vec<String>,
 }
 
-impl Folder<'_> {
+impl Flattener<'_> {
     fn shape(&mut self, schema: &JsonObject) -> Shape {
         let list = |keyword: &str| get::<Vec<Json>>(schema, keyword).unwrap_or_default();
         let properties = schema.get("properties").and_then(Json::to_object).unwrap_or_default();
