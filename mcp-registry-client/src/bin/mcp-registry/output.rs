@@ -74,7 +74,7 @@ pub fn table<const N: usize>(
 pub fn details<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
     pairs
         .into_iter()
-        .map(|(label, value)| format!("{label:<15}{}\n", printable_line(&value)))
+        .map(|(label, value)| format!("{label:<14} {}\n", printable_line(&value)))
         .collect()
 }
 

@@ -37,6 +37,14 @@ fn a_command_gets_its_arguments_and_environment() {
 }
 
 #[test]
+fn the_longest_label_is_kept_apart_from_its_value() {
+    let registry = Registry::start();
+    registry.cli("add a --connect-timeout 30 -- no-such-program").succeeds();
+    let shown = registry.cli("get a").succeeds();
+    assert!(shown.contains("Connect timeout 30 s"), "{shown}");
+}
+
+#[test]
 fn a_failed_connection_fails_the_command() {
     let registry = Registry::start();
     registry.cli("add a -- no-such-program s3cret").succeeds();
