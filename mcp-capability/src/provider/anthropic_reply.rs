@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(Default, Deserialize)]
-struct Answer {
+pub(super) struct Answer {
     content: Option<Vec<Json>>,
     stop_reason: Option<String>,
     usage: Option<Tokens>,
@@ -73,11 +73,7 @@ struct Block<'a> {
     content: Option<&'a RawValue>,
 }
 
-pub(super) fn decode(body: &str) -> Result<Reply, ProviderError> {
-    read(parse(body)?)
-}
-
-fn read(answer: Answer) -> Result<Reply, ProviderError> {
+pub(super) fn read(answer: Answer) -> Result<Reply, ProviderError> {
     if let Some(error) = answer.error {
         return Err(ProviderError::reported(error.as_str()));
     }
@@ -134,20 +130,20 @@ fn read(answer: Answer) -> Result<Reply, ProviderError> {
 #[derive(Default)]
 pub(super) struct Stream {
     answer: Answer,
-    blocks: BTreeMap<usize, Growing>,
+    blocks: BTreeMap<usize, PartialBlock>,
     last_text_block: Option<usize>,
     is_done: bool,
 }
 
 /// A block as it started, and what the deltas have added to each of its fields.
 #[derive(Default)]
-struct Growing {
+struct PartialBlock {
     start: JsonObject,
     texts: IndexMap<String, String>,
     citations: Vec<Json>,
 }
 
-impl Growing {
+impl PartialBlock {
     /// The block, and its input if that is not valid JSON.
     fn finish(self) -> (JsonObject, Option<String>) {
         let Self { start: mut block, texts, citations } = self;

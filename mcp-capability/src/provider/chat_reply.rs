@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::{
     Api, TextSink,
     chat_arguments::Arguments,
-    wire::{InputDetails, StreamDecoder, parse, text_of, text_of_blocks},
+    wire::{InputDetails, StreamDecoder, object, parse, text_of, text_of_blocks},
 };
 use crate::{Original, ProviderError, Reply, Stop, ToolCall, Usage};
 
@@ -148,10 +148,7 @@ fn repair(message: &Json, calls: &[ToolCall]) -> Result<Json, ProviderError> {
 
 fn call_fields(id: &str, name: &str, arguments: &str) -> JsonObject {
     let function = serde_json::json!({"name": name, "arguments": arguments});
-    [("id", Json::of(id)), ("type", Json::of("function")), ("function", function.into())]
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value))
-        .collect()
+    object([("id", Json::of(id)), ("type", Json::of("function")), ("function", function.into())])
 }
 
 #[derive(Default)]
@@ -159,15 +156,15 @@ pub(super) struct Stream {
     reply: Reply,
     content: String,
     /// Fields such as `reasoning_content`, which some servers need to see again.
-    others: IndexMap<String, Piecemeal>,
-    calls: Vec<GrowingCall>,
+    others: IndexMap<String, PartialField>,
+    calls: Vec<PartialCall>,
     position_of_index: HashMap<usize, usize>,
     has_finish_reason: bool,
     is_done: bool,
 }
 
 #[derive(Default)]
-struct GrowingCall {
+struct PartialCall {
     id: String,
     name: String,
     arguments: Arguments,
@@ -175,7 +172,7 @@ struct GrowingCall {
     others: JsonObject,
 }
 
-enum Piecemeal {
+enum PartialField {
     Text(String),
     List(Vec<Json>),
     Whole(Json),
@@ -184,13 +181,13 @@ enum Piecemeal {
 impl Stream {
     fn add_field(&mut self, name: String, piece: &RawValue) -> Result<(), ProviderError> {
         let piece = match piece.get().as_bytes().first() {
-            Some(b'"') => Piecemeal::Text(parse(piece.get())?),
-            Some(b'[') => Piecemeal::List(parse(piece.get())?),
-            _ => Piecemeal::Whole(piece.into()),
+            Some(b'"') => PartialField::Text(parse(piece.get())?),
+            Some(b'[') => PartialField::List(parse(piece.get())?),
+            _ => PartialField::Whole(piece.into()),
         };
         match (self.others.get_mut(&name), piece) {
-            (Some(Piecemeal::Text(text)), Piecemeal::Text(more)) => text.push_str(&more),
-            (Some(Piecemeal::List(list)), Piecemeal::List(more)) => list.extend(more),
+            (Some(PartialField::Text(text)), PartialField::Text(more)) => text.push_str(&more),
+            (Some(PartialField::List(list)), PartialField::List(more)) => list.extend(more),
             (_, piece) => drop(self.others.insert(name, piece)),
         }
         Ok(())
@@ -215,7 +212,7 @@ impl Stream {
             name.is_empty() || call.name.is_empty() || is_same_id || repeats_name()
         });
         let position = continued.unwrap_or_else(|| {
-            self.calls.push(GrowingCall::default());
+            self.calls.push(PartialCall::default());
             self.calls.len() - 1
         });
         self.position_of_index.extend(index.map(|index| (index, position)));
@@ -274,13 +271,12 @@ impl StreamDecoder for Stream {
         if !self.is_done && !self.has_finish_reason {
             return Ok(None);
         }
-        let mut message = JsonObject::new();
-        message.insert("role".into(), Json::of("assistant"));
-        message.insert("content".into(), Json::of(&Some(self.content).filter(|c| !c.is_empty())));
+        let content = Json::of(&Some(self.content).filter(|text| !text.is_empty()));
+        let mut message = object([("role", Json::of("assistant")), ("content", content)]);
         message.extend(self.others.into_iter().map(|(name, field)| match field {
-            Piecemeal::Text(text) => (name, Json::of(&text)),
-            Piecemeal::List(list) => (name, Json::of(&list)),
-            Piecemeal::Whole(json) => (name, json),
+            PartialField::Text(text) => (name, Json::of(&text)),
+            PartialField::List(list) => (name, Json::of(&list)),
+            PartialField::Whole(json) => (name, json),
         }));
         if !self.calls.is_empty() {
             let calls = self.calls.into_iter().map(|call| {

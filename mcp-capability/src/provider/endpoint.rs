@@ -11,7 +11,7 @@ use reqwest::{
 };
 
 use super::{Api, ModelRequest, ProviderError};
-use crate::{BoxError, ConfigError};
+use crate::ConfigError;
 
 const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_ERROR_BYTES: usize = 2000;
@@ -69,10 +69,6 @@ impl Endpoint {
         Ok(Self { base, url, header_map, headers })
     }
 
-    pub fn lost(&self, cause: impl Into<BoxError>) -> ProviderError {
-        ProviderError::Connection { host: self.base.host().into(), source: cause.into() }
-    }
-
     /// Providers quote the key, and the URL and credentials of a native server, in their errors.
     pub fn scrub(&self, mut error: ProviderError, request: &ModelRequest<'_>) -> ProviderError {
         if let ProviderError::Status { message: text, .. }
@@ -94,7 +90,7 @@ impl Endpoint {
 
 /// Why no whole reply came.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Loss {
+pub(super) enum NetworkError {
     #[error(transparent)]
     Http(reqwest::Error),
     #[error("the reply is larger than the limit of {} MiB", MAX_REPLY_BYTES >> 20)]
@@ -107,29 +103,25 @@ pub(super) enum Loss {
     NotEvents(#[source] sse_stream::Error),
 }
 
-impl From<reqwest::Error> for Loss {
+impl From<reqwest::Error> for NetworkError {
     fn from(error: reqwest::Error) -> Self {
         Self::Http(error.without_url())
     }
 }
 
-impl From<sse_stream::Error> for Loss {
+impl From<sse_stream::Error> for NetworkError {
     fn from(error: sse_stream::Error) -> Self {
         match error {
-            sse_stream::Error::Body(cause) => cause
-                .downcast()
-                .map_or_else(|other| Self::NotEvents(sse_stream::Error::Body(other)), |loss| *loss),
+            sse_stream::Error::Body(cause) => cause.downcast().map_or_else(
+                |other| Self::NotEvents(sse_stream::Error::Body(other)),
+                |error| *error,
+            ),
             error => Self::NotEvents(error),
         }
     }
 }
 
-impl Loss {
-    /// Whether the request never reached the provider.
-    pub fn is_before_sending(&self) -> bool {
-        matches!(self, Self::Http(error) if error.is_connect())
-    }
-
+impl NetworkError {
     /// Whether the connection broke. After a timeout, another attempt would only double the wait.
     pub fn is_worth_a_retry(&self) -> bool {
         match self {
@@ -141,13 +133,13 @@ impl Loss {
 }
 
 /// Awaits the network, for no longer than `stall_timeout` if there is one.
-pub(super) async fn unless_stalled<T>(
+pub(super) async fn with_stall_timeout<T>(
     stall_timeout: Option<Duration>,
     work: impl Future<Output = reqwest::Result<T>>,
-) -> Result<T, Loss> {
+) -> Result<T, NetworkError> {
     Ok(match stall_timeout {
         Some(limit) => {
-            tokio::time::timeout(limit, work).await.map_err(|_| Loss::Stalled(limit))??
+            tokio::time::timeout(limit, work).await.map_err(|_| NetworkError::Stalled(limit))??
         }
         None => work.await?,
     })
@@ -157,14 +149,14 @@ pub(super) async fn unless_stalled<T>(
 pub(super) fn chunks(
     response: Response,
     stall_timeout: Option<Duration>,
-) -> impl Stream<Item = Result<Bytes, Loss>> {
+) -> impl Stream<Item = Result<Bytes, NetworkError>> {
     stream::try_unfold((response, 0), move |(mut response, read)| async move {
-        let Some(chunk) = unless_stalled(stall_timeout, response.chunk()).await? else {
+        let Some(chunk) = with_stall_timeout(stall_timeout, response.chunk()).await? else {
             return Ok(None);
         };
         let read = read + chunk.len();
         if read > MAX_REPLY_BYTES {
-            Err(Loss::TooLarge)
+            Err(NetworkError::TooLarge)
         } else {
             Ok(Some((chunk, (response, read))))
         }
@@ -174,7 +166,7 @@ pub(super) fn chunks(
 pub(super) async fn text(
     response: Response,
     stall_timeout: Option<Duration>,
-) -> Result<String, Loss> {
+) -> Result<String, NetworkError> {
     let mut chunks = std::pin::pin!(chunks(response, stall_timeout));
     let mut bytes = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {

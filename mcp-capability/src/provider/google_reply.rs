@@ -22,7 +22,7 @@ use crate::{
 const MCP_RESULT: &str = "call_tool_result_json";
 
 #[derive(Default, Deserialize)]
-struct Interaction {
+pub(super) struct Interaction {
     steps: Option<Vec<Json>>,
     status: Option<String>,
     usage: Option<Tokens>,
@@ -63,11 +63,7 @@ struct Step<'a> {
     is_error: Option<&'a RawValue>,
 }
 
-pub(super) fn decode(body: &str) -> Result<Reply, ProviderError> {
-    read(parse(body)?)
-}
-
-fn read(interaction: Interaction) -> Result<Reply, ProviderError> {
+pub(super) fn read(interaction: Interaction) -> Result<Reply, ProviderError> {
     let Interaction { steps, status, usage, model, error, errors } = interaction;
     let has_failed = status.as_deref() == Some("failed");
     if let Some(error) = error.or(errors.filter(|_| has_failed).and_then(|mut all| all.pop())) {
@@ -148,7 +144,7 @@ fn native_result(step: &Step<'_>, whole: Option<&Json>) -> NativeResult {
 
 #[derive(Default)]
 pub(super) struct Stream {
-    steps: BTreeMap<usize, Growing>,
+    steps: BTreeMap<usize, PartialStep>,
     model: Option<String>,
     last_text_step: Option<usize>,
     completed: Option<Interaction>,
@@ -156,7 +152,7 @@ pub(super) struct Stream {
 
 /// A step as it started, and what the deltas have added.
 #[derive(Default)]
-struct Growing {
+struct PartialStep {
     start: JsonObject,
     text: String,
     arguments: String,
@@ -164,7 +160,7 @@ struct Growing {
     summary: Vec<Json>,
 }
 
-impl Growing {
+impl PartialStep {
     /// The step, and its arguments if they are not valid JSON.
     fn finish(self) -> (JsonObject, Option<String>) {
         let Self { start: mut step, text, arguments, signature, summary } = self;
@@ -268,7 +264,7 @@ impl StreamDecoder for Stream {
             interaction.steps = Some(steps.collect());
         }
         interaction.model = interaction.model.or(self.model);
-        // The model has been at work, which a status such as 503 would deny.
+        // The model has begun, and callers take a status such as 503 to mean that it has not.
         let reply = read(interaction).map_err(ProviderError::without_status)?;
         Ok(Some(broken_arguments.restore(reply)))
     }

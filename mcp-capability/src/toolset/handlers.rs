@@ -17,7 +17,7 @@ use crate::{
 };
 
 type Listener<T> = Option<Arc<dyn Fn(T) + Send + Sync>>;
-type Answerer = Arc<dyn Fn(Json) -> BoxFuture<'static, Result<Json, BoxError>> + Send + Sync>;
+type Answerer = Arc<dyn Fn(Json) -> BoxFuture<'static, Result<Json, String>> + Send + Sync>;
 
 /// How far a tool call has come.
 #[derive(Debug, Clone, PartialEq)]
@@ -60,10 +60,7 @@ impl Handlers {
             session = session.log_level(level);
         }
         for (question, answerer) in self.answerers.iter().cloned() {
-            session = session.answer(question, move |params| {
-                let answer = answerer(params);
-                async move { answer.await.map_err(|error| error_chain(&*error)) }
-            });
+            session = session.answer(question, move |params| answerer(params));
         }
         let log = self.log.clone();
         session.on_notification(move |notice| {
@@ -196,7 +193,7 @@ impl McpToolset {
     {
         let answerer: Answerer = Arc::new(move |params| {
             let answer = handler(params);
-            Box::pin(async move { answer.await.map(Into::into) })
+            Box::pin(async move { answer.await.map(Into::into).map_err(|it| error_chain(&*it)) })
         });
         self.edit(|config| config.handlers.answerers.push((question, answerer)))
     }
@@ -215,20 +212,20 @@ async fn sample(provider: Arc<dyn Provider>, params: Json) -> Result<serde_json:
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Params {
-        messages: Vec<Said>,
+        messages: Vec<SamplingMessage>,
         system_prompt: Option<String>,
         max_tokens: Option<u32>,
         temperature: Option<f64>,
         stop_sequences: Option<Vec<String>>,
     }
     #[derive(Deserialize)]
-    struct Said {
+    struct SamplingMessage {
         role: String,
         content: serde_json::Value,
     }
     let params: Params = params.parse()?;
     let mut messages = Vec::new();
-    for Said { role, content } in params.messages {
+    for SamplingMessage { role, content } in params.messages {
         // A message has the same blocks as a tool's result.
         let blocks = ToolResult::from(Json::from(json!({"content": content})));
         if !blocks.content().all(|block| matches!(block, mcp_core::Content::Text(_))) {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use mcp_core::{Json, JsonObject, names};
 
+use super::get;
 use crate::Abilities;
 
 /// From the parameter names that the model sees to the tool's own.
@@ -18,8 +19,9 @@ const REFUSED_AT_ROOT: [&str; 9] =
 
 pub(crate) fn flatten_root(schema: &Json, abilities: Abilities) -> (Json, Renames) {
     let mut root = schema.to_object().unwrap_or_default();
-    let mut folder = Folder { root: &root, folds_left: MAX_FOLDS, open_references: Vec::new() };
-    let shape = folder.shape(&root);
+    let mut flattener =
+        Flattener { root: &root, folds_left: MAX_FOLDS, open_references: Vec::new() };
+    let shape = flattener.shape(&root);
     let had_alternatives = ALTERNATIVES.iter().any(|keyword| root.contains_key(*keyword));
     root.retain(|keyword, _| !REFUSED_AT_ROOT.contains(&keyword.as_str()));
     if had_alternatives && shape.properties.is_empty() {
@@ -87,17 +89,15 @@ impl Shape {
     }
 }
 
-struct Folder<'a> {
+struct Flattener<'a> {
     root: &'a JsonObject,
     folds_left: usize,
     open_references: Vec<String>,
 }
 
-impl Folder<'_> {
+impl Flattener<'_> {
     fn shape(&mut self, schema: &JsonObject) -> Shape {
-        let list = |keyword: &str| -> Vec<Json> {
-            schema.get(keyword).and_then(|list| list.parse().ok()).unwrap_or_default()
-        };
+        let list = |keyword: &str| get::<Vec<Json>>(schema, keyword).unwrap_or_default();
         let properties = schema.get("properties").and_then(Json::to_object).unwrap_or_default();
         let properties = properties.into_iter().filter(|(_, schema)| schema.as_str() != "false");
         let as_object =
@@ -106,7 +106,7 @@ impl Folder<'_> {
             properties: properties.map(|(name, schema)| (name, vec![as_object(schema)])).collect(),
             required: list("required").iter().filter_map(|name| name.parse().ok()).collect(),
         };
-        if let Some(reference) = schema.get("$ref").and_then(|text| text.parse::<String>().ok())
+        if let Some(reference) = get::<String>(schema, "$ref")
             && !self.open_references.contains(&reference)
             && let Some(target) = self.follow(&reference)
         {
