@@ -16,7 +16,10 @@ pub(crate) struct Background {
 
 impl Background {
     /// Runs a task to its end. [`Self::halt`] waits for it.
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    pub fn spawn<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        task: F,
+    ) -> JoinHandle<F::Output> {
         self.tasks.spawn(task)
     }
 

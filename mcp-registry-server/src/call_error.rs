@@ -73,8 +73,7 @@ impl CallError {
         match self {
             Self::Refused(text) | Self::HeaderMismatch(text) | Self::Overloaded(text) => text,
             Self::NoMethod(text) => text,
-            Self::SignInRequired { message, .. } => message,
-            Self::RateLimited { message, .. } => message,
+            Self::SignInRequired { message, .. } | Self::RateLimited { message, .. } => message,
             Self::Revoked => {
                 "this key no longer works or may no longer do this, so its request was cancelled; a call may have run in part"
             }

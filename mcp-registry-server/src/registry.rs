@@ -285,9 +285,6 @@ impl Registry {
         to self.calls {
             /// Finds tools among those that this key may call. For any role.
             pub async fn search_tools(&self, who: &Principal, query: ToolQuery) -> Result<ToolMatches, Error>;
-        }
-
-        to self.calls.log {
             /// The project's calls, newest first. For editors.
             pub async fn calls(&self, who: &Principal, query: CallQuery) -> Result<CallLog, Error>;
             /// The project's calls and errors in each bucket of time up to now. For editors.

@@ -45,7 +45,7 @@ impl RpcError {
 }
 
 /// A message that needs no answer.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notification {
     /// Such as `notifications/progress`.
     pub method: String,

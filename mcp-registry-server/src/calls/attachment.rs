@@ -10,7 +10,7 @@ use mcp_core::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use super::{Calls, Context, Scope};
+use super::{Calls, Context};
 use crate::{
     CallError,
     upstreams::{Lease, LogLevel, Purpose},
@@ -53,10 +53,7 @@ impl Attachment {
     ) -> Result<(), CallError> {
         self.retry_at = Instant::now() + self.pauses.next().unwrap_or(LONGEST_PAUSE);
         let server = calls.servers.granted(context.who(), &self.server_id).await?;
-        let access = match context.scope {
-            Scope::Merged => calls.catalog.merged_access(&context.caller, &server).await?,
-            Scope::Server(_) => context.access(&server)?,
-        };
+        let access = calls.access(context, &server).await?;
         if !access.is_whole() {
             self.interests = Interests { tools: self.interests.tools, ..Default::default() };
         }

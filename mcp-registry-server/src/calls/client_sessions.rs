@@ -10,7 +10,7 @@ use mcp_core::Json;
 use parking_lot::Mutex;
 use quick_cache::{DefaultHashBuilder, Lifecycle, UnitWeighter, sync::Cache};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{OwnedMutexGuard, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -29,7 +29,7 @@ const MAX_REQUEST_ID_BYTES: usize = 256;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Preferences {
-    pub(super) log_level: Option<LogLevel>,
+    pub log_level: Option<LogLevel>,
     pub resource_uris: BTreeSet<String>,
 }
 
@@ -58,12 +58,6 @@ pub(crate) struct ClientSession {
 impl ClientSession {
     /// Runs a request unless the client cancels it or ends the session.
     pub async fn run<T>(&self, request_id: &Json, work: impl Future<Output = T>) -> Option<T> {
-        struct Forget<'a>(&'a ClientSession, &'a Json);
-        impl Drop for Forget<'_> {
-            fn drop(&mut self) {
-                self.0.cancel(self.1);
-            }
-        }
         let (sender, cancelled) = oneshot::channel();
         // A client that reuses an open request's id can cancel only the first.
         let is_first = {
@@ -71,7 +65,7 @@ impl ClientSession {
             !requests.contains_key(request_id)
                 && requests.insert(request_id.clone(), sender).is_none()
         };
-        let _forget = is_first.then(|| Forget(self, request_id));
+        let _forget = is_first.then(|| scopeguard::guard((), |()| _ = self.cancel(request_id)));
         tokio::select! {
             biased;
             outcome = work => Some(outcome),
@@ -153,8 +147,7 @@ impl ClientSessions {
 
     /// Ends it for good, on every replica.
     pub async fn end(&self, session: &ClientSession) -> Result<(), Error> {
-        let turn = self.turn(session);
-        let _turn = turn.lock().await;
+        let _turn = self.turn(session).await;
         let mut write = self.store.begin_session_write().await?;
         write.end_session(session.caller_id, &session.id).await?;
         write.commit(&SessionChange::Stored { id: session.id.clone() }).await?;
@@ -167,28 +160,18 @@ impl ClientSessions {
         if session.cancel(request_id) || request_id.as_str().len() > MAX_REQUEST_ID_BYTES {
             return Ok(());
         }
-        let turn = self.turn(session);
-        let _turn = turn.lock().await;
+        let _turn = self.turn(session).await;
         let (id, request_id) = (session.id.clone(), request_id.as_str().to_owned());
         let write = self.store.begin_session_write().await?;
         write.commit(&SessionChange::Cancelled { id, request_id }).await
     }
 
-    pub async fn set_log_level(
-        &self,
-        session: &ClientSession,
-        level: LogLevel,
-    ) -> Result<(), CallError> {
-        self.change_preferences(session, |it| it.log_level = Some(level)).await
-    }
-
-    pub(super) async fn change_preferences(
+    pub async fn change_preferences(
         &self,
         session: &ClientSession,
         change: impl FnOnce(&mut Preferences),
     ) -> Result<(), CallError> {
-        let turn = self.turn(session);
-        let _turn = turn.lock().await;
+        let _turn = self.turn(session).await;
         let mut write = self.store.begin_session_write().await?;
         let (stored, _) = self.read(session).await?;
         let mut preferences = stored.clone();
@@ -207,11 +190,10 @@ impl ClientSessions {
         Ok(())
     }
 
-    fn turn(&self, session: &ClientSession) -> Arc<tokio::sync::Mutex<()>> {
-        let Ok(turn) = self
-            .turns
-            .get_or_insert_with(&session.caller_id, || Ok::<_, Infallible>(Arc::default()));
-        turn
+    async fn turn(&self, session: &ClientSession) -> OwnedMutexGuard<()> {
+        let new = || Ok::<_, Infallible>(Arc::default());
+        let Ok(turn) = self.turns.get_or_insert_with(&session.caller_id, new);
+        turn.lock_owned().await
     }
 
     fn cached(&self, who: &Principal, id: &str, is_new: bool) -> Arc<ClientSession> {

@@ -16,7 +16,6 @@ use crate::{
     GatewayConfig,
     background::Background,
     metrics::Metrics,
-    servers::Servers,
     store::{CallRow, History, Store, now},
 };
 
@@ -29,8 +28,7 @@ const MAX_BATCH: usize = 4096;
 const MAX_TOOL_CHARS: usize = 255;
 
 pub(crate) struct CallLog {
-    pub(super) store: Arc<Store>,
-    pub(super) servers: Arc<Servers>,
+    store: Arc<Store>,
     metrics: Arc<Metrics>,
     background: Background,
     kept_rows: i64,
@@ -64,14 +62,12 @@ impl Waiting {
 impl CallLog {
     pub(super) fn start(
         store: &Arc<Store>,
-        servers: &Arc<Servers>,
         metrics: &Arc<Metrics>,
         config: &GatewayConfig,
         background: &Background,
     ) -> Arc<Self> {
         let log = Arc::new(Self {
             store: store.clone(),
-            servers: servers.clone(),
             metrics: metrics.clone(),
             background: background.clone(),
             kept_rows: config.call_log_rows.try_into().unwrap_or(i64::MAX),

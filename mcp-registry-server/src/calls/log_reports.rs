@@ -1,12 +1,10 @@
 //! Reading the call log.
 
-use std::sync::Arc;
-
 use mcp_core::registry::{
-    self, CallBucket, CallCountQuery, CallCounts, CallOutcome, CallQuery, ListQuery, Role,
+    CallBucket, CallCountQuery, CallCounts, CallLog, CallOutcome, CallQuery, ListQuery, Role,
 };
 
-use super::{CallLog, log::storable};
+use super::{Calls, log::storable};
 use crate::{
     Error,
     identity::Principal,
@@ -17,24 +15,20 @@ use crate::{
 /// covers a rename, and letters whose case SQLite does not know.
 const MAX_FOUND_BY_ID: u64 = 50;
 
-impl CallLog {
-    pub async fn calls(
-        self: &Arc<Self>,
-        who: &Principal,
-        mut query: CallQuery,
-    ) -> Result<registry::CallLog, Error> {
+impl Calls {
+    pub async fn calls(&self, who: &Principal, mut query: CallQuery) -> Result<CallLog, Error> {
         who.require(Role::Editor)?;
         let limit = bounded("limit", query.limit, 50, CallQuery::MAX_LIMIT)?;
         let selection = self.select(who, &query.server, &query.search, &query.since).await?;
         query.tool = query.tool.map(storable);
         let until = time("until", query.until.as_deref())?;
-        self.save_for_reading().await;
+        self.log.save_for_reading().await;
         let page = Page { before: query.before, after: query.after, limit };
         self.store.calls(&selection, &query, until, page).await
     }
 
     pub async fn call_counts(
-        self: &Arc<Self>,
+        &self,
         who: &Principal,
         query: CallCountQuery,
     ) -> Result<CallCounts, Error> {
@@ -42,7 +36,7 @@ impl CallLog {
         let seconds = bounded("bucketSeconds", query.bucket_seconds, 3600, 604_800)?;
         let (count, width) = (bounded("buckets", query.buckets, 24, 1000)?, seconds * 1000);
         let mut selection = self.select(who, &query.server, &query.search, &query.since).await?;
-        self.save_for_reading().await;
+        self.log.save_for_reading().await;
         let first = now() / width + 1 - count;
         let empty = |number| CallBucket { start: rfc3339(number * width), calls: 0, errors: 0 };
         let mut buckets: Vec<_> = (first..first + count).map(empty).collect();
@@ -66,7 +60,7 @@ impl CallLog {
         search: &Option<String>,
         since: &Option<String>,
     ) -> Result<CallSelection<'a>, Error> {
-        let since = self.oldest_time().max(time("since", since.as_deref())?.unwrap_or(0));
+        let since = self.log.oldest_time().max(time("since", since.as_deref())?.unwrap_or(0));
         let project_id = who.project_id();
         let mut selection = CallSelection { project_id, since, server: None, search: None };
         if let Some(given) = server.clone().map(storable) {

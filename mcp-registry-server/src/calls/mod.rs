@@ -25,12 +25,11 @@ use mcp_core::Headers;
 
 pub(crate) use self::{
     client_sessions::{ClientSession, ClientSessions, Preferences},
-    log::CallLog,
     notices::Listener,
     permit::Permit,
     requests::Description,
     search::ToolMode,
-    send::{Asker, ClientRequest},
+    send::{Asker, ClientRequest, edit},
 };
 use crate::{
     CallError, Config, Error, GatewayConfig,
@@ -52,7 +51,7 @@ pub(crate) struct Calls {
     config: GatewayConfig,
     quotas: Arc<permit::Quotas>,
     pub rates: Arc<rates::Rates>,
-    pub log: Arc<CallLog>,
+    pub log: Arc<log::CallLog>,
     pub sessions: Arc<ClientSessions>,
     pub mailbox: Arc<mailbox::Mailbox>,
 }
@@ -94,7 +93,7 @@ impl Calls {
             config: config.gateway.clone(),
             quotas: permit::Quotas::new(&config.gateway),
             rates: rates::Rates::start(store, background),
-            log: CallLog::start(store, servers, metrics, &config.gateway, background),
+            log: log::CallLog::start(store, metrics, &config.gateway, background),
             mailbox: mailbox::Mailbox::start(store, background),
             sessions: ClientSessions::start(store, background),
         })

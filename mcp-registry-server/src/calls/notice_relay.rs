@@ -6,7 +6,7 @@
 use std::{future::pending, sync::Arc};
 
 use mcp_core::{
-    Json, JsonObject,
+    Json,
     protocol::{Notification, meta::PROGRESS_TOKEN, method},
 };
 use parking_lot::Mutex;
@@ -16,22 +16,15 @@ use tokio::sync::Notify;
 use super::{
     ClientRequest,
     mailbox::{Inbox, Mailbox},
+    send::Sink,
 };
 
 /// Beyond this, notices are dropped, as they are for a client that reads too slowly.
 const MAX_QUEUED_BYTES: usize = 256 << 10;
 
-type Sink = Box<dyn Fn(Notification) + Send + Sync>;
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Notice {
-    method: String,
-    params: JsonObject,
-}
-
 #[derive(Serialize, Deserialize)]
 struct Batch {
-    notices: Vec<Notice>,
+    notices: Vec<Notification>,
     /// Gets the address for the next batch.
     reply_to: String,
 }
@@ -40,7 +33,7 @@ struct Batch {
 struct Queue {
     /// That of the first request, which gets the notices directly until it is suspended.
     first_sink: Option<Sink>,
-    notices: Vec<Notice>,
+    notices: Vec<Notification>,
     bytes: usize,
 }
 
@@ -65,7 +58,6 @@ impl NoticeRelay {
             if let Some(sink) = &queue.first_sink {
                 sink(notice);
             } else if queue.bytes < MAX_QUEUED_BYTES {
-                let notice = Notice { method: notice.method, params: notice.params };
                 queue.bytes += Json::of(&notice).as_str().len();
                 queue.notices.push(notice);
                 queued.notify_one();
@@ -108,7 +100,7 @@ impl NoticeRelay {
         }
     }
 
-    pub fn take(&self) -> Vec<Notice> {
+    pub fn take(&self) -> Vec<Notification> {
         let mut queue = self.queue.lock();
         queue.bytes = 0;
         std::mem::take(&mut queue.notices)
@@ -133,11 +125,10 @@ pub(super) async fn receive_batch(
 }
 
 /// The resuming request has a progress token and a log level of its own.
-pub(super) fn deliver(notices: Vec<Notice>, request: &ClientRequest) {
+pub(super) fn deliver(notices: Vec<Notification>, request: &ClientRequest) {
     let Some(sink) = &request.sink else { return };
     let meta = request.params.get("_meta").and_then(Json::to_object).unwrap_or_default();
-    for Notice { method, params } in notices {
-        let mut notice = Notification { method, params };
+    for mut notice in notices {
         match (&*notice.method, meta.get(PROGRESS_TOKEN)) {
             (method::PROGRESS, None) => continue,
             (method::PROGRESS, Some(token)) => {

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use futures_util::future::select_all;
+use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use mcp_core::protocol::{Interests, Notification, method};
 use tokio::{
     sync::broadcast,
@@ -111,7 +111,7 @@ impl Listener {
             .attachments
             .iter_mut()
             .map(|it| it.attach(&self.calls, &self.context, self.log_level));
-        futures_util::future::join_all(Vec::from_iter(attaching)).await.into_iter().collect()
+        join_all(Vec::from_iter(attaching)).await.into_iter().collect()
     }
 
     /// `None` once the caller may no longer use what it addressed. Dropping the future loses no notice.
@@ -125,21 +125,15 @@ impl Listener {
                 continue;
             }
             let (calls, context, level) = (&*self.calls, &self.context, self.log_level);
-            let hearing = Vec::from_iter(
-                self.attachments.iter_mut().map(|it| Box::pin(it.next(calls, context, level))),
-            );
-            let heard = async {
-                if hearing.is_empty() {
-                    std::future::pending::<()>().await;
-                }
-                let (notice, index, _) = select_all(hearing).await;
-                (notice, index)
-            };
+            let mut waiting = FuturesUnordered::new();
+            for (index, attachment) in self.attachments.iter_mut().enumerate() {
+                waiting.push(async move { (attachment.next(calls, context, level).await, index) });
+            }
             tokio::select! {
-                heard = heard => match heard {
-                    (Some(notice), _) => self.pass_on(notice),
-                    (None, index) if self.is_merged() => drop(self.attachments.swap_remove(index)),
-                    (None, _) => return None,
+                Some((notice, index)) = async move { waiting.next().await } => match notice {
+                    Some(notice) => self.pass_on(notice),
+                    None if self.is_merged() => drop(self.attachments.swap_remove(index)),
+                    None => return None,
                 },
                 () = context.who().outdated() => self.have_rights_changed = true,
                 change = self.changes.next() => self.take_in(&change),

@@ -98,12 +98,12 @@ impl Rates {
                 return Ok(());
             }
             // In a task of its own: a caller who hung up in mid-commit would be counted twice.
-            let (rates, (sender, outcome)) = (self.clone(), tokio::sync::oneshot::channel());
-            self.background.spawn(async move {
-                let turn = rates.syncing.try_lock();
-                let _ = sender.send(if turn.is_ok() { rates.exchange().await } else { Ok(()) });
+            let rates = self.clone();
+            let syncing = self.background.spawn(async move {
+                let Ok(_turn) = rates.syncing.try_lock() else { return Ok(()) };
+                rates.exchange().await
             });
-            outcome.await.map_err(|error| Error::Internal(error.into()))??;
+            syncing.await.map_err(|error| Error::Internal(error.into()))??;
         }
     }
 

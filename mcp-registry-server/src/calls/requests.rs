@@ -10,7 +10,10 @@ use mcp_core::{
 };
 use serde_json::json;
 
-use super::{Calls, ClientRequest, Context, Scope, ToolMode, send::edit};
+use super::{
+    Calls, ClientRequest, Context, Scope, ToolMode, search,
+    send::{edit, param},
+};
 use crate::{
     CallError,
     catalog::ServedTools,
@@ -96,7 +99,9 @@ impl Calls {
         let listing = async {
             match &context.scope {
                 Scope::Merged if context.tool_mode != ToolMode::Listed => {
-                    self.list_search_tools(context).await
+                    let inventory = self.catalog.inventory(&context.caller).await?;
+                    let tools = search::stand_in_tools(&inventory);
+                    Ok(ServedTools { tools, unavailable: inventory.unavailable })
                 }
                 Scope::Merged => self.catalog.list_merged(&context.caller).await,
                 Scope::Server(server) => self.catalog.list_one(&context.access(server)?).await,
@@ -157,6 +162,18 @@ impl Calls {
         })
     }
 
+    /// Access to a server by the route that the caller has taken.
+    pub(super) async fn access(
+        &self,
+        context: &Context,
+        server: &Arc<Server>,
+    ) -> Result<Access, CallError> {
+        match context.scope {
+            Scope::Merged => self.catalog.merged_access(&context.caller, server).await,
+            Scope::Server(_) => context.access(server),
+        }
+    }
+
     async fn lease_and_send(
         &self,
         context: &Context,
@@ -176,9 +193,7 @@ impl Calls {
         request: &mut ClientRequest,
     ) -> Result<Access, CallError> {
         let resolve = async |params: &mut JsonObject, key: &str| {
-            let given: Option<String> = params.get(key).and_then(|it| it.parse().ok());
-            let given = given
-                .ok_or_else(|| CallError::Refused(format!("`{key}` is missing or not valid")))?;
+            let given: String = param(params, key)?;
             let (access, own) = match key {
                 "name" => self.catalog.resolve_prompt(&context.caller, &given).await?,
                 _ => self.catalog.resolve_uri(&context.caller, &given).await?,
@@ -191,9 +206,8 @@ impl Calls {
             method::RESOURCES_READ => resolve(&mut request.params, "uri").await,
             method::COMPLETE => {
                 let mut reference: JsonObject = request.param("ref")?;
-                let is_prompt = reference
-                    .get("type")
-                    .is_some_and(|it| it.parse().is_ok_and(|it: String| it == "ref/prompt"));
+                let is_prompt =
+                    param(&reference, "type").is_ok_and(|it: String| it == "ref/prompt");
                 let access = resolve(&mut reference, if is_prompt { "name" } else { "uri" }).await;
                 request.params.insert("ref".into(), Json::of(&reference));
                 access

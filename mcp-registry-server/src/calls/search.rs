@@ -1,18 +1,15 @@
 //! `/mcp?tools=search`: one tool that finds the others, and two that call them.
 
+use indexmap::IndexMap;
 use mcp_core::{
     Headers, Json, Tool,
     registry::{InvalidInput, ToolMatches, ToolQuery},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{Calls, ClientRequest, Context};
-use crate::{
-    CallError, Error,
-    catalog::{Inventory, ServedTools},
-    identity::Principal,
-};
+use crate::{CallError, Error, catalog::Inventory, identity::Principal};
 
 const SEARCH_TOOLS: &str = "search_tools";
 const CALL_TOOL: &str = "call_tool";
@@ -55,16 +52,7 @@ impl ToolMode {
 }
 
 impl Calls {
-    /// The three tools that stand in for all others.
-    pub(super) async fn list_search_tools(
-        &self,
-        context: &Context,
-    ) -> Result<ServedTools, CallError> {
-        let inventory = self.catalog.inventory(&context.caller).await?;
-        Ok(ServedTools { tools: search_tools(&inventory), unavailable: inventory.unavailable })
-    }
-
-    /// A `tools/call` of one of those three.
+    /// A `tools/call` of one of the [`stand_in_tools`].
     pub async fn call_search_tool(
         &self,
         context: &Context,
@@ -101,23 +89,14 @@ impl Calls {
     }
 
     async fn answer_search(&self, context: &Context, query: ToolQuery) -> Result<Json, CallError> {
-        #[derive(Serialize)]
-        struct Found {
-            tools: Vec<Json>,
-        }
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Answer {
-            content: serde_json::Value,
-            structured_content: Json,
-        }
         context.permit.admit()?;
         let found = context.unless_revoked(self.catalog.search(&context.caller, &query)).await?;
-        let found = Json::of(&Found { tools: found.into_iter().map(|it| it.definition).collect() });
+        let tools = Vec::from_iter(found.into_iter().map(|it| it.definition));
+        let found = Json::of(&IndexMap::from([("tools", tools)]));
         context.permit.reserve_reply(2 * found.as_str().len()).await;
         // Many clients show a model only the text.
         let content = json!([{"type": "text", "text": found.as_str()}]);
-        Ok(Json::of(&Answer { content, structured_content: found }))
+        Ok(Json::of(&IndexMap::from([("content", content.into()), ("structuredContent", found)])))
     }
 
     /// A search from the API or the console.
@@ -138,7 +117,7 @@ impl Calls {
                 tools: self.catalog.search(&context.caller, &query).await?,
                 total_tools: inventory.count(),
                 list_tokens: inventory.bytes().div_ceil(BYTES_PER_TOKEN),
-                search_list_tokens: size_of_all(&search_tools(&inventory))
+                search_list_tokens: size_of_all(&stand_in_tools(&inventory))
                     .div_ceil(BYTES_PER_TOKEN),
             })
         };
@@ -171,8 +150,9 @@ fn size_of_all(definitions: &[Json]) -> usize {
     definitions.iter().map(|definition| definition.as_str().len()).sum()
 }
 
-/// The overview shrinks until the list fits, since JSON's escapes can make it longer.
-fn search_tools(inventory: &Inventory) -> Vec<Json> {
+/// The three tools that stand in for all others. The overview in them shrinks until the list fits,
+/// since JSON's escapes can make it longer.
+pub(super) fn stand_in_tools(inventory: &Inventory) -> Vec<Json> {
     let mut room = MAX_OVERVIEW_BYTES;
     loop {
         let tools = definitions(inventory.count(), &inventory.overview(room));

@@ -8,6 +8,7 @@ use mcp_core::{
     connect::Request,
     protocol::{Notification, Question, RpcError, TASKS_EXTENSION, meta},
 };
+use serde::de::DeserializeOwned;
 
 use super::{Calls, Context};
 use crate::{
@@ -20,6 +21,11 @@ use crate::{
 pub(crate) type Asker =
     Arc<dyn Fn(Question, Json) -> BoxFuture<'static, Result<Json, RpcError>> + Send + Sync>;
 
+/// Takes a request's notifications. It must not block.
+pub(crate) type Sink = Box<dyn Fn(Notification) + Send + Sync>;
+
+/// The default is from a client that takes nothing but the result.
+#[derive(Default)]
 pub(crate) struct ClientRequest {
     pub method: String,
     pub params: JsonObject,
@@ -29,29 +35,13 @@ pub(crate) struct ClientRequest {
     pub param_headers: Option<http::HeaderMap>,
     /// The log messages that the client wants.
     pub log_level: Option<LogLevel>,
-    /// Takes the request's notifications. It must not block.
-    pub sink: Option<Box<dyn Fn(Notification) + Send + Sync>>,
+    pub sink: Option<Sink>,
     pub ask: Option<Asker>,
 }
 
 impl ClientRequest {
-    /// From a client that takes nothing but the result.
-    pub(super) fn plain(method: &str, params: JsonObject) -> Self {
-        Self {
-            method: method.into(),
-            params,
-            is_modern: false,
-            param_headers: None,
-            log_level: None,
-            sink: None,
-            ask: None,
-        }
-    }
-
-    pub fn param<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<T, CallError> {
-        let value = self.params.get(name).map_or("null", Json::as_str);
-        serde_json::from_str(value)
-            .map_err(|_| CallError::Refused(format!("`{name}` is missing or not valid")))
+    pub fn param<T: DeserializeOwned>(&self, name: &str) -> Result<T, CallError> {
+        param(&self.params, name)
     }
 
     /// Keeps a server from starting a task that the client would not be allowed to follow.
@@ -112,15 +102,11 @@ impl Calls {
         }
         if let Some(ask) = ask.filter(|_| !is_relayed) {
             let (masker, client) = (upstream.masker.clone(), access.client.clone());
+            let refusal =
+                || RpcError::new(RpcError::METHOD_NOT_FOUND, "this client does not answer that");
             request = request.on_question(move |kind, params| match client.answers(kind) {
                 true => ask(kind, masker.json(params)),
-                false => async {
-                    Err(RpcError::new(
-                        RpcError::METHOD_NOT_FOUND,
-                        "this client does not answer that",
-                    ))
-                }
-                .boxed(),
+                false => std::future::ready(Err(refusal())).boxed(),
             });
         }
         let waiting = upstream.expect_answer();
@@ -163,7 +149,14 @@ fn speak_for_older_client(
     });
 }
 
-pub(super) fn edit<T>(
+/// A member that is absent is read as `null`.
+pub(super) fn param<T: DeserializeOwned>(params: &JsonObject, name: &str) -> Result<T, CallError> {
+    serde_json::from_str(params.get(name).map_or("null", Json::as_str))
+        .map_err(|_| CallError::Refused(format!("`{name}` is missing or not valid")))
+}
+
+/// Changes the object under `key`, which is made if there is none.
+pub(crate) fn edit<T>(
     parent: &mut JsonObject,
     key: &str,
     change: impl FnOnce(&mut JsonObject) -> T,

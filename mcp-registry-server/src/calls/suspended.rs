@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::{BoxFuture, FutureExt, MaybeDone, maybe_done};
 use mcp_core::{
     Json,
-    protocol::{Question, RpcError},
+    protocol::{Notification, Question, RpcError},
 };
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -19,8 +19,8 @@ use tokio::{
 
 use super::{
     Calls, ClientRequest, Context,
-    mailbox::Inbox,
-    notice_relay::{self, Notice, NoticeRelay},
+    mailbox::{Inbox, Mailbox},
+    notice_relay::{self, NoticeRelay},
 };
 use crate::CallError;
 
@@ -96,19 +96,14 @@ impl Calls {
         notices.suspend();
         let inbox = self.mailbox.open(context.who().id());
         let result = input_required(&asked, &inbox);
-        let held = Suspended {
-            calls: self.clone(),
-            context: context.clone(),
-            work: maybe_done(work),
-            questions,
-            notices,
-        };
+        let (mailbox, context) = (self.mailbox.clone(), context.clone());
+        let held = Suspended { mailbox, context, work: maybe_done(work), questions, notices };
         self.background.spawn_until_halted(held.run(asked, inbox));
         Ok(result)
     }
 
     async fn resume(
-        self: &Arc<Self>,
+        &self,
         context: &Context,
         address: &str,
         request: &ClientRequest,
@@ -119,13 +114,9 @@ impl Calls {
         };
         let (mut confirmation, mut reply) = (mailbox.open(caller_id), mailbox.open(caller_id));
         let mut batch = mailbox.open(caller_id);
-        let answer = request
-            .params
-            .get("inputResponses")
-            .and_then(Json::to_object)
-            .and_then(|mut it| it.swap_remove(KEY));
+        let answers = request.params.get("inputResponses").and_then(Json::to_object);
         let resume = Resume {
-            answer,
+            answer: answers.and_then(|mut it| it.swap_remove(KEY)),
             confirm_to: confirmation.address.clone(),
             reply_to: reply.address.clone(),
             notices_to: request.sink.is_some().then(|| batch.address.clone()),
@@ -135,8 +126,13 @@ impl Calls {
         }
         let confirmed =
             timeout(CONFIRM_TIMEOUT, confirmation.receive()).await.map_err(|_| gone())?;
-        let mut cancel =
-            CancelOnDrop { calls: self.clone(), caller_id, address: confirmed.parse().ok() };
+        // A client that hangs up cancels the request, wherever that is held.
+        let mut cancel_at = scopeguard::guard(confirmed.parse::<String>().ok(), |address| {
+            let (Some(address), mailbox) = (address, mailbox.clone()) else { return };
+            self.background.spawn_until_halted(async move {
+                mailbox.send(caller_id, &address, Json::empty_object()).await
+            });
+        });
         let next_step = async {
             loop {
                 let notices = tokio::select! {
@@ -148,9 +144,9 @@ impl Calls {
             }
         };
         let step = timeout(LONGEST_CALL, next_step).await.map_err(|_| gone())?;
-        cancel.address = None;
+        *cancel_at = None;
         context.permit.reserve_reply(step.as_str().len()).await;
-        let (notices, step): (Vec<Notice>, Step) = step.parse().map_err(|_| gone())?;
+        let (notices, step): (Vec<Notification>, Step) = step.parse().map_err(|_| gone())?;
         notice_relay::deliver(notices, request);
         match step {
             Step::Result(result) => Ok(result),
@@ -162,7 +158,7 @@ impl Calls {
 }
 
 struct Suspended {
-    calls: Arc<Calls>,
+    mailbox: Arc<Mailbox>,
     context: Context,
     work: MaybeDone<Work>,
     questions: mpsc::UnboundedReceiver<Asked>,
@@ -171,7 +167,7 @@ struct Suspended {
 
 impl Suspended {
     async fn run(mut self, mut asked: Asked, mut inbox: Inbox) -> Option<()> {
-        let (mailbox, who) = (self.calls.mailbox.clone(), self.context.who().clone());
+        let (mailbox, who) = (&self.mailbox, self.context.who());
         let send = async |address: &str, message| {
             mailbox.send(who.id(), address, message).await.ok().filter(|it| *it)
         };
@@ -196,7 +192,7 @@ impl Suspended {
                     Some(next) = self.questions.recv() => break Some(next),
                     _ = cancellation.receive() => return None,
                     address = self.notices.ready() => {
-                        self.notices.send(&mailbox, who.id(), &address).await;
+                        self.notices.send(mailbox, who.id(), &address).await;
                     }
                 }
             };
@@ -228,21 +224,4 @@ fn input_required(asked: &Asked, inbox: &Inbox) -> Json {
         r#"{{"resultType":"input_required","inputRequests":{question},"requestState":"{state}"}}"#
     );
     result.parse().expect("its parts are JSON")
-}
-
-/// A client that hangs up cancels the request, wherever that is held.
-struct CancelOnDrop {
-    calls: Arc<Calls>,
-    caller_id: i64,
-    address: Option<String>,
-}
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        let Some(address) = self.address.take() else { return };
-        let (mailbox, caller_id) = (self.calls.mailbox.clone(), self.caller_id);
-        self.calls.background.spawn_until_halted(async move {
-            mailbox.send(caller_id, &address, Json::empty_object()).await
-        });
-    }
 }

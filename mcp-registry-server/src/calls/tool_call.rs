@@ -3,8 +3,8 @@
 use std::{pin::pin, sync::Arc, time::Instant};
 
 use mcp_core::{
-    Json, JsonObject, ToolResult,
-    protocol::{Interim, RpcError, mirrored},
+    Json, ToolResult,
+    protocol::{Interim, RpcError, method, mirrored},
     registry::{CallOutcome, InvalidInput, ToolCall, ToolCallReport},
     trace,
 };
@@ -48,35 +48,25 @@ impl Calls {
         }
         let began = Instant::now();
         let params = [("name".into(), Json::of(&call.name)), ("arguments".into(), call.arguments)];
-        let called = self
-            .call_tool(
-                context,
-                ClientRequest::plain(
-                    mcp_core::protocol::method::TOOLS_CALL,
-                    JsonObject::from(params),
-                ),
-            )
-            .await;
-        if let (Err(CallError::Overloaded(refusal)), false) =
-            (&called, context.permit.is_admitted())
-        {
-            return Err(Error::Busy(refusal.clone()));
-        }
-        if let Err(CallError::RateLimited { message, seconds }) = called {
-            return Err(Error::RateLimited { message, seconds });
-        }
-        let (error_code, error_data) = match &called {
-            Err(CallError::Server(error)) => (Some(error.code), error.data.clone()),
+        let (method, params) = (method::TOOLS_CALL.into(), params.into());
+        let request = ClientRequest { method, params, ..Default::default() };
+        let called = self.call_tool(context, request).await;
+        let (error_code, error_data) = match called {
+            Err(CallError::Overloaded(refusal)) if !context.permit.is_admitted() => {
+                return Err(Error::Busy(refusal));
+            }
+            Err(CallError::RateLimited { message, seconds }) => {
+                return Err(Error::RateLimited { message, seconds });
+            }
+            Err(CallError::Server(ref error)) => (Some(error.code), error.data.clone()),
             _ => (None, None),
         };
+        let role = context.who().role();
         Ok(ToolCallReport {
             error_code,
             error_data,
             outcome: called.as_ref().map_or_else(CallError::outcome, outcome_of),
-            error: called
-                .as_ref()
-                .err()
-                .map(|error| error.message(context.who().role()).to_owned()),
+            error: called.as_ref().err().map(|error| error.message(role).to_owned()),
             result: called.ok().map(ToolResult::from),
             duration_ms: began.elapsed().as_micros() as f64 / 1000.0,
         })
@@ -117,7 +107,11 @@ impl Call<'_> {
             context.unless_revoked(pin!(self.resolve(context, &mut request))).await?;
         let tool = self.tool.clone();
         let rest = pin!(async {
-            let access = self.authorize(context, &server, merged_name).await?;
+            // A tool that is out of bounds looks like one that does not exist.
+            if !server.allows(self.who, &tool) {
+                return Err(CallError::unknown_tool(merged_name.as_ref().unwrap_or(&tool)));
+            }
+            let access = self.calls.access(context, &server).await?;
             context.permit.admit()?;
             self.calls.rates.admit(self.who, &server).await?;
             let result = self.send(context, &access, request).await?;
@@ -172,22 +166,6 @@ impl Call<'_> {
         let listing = running.and_then(|slot| slot.upstream()?.listings.latest());
         let tools = listing.iter().flat_map(|it| it.tools()).chain(server.stored_tools());
         Ok(find_shortened(tools.map(|tool| tool.name().to_owned()), &self.tool))
-    }
-
-    async fn authorize(
-        &self,
-        Context { caller, .. }: &Context,
-        server: &Arc<Server>,
-        merged_name: Option<String>,
-    ) -> Result<Access, CallError> {
-        // A tool that is out of bounds looks like one that does not exist.
-        if !server.allows(self.who, &self.tool) {
-            return Err(CallError::unknown_tool(merged_name.as_ref().unwrap_or(&self.tool)));
-        }
-        match merged_name {
-            Some(_) => self.calls.catalog.merged_access(caller, server).await,
-            None => caller.access(server, caller.user_headers.clone()),
-        }
     }
 
     async fn send(

@@ -8,14 +8,14 @@ use super::reply::Reply;
 use crate::{CallError, Error};
 
 pub(super) struct ErrorReply {
-    status: StatusCode,
-    id: Option<Json>,
-    error: RpcError,
+    pub status: StatusCode,
+    pub id: Option<Json>,
+    pub error: RpcError,
 }
 
 impl ErrorReply {
     pub fn new(status: StatusCode, code: i64, message: impl Into<String>) -> Self {
-        Self { status, id: None, error: RpcError { code, message: message.into(), data: None } }
+        Self { status, id: None, error: RpcError::new(code, message) }
     }
 
     /// The status tells an older client to start a new session.
@@ -44,13 +44,9 @@ impl ErrorReply {
     }
 
     /// Where there is no request to answer, only the status can say that something is wrong.
-    pub fn outside_a_request(self) -> Response {
+    pub fn outside_a_request(self) -> Self {
         let status = if self.status.is_success() { StatusCode::BAD_REQUEST } else { self.status };
-        Self { status, ..self }.into_response()
-    }
-
-    pub fn code(&self) -> i64 {
-        self.error.code
+        Self { status, ..self }
     }
 
     pub fn answering(self, id: Option<Json>) -> Self {
@@ -66,11 +62,5 @@ impl ErrorReply {
 impl IntoResponse for ErrorReply {
     fn into_response(self) -> Response {
         Reply::from(self).into_short_response()
-    }
-}
-
-impl From<ErrorReply> for Reply {
-    fn from(ErrorReply { status, id, error }: ErrorReply) -> Self {
-        Self::error(status, id.as_ref(), &error)
     }
 }

@@ -1,6 +1,6 @@
 //! `initialize` and `server/discover`.
 
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use mcp_core::{
     Json, JsonObject,
     protocol::{header::SESSION_ID, meta, revision},
@@ -20,7 +20,11 @@ use crate::{
 };
 
 impl GatewayRequest {
-    pub(super) async fn shake_hands(mut self, id: Json, mut message: Message) -> Response {
+    pub(super) async fn shake_hands(
+        mut self,
+        id: Json,
+        mut message: Message,
+    ) -> Result<Response, ErrorReply> {
         let observed = self.observe(&mut message);
         let (role, is_modern) = (self.context.who().role(), message.is_modern);
         let session = (!is_modern).then(|| self.registry.calls.sessions.begin(self.context.who()));
@@ -28,25 +32,16 @@ impl GatewayRequest {
             let client = session_id::client_declaring(message.params.get("capabilities"));
             self.context.caller.client = client.in_session(&session.id, &session.ended);
         }
-        let result = match self.description(&message).instrument(observed.span.clone()).await {
-            Ok(result) => Json::of(&result),
-            Err(error) => {
-                return observed
-                    .refused(ErrorReply::of(error, role, is_modern))
-                    .answering(Some(id))
-                    .into_response();
-            }
-        };
-        observed.answered();
+        let described = self.description(&message).instrument(observed.span.clone()).await;
+        let described = observed.end(described.map_err(|it| ErrorReply::of(it, role, is_modern)));
+        let result = Json::of(&described.map_err(|error| error.answering(Some(id.clone())))?);
         let needs = Needs::of(&message.method, is_modern);
         let mut response = Reply::result(&id, result, needs).into_short_response();
         if let Some(session) = session {
-            response.headers_mut().insert(
-                SESSION_ID,
-                session_id::sign(&self, &session.id, agreed_revision(&message)),
-            );
+            let signed = session_id::sign(&self, &session.id, agreed_revision(&message));
+            response.headers_mut().insert(SESSION_ID, signed);
         }
-        response
+        Ok(response)
     }
 
     async fn description(&self, message: &Message) -> Result<JsonObject, CallError> {

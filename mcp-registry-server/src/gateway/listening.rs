@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use mcp_core::{
     Json, JsonObject,
-    connect::{Interests, Notification},
+    protocol::{Interests, Notification, meta::SUBSCRIPTION_ID, method},
 };
 
 use super::{
@@ -17,12 +17,12 @@ use super::{
 };
 use crate::{
     CallError, Registry,
-    calls::{ClientSession, Context, Listener, Preferences},
+    calls::{ClientSession, Context, Listener, Preferences, edit},
     upstreams::LogLevel,
 };
 
 impl GatewayRequest {
-    pub(super) async fn listen(self, id: Json, message: Message) -> Response {
+    pub(super) async fn listen(self, id: Json, message: Message) -> Result<Response, ErrorReply> {
         let Self { registry, context, delivery, .. } = self;
         let role = context.who().role();
         let attached = async {
@@ -34,17 +34,13 @@ impl GatewayRequest {
                 Err(error) => Err(error),
             }
         };
-        let mut listener = match attached.await {
-            Ok(listener) => listener,
-            Err(error) => {
-                return ErrorReply::of(error, role, true).answering(Some(id)).into_response();
-            }
-        };
+        let refused = |error| ErrorReply::of(error, role, true).answering(Some(id.clone()));
+        let mut listener = attached.await.map_err(refused)?;
         let (outbox, events) = events::channel();
         let params = [("notifications".to_owned(), Json::of(listener.interests()))].into();
-        let method = mcp_core::protocol::method::LISTEN_ACKNOWLEDGED.into();
+        let method = method::LISTEN_ACKNOWLEDGED.into();
         outbox.offer(&Notification { method, params: tagged(params, &id) });
-        events.into_response(delivery, async move {
+        Ok(events.into_response(delivery, async move {
             let forwarding = async {
                 while let Some(Notification { method, params }) = listener.next().await
                     && outbox.offer(&Notification { method, params: tagged(params, &id) })
@@ -56,27 +52,27 @@ impl GatewayRequest {
             let closing =
                 || Reply::result(&id, Json::of(&tagged(JsonObject::new(), &id)), Needs::ResultType);
             registry.background.stopping.is_cancelled().then(closing)
-        })
+        }))
     }
 
-    pub(super) async fn listen_in_session(self, session: Arc<ClientSession>) -> Response {
+    pub(super) async fn listen_in_session(
+        self,
+        session: Arc<ClientSession>,
+    ) -> Result<Response, ErrorReply> {
         let Self { registry, context, delivery, .. } = self;
         let replaced = session.replace_stream();
         let wanted = session.preferences.borrow().clone();
-        let listener = match listener_for(&registry, &context, &wanted).await {
-            Ok(listener) => listener,
-            Err(error) => {
-                return ErrorReply::of(error, context.who().role(), false).outside_a_request();
-            }
-        };
+        let refused =
+            |error| ErrorReply::of(error, context.who().role(), false).outside_a_request();
+        let listener = listener_for(&registry, &context, &wanted).await.map_err(refused)?;
         let (outbox, events) = events::channel();
         session.heard.send_replace(Some(wanted.resource_uris.clone()));
         let stream = SessionStream { registry, context, session, outbox };
-        events.into_response(delivery, async move {
+        Ok(events.into_response(delivery, async move {
             let forwarding = replaced.run_until_cancelled(stream.forward(listener, wanted));
             while_authorized(&stream.registry, &stream.context, forwarding).await;
             None
-        })
+        }))
     }
 }
 
@@ -142,8 +138,6 @@ async fn while_authorized(registry: &Registry, context: &Context, work: impl Fut
 }
 
 fn tagged(mut params: JsonObject, subscription: &Json) -> JsonObject {
-    let mut meta = params.get("_meta").and_then(Json::to_object).unwrap_or_default();
-    meta.insert(mcp_core::protocol::meta::SUBSCRIPTION_ID.into(), subscription.clone());
-    params.insert("_meta".into(), Json::of(&meta));
+    edit(&mut params, "_meta", |meta| meta.insert(SUBSCRIPTION_ID.into(), subscription.clone()));
     params
 }

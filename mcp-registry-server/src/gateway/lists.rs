@@ -1,7 +1,9 @@
 //! The lists that the gateway writes itself, in pages.
 
-use mcp_core::{Json, JsonObject, connect::Catalog};
-use serde_json::json;
+use indexmap::IndexMap;
+use mcp_core::{Json, connect::Catalog, protocol::method};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::{
     CallError,
@@ -13,18 +15,23 @@ use crate::{
 /// Many clients read only the first page, so a list is split only when it must be.
 const PAGE_BYTES: usize = 8 << 20;
 
-/// A page of tools, or of another `kind` on the merged route.
+/// A page of tools, or of prompts, resources or templates on the merged route.
 pub(super) async fn list(
     calls: &Calls,
     context: &Context,
     request: ClientRequest,
-    kind: Option<Catalog>,
     revision: Revision,
 ) -> Result<Json, CallError> {
     let cursor = request.param::<Option<String>>("cursor")?.filter(|cursor| !cursor.is_empty());
     let first = cursor.map_or(Ok(0), |cursor| cursor.parse());
     let first =
         first.map_err(|_| CallError::Refused("`cursor` is not one of the gateway's".into()))?;
+    let (key, kind) = match &*request.method {
+        method::PROMPTS_LIST => ("prompts", Some(Catalog::Prompts)),
+        method::RESOURCES_LIST => ("resources", Some(Catalog::Resources)),
+        method::RESOURCE_TEMPLATES_LIST => ("resourceTemplates", Some(Catalog::ResourceTemplates)),
+        _ => ("tools", None),
+    };
     let ServedTools { tools: items, unavailable } = match kind {
         None => super::sign_in::add_tools(context, calls.list_tools(context).await)?,
         Some(kind) => ServedTools {
@@ -46,12 +53,6 @@ pub(super) async fn list(
         .unwrap_or_default();
     context.permit.reserve_reply(bytes).await;
 
-    let key = match kind {
-        None => "tools",
-        Some(Catalog::Prompts) => "prompts",
-        Some(Catalog::Resources) => "resources",
-        Some(Catalog::ResourceTemplates) => "resourceTemplates",
-    };
     let report = |(server, error): &(String, CallError)| {
         let mut report = json!({"server": server, "error": error.message(context.who().role())});
         if let Some(reason) = error.reason() {
@@ -60,26 +61,20 @@ pub(super) async fn list(
         report
     };
     let reports = Vec::from_iter(unavailable.iter().map(report));
-    let mut more = JsonObject::new();
-    more.extend(
-        (count < rest.len()).then(|| ("nextCursor".into(), Json::of(&(first + count).to_string()))),
-    );
-    more.extend(
-        (!reports.is_empty())
-            .then(|| ("_meta".into(), json!({"mcp-registry/unavailable": reports}).into())),
-    );
-    Ok(Json::of(&Page(key, &rest[..count], more)))
+    Ok(Json::of(&Page {
+        items: [(key, &rest[..count])].into(),
+        next_cursor: (count < rest.len()).then(|| (first + count).to_string()),
+        meta: (!reports.is_empty()).then(|| json!({"mcp-registry/unavailable": reports})),
+    }))
 }
 
-/// The items under their key, and the other members.
-struct Page<'a>(&'static str, &'a [Json], JsonObject);
-
-impl serde::Serialize for Page<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        use serde::ser::SerializeMap;
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry(self.0, self.1)?;
-        self.2.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
-        map.end()
-    }
+#[derive(Serialize)]
+struct Page<'a> {
+    /// One member, which is named after the kind of item.
+    #[serde(flatten)]
+    items: IndexMap<&'a str, &'a [Json]>,
+    #[serde(rename = "nextCursor", skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<Value>,
 }

@@ -14,6 +14,7 @@ use crate::{members::Members, upstreams::LogLevel};
 const MAX_ID_BYTES: usize = 1024;
 const MAX_PARAMS: usize = 256;
 
+#[derive(Default)]
 pub(super) struct Message {
     /// `None` for a notification or an answer.
     pub id: Option<Json>,
@@ -86,16 +87,7 @@ impl Message {
                 format!("`id` must be a number or a string of at most {MAX_ID_BYTES} bytes");
             return Err(bad(RpcError::INVALID_REQUEST, message));
         }
-        let mut message = Self {
-            id,
-            method,
-            params: JsonObject::new(),
-            is_modern: false,
-            wants_progress: false,
-            log_level: None,
-            capabilities: None,
-            answer,
-        };
+        let mut message = Self { id, method, answer, ..Self::default() };
         let checked = match envelope.jsonrpc.map(RawValue::get) {
             Some(r#""2.0""#) => message.take(envelope.params, headers),
             _ => Err(bad(RpcError::INVALID_REQUEST, r#"`jsonrpc` must be "2.0""#)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::{BoxFuture, FutureExt};
 use http::{HeaderMap, StatusCode};
-use mcp_core::{Json, connect::Catalog, protocol::method::*};
+use mcp_core::{Json, protocol::method::*};
 use tracing::Instrument;
 
 use super::{
@@ -28,13 +28,10 @@ const LEGACY_ONLY: [&str; 5] =
     [INITIALIZE, PING, SET_LOG_LEVEL, RESOURCES_SUBSCRIBE, RESOURCES_UNSUBSCRIBE];
 
 impl GatewayRequest {
-    pub(super) async fn post(mut self, message: Message) -> Response {
+    pub(super) async fn post(mut self, message: Message) -> Result<Response, ErrorReply> {
         let session = match message.is_modern || message.method == INITIALIZE {
             true => None,
-            false => match self.session().await {
-                Ok(session) => session,
-                Err(error) => return error.answering(message.id).into_response(),
-            },
+            false => self.session().await.map_err(|error| error.answering(message.id.clone()))?,
         };
         if message.is_modern {
             self.context.caller.client = message
@@ -44,20 +41,19 @@ impl GatewayRequest {
         }
         let Some(id) = message.id.clone() else {
             let cancelled = message.params.get("requestId").filter(|_| message.method == CANCELLED);
-            return match (&message.answer, session.zip(cancelled)) {
+            let sent = match (&message.answer, session.zip(cancelled)) {
                 (Some((id, answer)), _) => Box::pin(self.deliver_answer(id, answer)).await,
                 (None, Some((session, id))) => {
                     Box::pin(self.registry.calls.sessions.cancel(&session, id)).await
                 }
                 (None, None) => Ok(()),
-            }
-            .map(|()| StatusCode::ACCEPTED)
-            .into_response();
+            };
+            return Ok(sent.map(|()| StatusCode::ACCEPTED).into_response());
         };
         match (&*message.method, message.is_modern) {
             (INITIALIZE, false) | (DISCOVER, true) => Box::pin(self.shake_hands(id, message)).await,
             (LISTEN, true) => Box::pin(self.listen(id, message)).await,
-            _ => self.answer(id, message, session).await,
+            _ => Ok(self.answer(id, message, session).await),
         }
     }
 
@@ -108,28 +104,14 @@ impl GatewayRequest {
                 None => serving.await,
             };
             let outcome = match outcome {
-                Err(CallError::SignInRequired { server_name, message }) => {
-                    let asking = sign_in::ask(
-                        &registry,
-                        context.who(),
-                        &address,
-                        server_name,
-                        message,
-                        is_call,
-                    );
-                    Box::pin(asking).await
+                Err(error @ CallError::SignInRequired { .. }) => {
+                    Box::pin(sign_in::ask(&registry, context.who(), &address, error, is_call)).await
                 }
                 outcome => outcome,
             };
-            Some(match outcome {
-                Ok(result) => {
-                    observed.answered();
-                    Reply::result(&id, result, needs)
-                }
-                Err(error) => observed
-                    .refused(ErrorReply::of(error, role, is_modern))
-                    .answering(Some(id))
-                    .into(),
+            Some(match observed.end(outcome.map_err(|it| ErrorReply::of(it, role, is_modern))) {
+                Ok(result) => Reply::result(&id, result, needs),
+                Err(error) => error.answering(Some(id)).into(),
             })
         });
         let begun = async {
@@ -144,19 +126,15 @@ impl GatewayRequest {
             reply = &mut work => Some(reply),
             _ = tokio::time::timeout(events::KEEP_ALIVE, begun), if accepts_events => None,
         };
-        let reply = match (reply, events) {
-            (None, events) => {
-                return events.unwrap_or_else(|| events::channel().1).into_response(delivery, work);
-            }
+        let no_events = || events::channel().1;
+        match (reply, events) {
+            (None, events) => events.unwrap_or_else(no_events).into_response(delivery, work),
             (Some(reply), Some(events)) if events.has_begun() => {
-                return events.into_response(delivery, async { reply });
+                events.into_response(delivery, async { reply })
             }
-            (Some(reply), _) => reply,
-        };
-        match reply {
-            Some(reply) => reply.into_response(delivery),
+            (Some(Some(reply)), _) => reply.into_response(delivery),
             // A cancelled request gets no reply, which only a stream can leave out.
-            None => events::channel().1.into_response(delivery, async { None }),
+            (Some(None), _) => no_events().into_response(delivery, async { None }),
         }
     }
 }
@@ -176,15 +154,9 @@ async fn serve(
     let form = conform::ResultForm::of(&request.method);
     let is_merged = matches!(context.scope, Scope::Merged);
     match &*request.method {
-        TOOLS_LIST => list(calls, context, request, None, revision).boxed().await,
-        PROMPTS_LIST if is_merged => {
-            list(calls, context, request, Some(Catalog::Prompts), revision).boxed().await
-        }
-        RESOURCES_LIST if is_merged => {
-            list(calls, context, request, Some(Catalog::Resources), revision).boxed().await
-        }
-        RESOURCE_TEMPLATES_LIST if is_merged => {
-            list(calls, context, request, Some(Catalog::ResourceTemplates), revision).boxed().await
+        TOOLS_LIST => list(calls, context, request, revision).boxed().await,
+        PROMPTS_LIST | RESOURCES_LIST | RESOURCE_TEMPLATES_LIST if is_merged => {
+            list(calls, context, request, revision).boxed().await
         }
         method if LEGACY_ONLY.contains(&method) && !request.is_modern => {
             set_up(calls, context, session, request).boxed().await.map(|()| Json::empty_object())
@@ -234,7 +206,10 @@ async fn set_up(
         session.ok_or(CallError::Refused("this needs a session; `initialize` first".into()));
     match &*request.method {
         PING => Ok(()),
-        SET_LOG_LEVEL => calls.sessions.set_log_level(session?, request.param("level")?).await,
+        SET_LOG_LEVEL => {
+            let (session, level) = (session?, request.param("level")?);
+            calls.sessions.change_preferences(session, |it| it.log_level = Some(level)).await
+        }
         RESOURCES_SUBSCRIBE => calls.subscribe(context, session?, request.param("uri")?).await,
         _ => calls.unsubscribe(context, session?, &request.param::<String>("uri")?).await,
     }

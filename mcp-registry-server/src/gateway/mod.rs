@@ -22,9 +22,10 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::{Request, State},
-    response::{IntoResponse, Response},
+    response::{self, IntoResponse, Response},
     routing::any,
 };
+use futures_util::FutureExt;
 use http::{HeaderMap, Method, StatusCode, header};
 use mcp_core::{
     names::{LENGTH_PARAMETER, MIN_SHORTENED_LENGTH},
@@ -70,7 +71,7 @@ pub(crate) fn needs_no_routing<B>(registry: &Registry, request: &http::Request<B
 
 /// Spares the busiest route the router, which boxes and copies a request at each of its layers.
 pub(crate) async fn serve_directly(registry: Registry, request: Request) -> Response {
-    let serve = |request| serve(registry.clone(), None, request);
+    let serve = |request| serve(registry.clone(), None, request).map(IntoResponse::into_response);
     observe::around(&registry, MERGED_ROUTE, request, serve).await
 }
 
@@ -85,25 +86,15 @@ struct GatewayRequest {
     delivery: Delivery,
 }
 
-async fn serve(registry: Registry, server: Option<String>, request: Request) -> Response {
-    match guard::check(&registry, &request) {
-        Ok(()) => {
-            enter(registry, server, request).await.unwrap_or_else(IntoResponse::into_response)
-        }
-        Err(error) => error.into_response(),
-    }
-}
-
-async fn enter(
+async fn serve(
     registry: Registry,
     server: Option<String>,
     request: Request,
-) -> Result<Response, Error> {
+) -> response::Result<Response> {
+    guard::check(&registry, &request)?;
     let (parts, body) = request.into_parts();
-    let who = match oauth::authenticate(&registry, &parts.headers, server.as_deref()).await {
-        Ok(who) => who,
-        Err(error) => return Ok(oauth::challenge(&registry, &parts, error)),
-    };
+    let who = oauth::authenticate(&registry, &parts.headers, server.as_deref()).await;
+    let who = who.map_err(|error| oauth::challenge(&registry, &parts, error))?;
     let mut context =
         registry.calls.context(who, server.as_deref(), user_headers(&parts.headers)?).await?;
     context.max_name_length = max_name_length(&parts.uri)?;
@@ -117,16 +108,12 @@ async fn enter(
         let message = Message::read(
             &read_message(&request.registry, &request.context, body).await?,
             &request.headers,
-        );
-        return Ok(match message {
-            Ok(message) => request.post(message).await,
-            Err(error) => error.into_response(),
-        });
+        )?;
+        return Ok(request.post(message).await?);
     }
-    Ok(match (parts.method, request.session().await) {
-        (_, Err(error)) => error.into_response(),
-        (Method::GET, Ok(Some(session))) => Box::pin(request.listen_in_session(session)).await,
-        (Method::DELETE, Ok(Some(session))) => {
+    Ok(match (parts.method, request.session().await?) {
+        (Method::GET, Some(session)) => Box::pin(request.listen_in_session(session)).await?,
+        (Method::DELETE, Some(session)) => {
             Box::pin(request.registry.calls.sessions.end(&session)).await?;
             StatusCode::OK.into_response()
         }
@@ -139,34 +126,26 @@ fn parameter<'a>(uri: &'a http::Uri, name: &str) -> Option<std::borrow::Cow<'a, 
     pairs.find(|pair| pair.0 == name).map(|pair| pair.1)
 }
 
-fn tool_mode(uri: &http::Uri, scope: &Scope) -> Result<ToolMode, InvalidInput> {
+fn tool_mode(uri: &http::Uri, scope: &Scope) -> Result<ToolMode, Error> {
     match (parameter(uri, TOOLS_PARAMETER).as_deref(), scope) {
         (None, _) => Ok(ToolMode::Listed),
         (Some(TOOLS_BY_SEARCH), Scope::Merged) => Ok(ToolMode::Searched),
-        _ => Err(InvalidInput::new(
-            TOOLS_PARAMETER,
-            "can only be `search`, and only on `/mcp` itself",
-        )),
+        _ => {
+            let problem = "can only be `search`, and only on `/mcp` itself";
+            Err(InvalidInput::new(TOOLS_PARAMETER, problem).into())
+        }
     }
 }
 
 fn max_name_length(uri: &http::Uri) -> Result<Option<usize>, Error> {
-    let Some(length) = parameter(uri, LENGTH_PARAMETER) else {
-        return Ok(None);
-    };
-    let invalid = || {
-        InvalidInput::new(
-            LENGTH_PARAMETER,
-            format!("must be a number from {MIN_SHORTENED_LENGTH} up"),
-        )
-        .into()
-    };
-    length
-        .parse()
-        .ok()
-        .filter(|length| *length >= MIN_SHORTENED_LENGTH)
-        .map(Some)
-        .ok_or_else(invalid)
+    match parameter(uri, LENGTH_PARAMETER).map(|length| length.parse()) {
+        None => Ok(None),
+        Some(Ok(length)) if length >= MIN_SHORTENED_LENGTH => Ok(Some(length)),
+        Some(_) => {
+            let problem = format!("must be a number from {MIN_SHORTENED_LENGTH} up");
+            Err(InvalidInput::new(LENGTH_PARAMETER, problem).into())
+        }
+    }
 }
 
 impl GatewayRequest {

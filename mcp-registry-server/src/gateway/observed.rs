@@ -2,7 +2,10 @@
 
 use std::time::Instant;
 
-use mcp_core::trace::{self, Side};
+use mcp_core::{
+    protocol::header::PROTOCOL_VERSION,
+    trace::{self, Side},
+};
 use tracing::Span;
 
 use super::{GatewayRequest, error_reply::ErrorReply, message::Message};
@@ -24,10 +27,7 @@ impl GatewayRequest {
         let span = trace::mcp_span(Side::Server, &message.method, &message.params);
         trace::receive(&span, &self.headers, &mut message.params);
         if !span.is_disabled() {
-            let version = self
-                .headers
-                .get(mcp_core::protocol::header::PROTOCOL_VERSION)
-                .and_then(|it| it.to_str().ok());
+            let version = self.headers.get(PROTOCOL_VERSION).and_then(|it| it.to_str().ok());
             let id = message.id.as_ref().map(|id| id.as_str().trim_matches('"'));
             span.record("mcp.protocol.version", version);
             span.record("jsonrpc.request.id", id.map(trace::shortened));
@@ -46,14 +46,10 @@ impl GatewayRequest {
 }
 
 impl Observed {
-    pub fn answered(mut self) {
-        self.outcome = "result";
-    }
-
-    pub fn refused(mut self, error: ErrorReply) -> ErrorReply {
-        self.outcome = "error";
-        trace::fail_with_code(&self.span, error.code());
-        error
+    /// Notes how the request ended, and passes that on.
+    pub fn end<T>(mut self, outcome: Result<T, ErrorReply>) -> Result<T, ErrorReply> {
+        self.outcome = if outcome.is_ok() { "result" } else { "error" };
+        outcome.inspect_err(|reply| trace::fail_with_code(&self.span, reply.error.code))
     }
 }
 

@@ -7,6 +7,7 @@ use mcp_core::{
     Json, JsonObject,
     protocol::{Notification, RpcError, method},
 };
+use scopeguard::ScopeGuard;
 
 use super::{GatewayRequest, events::Outbox, message::Answer};
 use crate::{Error, calls::Asker};
@@ -22,9 +23,13 @@ impl GatewayRequest {
                 if !outbox.ask(&id, kind.method(), &params) {
                     return Err(RpcError::new(RpcError::INTERNAL, "the client is not reading"));
                 }
-                let mut withdrawal = WithdrawOnDrop(outbox, Some(id));
+                // Tells the client when the server no longer wants an answer.
+                let withdrawal = scopeguard::guard(id, |id| {
+                    let params = JsonObject::from([("requestId".to_owned(), id)]);
+                    outbox.offer(&Notification { method: method::CANCELLED.into(), params });
+                });
                 let answer = inbox.receive().await;
-                withdrawal.1 = None;
+                ScopeGuard::into_inner(withdrawal);
                 answer.parse().map_or_else(|_| Err(unreadable()), Answer::into_outcome)
             }
             .boxed()
@@ -57,16 +62,4 @@ impl Answer {
 
 fn unreadable() -> RpcError {
     RpcError::new(RpcError::INTERNAL, "the client's answer cannot be read")
-}
-
-/// Tells the client when the server no longer wants an answer.
-struct WithdrawOnDrop(Outbox, Option<Json>);
-
-impl Drop for WithdrawOnDrop {
-    fn drop(&mut self) {
-        if let Some(id) = self.1.take() {
-            let params = JsonObject::from([("requestId".to_owned(), id)]);
-            self.0.offer(&Notification { method: method::CANCELLED.into(), params });
-        }
-    }
 }

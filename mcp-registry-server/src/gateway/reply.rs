@@ -2,8 +2,9 @@
 
 use axum::{body::Body, response::Response};
 use http::{HeaderValue, StatusCode, header};
-use mcp_core::{Json, connect::RpcError};
+use mcp_core::Json;
 
+use super::error_reply::ErrorReply;
 use crate::delivery::{CHUNK_BYTES, Delivery};
 
 /// One JSON-RPC response, in pieces.
@@ -74,12 +75,6 @@ impl Reply {
         Self { status: StatusCode::OK, head, result: (!is_copied).then_some((result, from)) }
     }
 
-    pub fn error(status: StatusCode, id: Option<&Json>, error: &RpcError) -> Self {
-        let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
-        let head = format!(r#"{{"jsonrpc":"2.0",{id}"error":{}}}"#, Json::of(error));
-        Self { status, head, result: None }
-    }
-
     pub fn pieces(&self) -> [&str; 3] {
         let (result, end) =
             self.result.as_ref().map_or(("", ""), |(it, from)| (&it.as_str()[*from..], "}"));
@@ -101,6 +96,14 @@ impl Reply {
     pub fn into_short_response(self) -> Response {
         let text = if self.result.is_some() { self.pieces().concat() } else { self.head };
         json_response(self.status, text.into())
+    }
+}
+
+impl From<ErrorReply> for Reply {
+    fn from(ErrorReply { status, id, error }: ErrorReply) -> Self {
+        let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
+        let head = format!(r#"{{"jsonrpc":"2.0",{id}"error":{}}}"#, Json::of(&error));
+        Self { status, head, result: None }
     }
 }
 

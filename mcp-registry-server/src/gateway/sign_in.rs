@@ -17,15 +17,15 @@ use crate::{
 const TOOL_NAME: &str = "sign_in_required";
 const MAX_NAME_CHARS: usize = 64;
 
-/// The answer to a request that needs a sign-in, with the caller's link in place of `message`.
+/// The answer to a request that needs a sign-in, with the caller's link as its message.
 pub(super) async fn ask(
     registry: &Registry,
     who: &Principal,
     address: &RequestAddress,
-    server_name: String,
-    mut message: String,
+    error: CallError,
     is_tool_call: bool,
 ) -> Result<Json, CallError> {
+    let CallError::SignInRequired { server_name, mut message } = error else { return Err(error) };
     let server = registry.servers.granted(who, &server_name).await;
     if let (Ok(server), Ok(url)) = (server, address.public_url(registry.config())) {
         message = match server.has_each_user_sign_in() {
