@@ -1,6 +1,6 @@
 //! Reads a JSON object without hiding a key that occurs twice, on which parsers disagree.
 
-use std::{collections::HashSet, fmt, marker::PhantomData};
+use std::{collections::HashSet, fmt};
 
 use serde::{
     Deserialize, Deserializer,
@@ -19,20 +19,18 @@ impl<V> Members<V> {
 
 impl<'de, V: Deserialize<'de>> Deserialize<'de> for Members<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Collector(PhantomData))
+        deserializer.deserialize_map(Self(Vec::new()))
     }
 }
 
-struct Collector<V>(PhantomData<V>);
-
-impl<'de, V: Deserialize<'de>> Visitor<'de> for Collector<V> {
-    type Value = Members<V>;
+impl<'de, V: Deserialize<'de>> Visitor<'de> for Members<V> {
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Members<V>, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
         std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
     }
 }

@@ -6,9 +6,9 @@ use http::{Method, StatusCode};
 use mcp_core::registry::CallOutcome;
 use parking_lot::Mutex;
 use prometheus_client::{
-    encoding::{EncodeLabelSet, EncodeLabelValue, LabelValueEncoder, text::encode},
+    encoding::{EncodeLabelSet, text::encode},
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram, info::Info},
-    registry::{Registry, Unit},
+    registry::{Metric, Registry, Unit},
 };
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -40,7 +40,7 @@ const MCP_METHODS: [&str; 17] = [
 ];
 
 type Durations<L> = Family<L, Histogram, fn() -> Histogram>;
-type ServerLabels = [(&'static str, Shown<Arc<str>>); 2];
+type ServerLabels = [(&'static str, Arc<str>); 2];
 
 pub(crate) struct Metrics {
     all: Registry,
@@ -65,70 +65,48 @@ struct RequestLabels {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
 struct CallLabels {
-    server: Shown<Arc<str>>,
-    outcome: Shown<CallOutcome>,
-}
-
-/// A label's value, written only when the metrics are read.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct Shown<T>(T);
-
-impl<T: std::fmt::Display> EncodeLabelValue for Shown<T> {
-    fn encode(&self, encoder: &mut LabelValueEncoder) -> std::fmt::Result {
-        std::fmt::Write::write_fmt(encoder, format_args!("{}", self.0))
-    }
+    server: Arc<str>,
+    outcome: &'static str,
 }
 
 impl Metrics {
     pub fn new() -> Self {
-        let mut all = Registry::with_prefix("mcp_registry");
+        let mut registry = Registry::with_prefix("mcp_registry");
+        let all = &mut registry;
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
-        let (unlogged_calls, active_requests, buffered_bytes, upstreams): (
-            Counter,
-            Gauge,
-            Gauge,
-            Gauge,
-        ) = Default::default();
         all.register("build", "The running version", version);
-        all.register(
-            "unlogged_calls",
-            "Calls that the call log had no room for",
-            unlogged_calls.clone(),
-        );
-        all.register(
-            "gateway_active_requests",
-            "Requests and streams under way",
-            active_requests.clone(),
-        );
-        all.register(
-            "gateway_buffered_bytes",
-            "Bytes of large messages in memory",
-            buffered_bytes.clone(),
-        );
-        all.register("gateway_upstreams", "Open sessions and launched servers", upstreams.clone());
-        let (evictions, servers_up) = (Counter::default(), Family::default());
-        all.register(
-            "gateway_evictions",
-            "Idle upstreams that were ended to make room",
-            evictions.clone(),
-        );
-        all.register(
-            "server_up",
-            "Whether a server worked when it was last tried",
-            servers_up.clone(),
-        );
         Self {
-            evictions,
-            servers_up,
-            requests: durations(&mut all, "http_request", "Time until an HTTP reply begins"),
-            mcp_requests: durations(&mut all, "gateway_request", "Time to answer an MCP request"),
-            calls: durations(&mut all, "tool_call", "Time that a tool call takes"),
+            unlogged_calls: register(
+                all,
+                "unlogged_calls",
+                "Calls that the call log had no room for",
+            ),
+            active_requests: register(
+                all,
+                "gateway_active_requests",
+                "Requests and streams under way",
+            ),
+            buffered_bytes: register(
+                all,
+                "gateway_buffered_bytes",
+                "Bytes of large messages in memory",
+            ),
+            upstreams: register(all, "gateway_upstreams", "Open sessions and launched servers"),
+            evictions: register(
+                all,
+                "gateway_evictions",
+                "Idle upstreams that were ended to make room",
+            ),
+            servers_up: register(
+                all,
+                "server_up",
+                "Whether a server worked when it was last tried",
+            ),
+            requests: durations(all, "http_request", "Time until an HTTP reply begins"),
+            mcp_requests: durations(all, "gateway_request", "Time to answer an MCP request"),
+            calls: durations(all, "tool_call", "Time that a tool call takes"),
             server_names: Mutex::default(),
-            unlogged_calls,
-            active_requests,
-            buffered_bytes,
-            upstreams,
-            all,
+            all: registry,
         }
     }
 
@@ -151,8 +129,7 @@ impl Metrics {
 
     /// `server` is the name of a registered server, or empty if the call led to none.
     pub fn count_call(&self, server: &str, outcome: CallOutcome, took: Duration) {
-        let labels =
-            CallLabels { server: Shown(self.server_label(server)), outcome: Shown(outcome) };
+        let labels = CallLabels { server: self.server_label(server), outcome: outcome.as_str() };
         self.calls.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
@@ -162,10 +139,7 @@ impl Metrics {
         self.servers_up.clear();
         outcomes.sort_by_key(|(.., is_up)| !is_up);
         for (project_id, name, is_up) in outcomes {
-            let labels = [
-                ("project", Shown(project_id.into())),
-                ("server", Shown(self.server_label(&name))),
-            ];
+            let labels = [("project", project_id.into()), ("server", self.server_label(&name))];
             self.servers_up.get_or_create(&labels).set(is_up.into());
         }
     }
@@ -187,6 +161,12 @@ impl Metrics {
         encode(&mut text, &self.all).expect("writing to a string cannot fail");
         text
     }
+}
+
+fn register<M: Metric + Clone + Default>(all: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    all.register(name, help, metric.clone());
+    metric
 }
 
 fn durations<L>(all: &mut Registry, name: &str, help: &str) -> Durations<L>

@@ -164,7 +164,7 @@ impl Call<'_> {
         };
         let running = self.calls.upstreams.peek(&context.access(server)?);
         let listing = running.and_then(|slot| slot.upstream()?.listings.latest());
-        let tools = listing.iter().flat_map(|it| it.tools()).chain(server.stored_tools());
+        let tools = listing.iter().flat_map(|it| &*it.tools).chain(server.stored_tools());
         Ok(find_shortened(tools.map(|tool| tool.name().to_owned()), &self.tool))
     }
 

@@ -15,7 +15,7 @@ use crate::members::Members;
 const MAX_DEPTH: usize = 32;
 
 pub(super) fn same(a: &Tool, b: &Tool) -> bool {
-    a.definition() == b.definition() || canonical(raw(a)) == canonical(raw(b))
+    a.definition() == b.definition() || canonical(a) == canonical(b)
 }
 
 /// A tool that was added, removed or changed. Finding it is much cheaper than describing it.
@@ -56,11 +56,7 @@ impl<'a> Difference<'a> {
 }
 
 fn fingerprint(tool: &Tool) -> String {
-    hex::encode(Sha256::digest(canonical(raw(tool))))
-}
-
-fn raw(tool: &Tool) -> &RawValue {
-    tool.definition().parse().expect("a definition is JSON")
+    hex::encode(Sha256::digest(canonical(tool)))
 }
 
 fn paired<K: Ord, V>(
@@ -114,8 +110,8 @@ fn extend(path: &str, key: &str) -> String {
     }
 }
 
-fn canonical(value: &RawValue) -> String {
-    canonical_at(value, 0)
+fn canonical(tool: &Tool) -> String {
+    canonical_at(tool.definition().parse().expect("a definition is JSON"), 0)
 }
 
 /// Numbers keep their text, since reading them would round wide ones.

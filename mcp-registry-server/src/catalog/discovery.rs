@@ -1,12 +1,12 @@
 //! Finding out what a server offers to a new session.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use mcp_core::{
-    Headers, Json, Tool,
+    Headers, Tool,
     connect::Catalog as Kind,
     protocol::method::TOOLS_LIST,
-    registry::{ConnectStage, McpServerConnection, McpServerTool},
+    registry::{ConnectStage, McpServerConnection, McpServerTool, Role},
 };
 use tokio::time::{Instant, timeout_at};
 
@@ -19,7 +19,7 @@ use crate::{
     conform::{self, Revision},
     identity::Principal,
     request_id,
-    servers::{ConnectFailure, Credentials, Features, Server},
+    servers::{Client, ConnectFailure, Credentials, Features, Server},
     upstreams::{Listing, Unavailable, Upstream},
 };
 
@@ -67,25 +67,23 @@ impl Catalog {
         };
         let _share =
             self.connects.take(who.id(), 1, "connection attempts at once").map_err(Error::Busy)?;
-        self.upstreams.reset_backoff(&server);
+        self.upstreams.reset_backoff(&server.id);
         let outcome = match server.is_command() {
             true => self.connect_to_command(&server).await?,
             false => self.connect_to_url(&server, &credentials).await,
         };
-        if !outcome
-            .as_ref()
-            .is_err_and(|it| it.stage == ConnectStage::Starting || credentials.is_personal())
+        let failure = outcome.as_ref().err();
+        if failure.is_none_or(|it| it.stage != ConnectStage::Starting && !credentials.is_personal())
         {
-            self.upstreams.note(&server, outcome.as_ref().map(drop).map_err(Clone::clone));
+            self.upstreams.note(&server, failure);
         }
         match outcome {
             Ok((listing, found)) => {
                 self.store_discovery(&server, found, Some(true)).await?;
-                let tools = listing.tools().iter().map(McpServerTool::from);
+                let tools = listing.tools.iter().map(McpServerTool::from);
                 let mut verdict =
                     McpServerConnection::succeeded(tools.collect(), listing.skipped.clone());
-                verdict.mended_tools =
-                    listing.tools().iter().flat_map(conform::changes_to).collect();
+                verdict.mended_tools = listing.tools.iter().flat_map(conform::changes_to).collect();
                 Ok(verdict)
             }
             Err(failure) => {
@@ -107,12 +105,8 @@ impl Catalog {
             Err(Unavailable::Overloaded(refusal)) => return Err(Error::Busy(refusal)),
         };
         let listed = list_everything(&lease, server, self.deadline(server)).await;
-        let found = |(listing, features)| {
-            let mut found = Found::in_slot(&lease.slot, false);
-            found.iter_mut().for_each(|found| found.features = Some(Features::clone(&features)));
-            (listing, found)
-        };
-        let attempt = listed.map(found);
+        let found = |features| Found::in_slot(&lease.slot, false, Some(features));
+        let attempt = listed.map(|(listing, features)| (listing, found(features)));
         self.upstreams.finish_discovery(lease);
         Ok(attempt)
     }
@@ -120,12 +114,13 @@ impl Catalog {
     /// In a session of its own, which tries the credentials anew.
     async fn connect_to_url(&self, server: &Server, credentials: &Credentials) -> Attempt {
         let deadline = self.deadline(server);
-        let upstream = self.upstreams.open_unpooled(server, credentials).await?;
+        let client = Client::answering_everything(false);
+        let upstream = self.upstreams.open_session(server, credentials, &client, None).await?;
         let listed = list_everything(&upstream, server, deadline).await;
         let attempt = listed.map(|(listing, features)| {
-            let mut found = Found::in_common(&upstream, listing.shared_tools());
             // Those are for the editor's own credentials, and are not reviewed.
-            found.features = Some(features).filter(|_| !credentials.is_personal());
+            let features = Some(features).filter(|_| !credentials.is_personal());
+            let found = Found::in_common(&upstream, listing.tools.clone(), features);
             (listing, Some(found))
         });
         self.background.spawn(async move { upstream.session.close().await });
@@ -147,7 +142,7 @@ impl Catalog {
             }
         };
         let listed = list_everything(&lease, server, self.deadline(server)).await;
-        self.upstreams.note(server, listed.as_ref().map(drop).map_err(Clone::clone));
+        self.upstreams.note(server, listed.as_ref().err());
         if let Ok((_, features)) = &listed {
             self.store_listing(&lease.slot, server, When::Always, Some(features.clone())).await;
         }
@@ -163,13 +158,10 @@ async fn list_everything(
     server: &Server,
     deadline: Instant,
 ) -> Result<(Arc<Listing>, Features), ConnectFailure> {
-    let late = |_| ConnectFailure::new(ConnectStage::Listing, "listing the tools timed out");
-    let listed = timeout_at(deadline, upstream.list_tools(server, std::time::Duration::ZERO))
-        .await
-        .map_err(late)?;
-    let listing = listed.map_err(|error| {
-        ConnectFailure::new(ConnectStage::Listing, error.message(mcp_core::registry::Role::Editor))
-    })?;
+    let failure = |message: &str| ConnectFailure::new(ConnectStage::Listing, message);
+    let listed = timeout_at(deadline, upstream.list_tools(server, Duration::ZERO)).await;
+    let listed = listed.map_err(|_| failure("listing the tools timed out"))?;
+    let listing = listed.map_err(|error| failure(error.message(Role::Editor)))?;
     Ok((listing, features_of(upstream, server, deadline).await))
 }
 
@@ -183,26 +175,22 @@ pub(super) async fn features_of(
     let mut capabilities =
         upstream.masker.json(info.capabilities.clone()).to_object().unwrap_or_default();
     capabilities.retain(|name, _| info.offers(name));
-    let features = Features { discovered_at: server.revision, capabilities, ..Features::default() };
     let list = async |kind| {
-        let items = if features.offers(kind) {
-            timeout_at(deadline, upstream.list(kind)).await.ok()?.ok()?
-        } else {
-            Vec::new()
-        };
-        Some(items).filter(|items| {
-            items.iter().map(|it: &Json| it.as_str().len()).sum::<usize>() <= MAX_STORED_LIST_BYTES
-        })
+        let items = timeout_at(deadline, upstream.list(kind)).await.ok()?.ok()?;
+        let bytes: usize = items.iter().map(|it| it.as_str().len()).sum();
+        (bytes <= MAX_STORED_LIST_BYTES).then_some(items)
     };
     let (prompts, resources, templates) =
         tokio::join!(list(Kind::Prompts), list(Kind::Resources), list(Kind::ResourceTemplates));
     let listing = upstream.listings.latest();
     let skipped = listing.iter().flat_map(|it| &it.skipped).take(MAX_STORED_SKIPPED_TOOLS);
     Features {
+        discovered_at: server.revision,
+        capabilities,
         prompts,
         resources,
         templates,
         skipped_tools: skipped.cloned().collect(),
-        ..features
+        ..Features::default()
     }
 }

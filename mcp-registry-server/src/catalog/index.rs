@@ -180,7 +180,7 @@ impl ProjectIndex {
         asked: Vec<String>,
         servers: Vec<Arc<Server>>,
     ) -> Vec<Arc<Offer>> {
-        let offers = Vec::from_iter(servers.into_iter().map(Offer::of_stored_tools));
+        let offers = Vec::from_iter(servers.iter().map(|it| Offer::new(it, it.shared_tools())));
         let mut found =
             HashMap::<_, _>::from_iter(asked.into_iter().map(|stem| (stem, Vec::new())));
         for offer in &offers {

@@ -24,6 +24,7 @@ use crate::{
 };
 
 /// The servers that a caller may use on the merged route, and those that it may not just now.
+#[derive(Default)]
 pub(super) struct Reach {
     pub servers: Vec<Access>,
     pub unavailable: Vec<(String, CallError)>,
@@ -46,8 +47,7 @@ impl Catalog {
     }
 
     pub(super) async fn reach(&self, caller: &Caller) -> Result<Reach, CallError> {
-        let mut reach =
-            Reach { servers: Vec::new(), unavailable: Vec::new(), claims: Default::default() };
+        let mut reach = Reach::default();
         for server in self.project_servers(&caller.who).await? {
             if server.is_offered_to(&caller.who) {
                 match self.merged_access(caller, &server).await {
@@ -169,7 +169,7 @@ impl Catalog {
         let slot = self.upstreams.peek(access).filter(|slot| slot.owner().caller().is_some())?;
         let (server, listing) = (&access.server, slot.upstream()?.listings.latest()?);
         // An outdated process is replaced at the next call.
-        let is_current = || !listing.tools().iter().any(|tool| server.has_outgrown(tool));
+        let is_current = || !listing.tools.iter().any(|tool| server.has_outgrown(tool));
         (slot.is_personal() || server.differs_from(&listing) && is_current()).then_some(listing)
     }
 
@@ -247,7 +247,7 @@ impl Catalog {
                 if listing.is_some() || caller.brings_credentials_for(&server) {
                     *offer = offer_from(&server, listing.as_deref());
                 }
-                let mut tools = listing.iter().flat_map(|listing| listing.tools());
+                let mut tools = listing.iter().flat_map(|listing| &*listing.tools);
                 let tool = tools.find(|tool| plain_name(&server, tool) == name).cloned();
                 unserved = unserved.or(tool.map(|tool| (server, tool)));
             }
@@ -273,7 +273,7 @@ impl Catalog {
 fn offer_from(server: &Arc<Server>, listing: Option<&Listing>) -> Arc<Offer> {
     Offer::new(
         server,
-        listing.into_iter().flat_map(Listing::tools).filter(|tool| server.serves(tool)),
+        listing.into_iter().flat_map(|it| &*it.tools).filter(|tool| server.serves(tool)),
     )
 }
 

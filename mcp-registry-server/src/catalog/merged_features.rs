@@ -118,24 +118,15 @@ impl Catalog {
             let is_running =
                 || self.upstreams.peek(access).is_some_and(|slot| slot.upstream().is_some());
             let asking = async {
-                let upstream = self.upstreams.lease(access, Purpose::Listing).await.ok()?;
-                let offers = upstream.session.server().offers(if kind == Kind::Prompts {
-                    "prompts"
-                } else {
-                    "resources"
-                });
-                if offers { upstream.list(kind).await.ok() } else { Some(Vec::new()) }
+                self.upstreams.lease(access, Purpose::Listing).await.ok()?.list(kind).await.ok()
             };
-            let live = match (
-                starts_servers,
-                is_personal || features.offers(kind) && (stored.is_none() || is_running()),
-            ) {
-                (true, _) => asking.await,
-                (false, true) => timeout(self.config.list_wait.max(Duration::from_secs(1)), asking)
-                    .await
-                    .ok()
-                    .flatten(),
-                (false, false) => None,
+            let live = if starts_servers {
+                asking.await
+            } else if is_personal || features.offers(kind) && (stored.is_none() || is_running()) {
+                let limit = self.config.list_wait.max(Duration::from_secs(1));
+                timeout(limit, asking).await.ok().flatten()
+            } else {
+                None
             };
             (access, live.unwrap_or_else(|| stored.unwrap_or_default().to_vec()))
         };

@@ -56,11 +56,6 @@ pub(super) struct Offer {
 }
 
 impl Offer {
-    /// For a caller who brings no credentials.
-    pub fn of_stored_tools(server: Arc<Server>) -> Arc<Self> {
-        Self::new(&server, server.shared_tools())
-    }
-
     pub fn new<'a>(server: &Arc<Server>, tools: impl IntoIterator<Item = &'a Tool>) -> Arc<Self> {
         let entry = |tool: &Tool| {
             let (plain_name, server) = (plain_name(server, tool), server.clone());

@@ -22,7 +22,7 @@ impl Catalog {
             listing = upstream.list_tools(server, Duration::ZERO).await?;
         }
         self.store_listing(&upstream.slot, server, When::Changed, None).await;
-        let tools = listing.tools().iter();
+        let tools = listing.tools.iter();
         let tools =
             tools.filter(|tool| server.serves(tool) && server.allows(&access.who, tool.name()));
         Ok(ServedTools {
@@ -88,7 +88,7 @@ impl Catalog {
             .is_some_and(|it| std::sync::Arc::ptr_eq(it, &latest));
         is_unchanged
             && upstream.session.is_stateful()
-            && latest.tools().iter().any(|tool| server.has_outgrown(tool))
+            && latest.tools.iter().any(|tool| server.has_outgrown(tool))
     }
 
     async fn replace(&self, access: &Access, outdated: Lease) -> Result<Lease, CallError> {

@@ -97,6 +97,24 @@ impl Server {
         }
         Ok(())
     }
+
+    /// Stores its approvals, and adds `changes` to its history and to the audit log's `event`.
+    async fn commit_review(
+        &self,
+        mut write: Write<'_>,
+        kind: ToolEventKind<'_>,
+        event: Event,
+        changes: Vec<ToolChange>,
+    ) -> Result<ToolReview, Error> {
+        self.write_tools(&mut write, &self.definitions, &self.review).await?;
+        let changes = for_history(changes.into_iter());
+        write.add_tool_event(&self.id, kind, &changes).await?;
+        let tools = Vec::from_iter(changes.iter().map(|change| &change.tool));
+        write
+            .commit(self.change(), event.changes(&(), &serde_json::json!({"tools": tools})))
+            .await?;
+        Ok(self.to_review())
+    }
 }
 
 impl Catalog {
@@ -123,7 +141,7 @@ impl Catalog {
         approval: ToolApproval,
     ) -> Result<ToolReview, Error> {
         who.require(Role::Editor)?;
-        let mut write = self.store.begin().await?;
+        let write = self.store.begin().await?;
         let mut server = self.servers.get(who, id).await?;
         if approval.revision.is_some_and(|shown| shown != server.review.revision) {
             return Err(Error::StaleRevision);
@@ -145,11 +163,8 @@ impl Catalog {
                 None => approved.remove(name),
             };
         }
-        server.write_tools(&mut write, &server.definitions, &server.review).await?;
-        let event = for_history(changes.iter().cloned());
-        write.add_tool_event(id, ToolEventKind::ApprovedBy(who.name()), &event).await?;
-        write.commit(server.change(), review_event(who, "server.approve", &server, &event)).await?;
-        Ok(server.to_review())
+        let (kind, action) = (ToolEventKind::ApprovedBy(who.name()), "server.approve");
+        server.commit_review(write, kind, who.event(action, server.target()), changes).await
     }
 
     pub async fn withdraw_approval(
@@ -159,7 +174,7 @@ impl Catalog {
         tools: &[String],
     ) -> Result<ToolReview, Error> {
         who.require(Role::Editor)?;
-        let mut write = self.store.begin().await?;
+        let write = self.store.begin().await?;
         let mut server = self.servers.get(who, id).await?;
         if !server.settings.pinned {
             return Err(Error::Conflict(
@@ -172,26 +187,12 @@ impl Catalog {
         if withdrawn.is_empty() {
             return Ok(server.to_review());
         }
-        server.write_tools(&mut write, &server.definitions, &server.review).await?;
         // With no approved definition left, each awaits approval as a new tool does.
         let held = definitions::differences(&[], &withdrawn);
-        let event = for_history(held.iter().map(Difference::describe));
-        write.add_tool_event(id, ToolEventKind::WithdrawnBy(who.name()), &event).await?;
-        write
-            .commit(server.change(), review_event(who, "server.withdraw_approval", &server, &event))
-            .await?;
-        Ok(server.to_review())
+        let changes = held.iter().map(Difference::describe).collect();
+        let (kind, action) = (ToolEventKind::WithdrawnBy(who.name()), "server.withdraw_approval");
+        server.commit_review(write, kind, who.event(action, server.target()), changes).await
     }
-}
-
-fn review_event(
-    who: &Principal,
-    action: &'static str,
-    server: &Server,
-    changes: &[ToolChange],
-) -> Event {
-    let tools = Vec::from_iter(changes.iter().map(|change| &change.tool));
-    who.event(action, server.target()).changes(&(), &serde_json::json!({"tools": tools}))
 }
 
 /// Keeps fields for as long as they fit, and after that only which tools changed.

@@ -21,32 +21,26 @@ pub(super) struct Found {
     /// The tools that it has now, which its caller may have switched on.
     latest: Arc<[Tool]>,
     instructions: Option<String>,
-    pub features: Option<Features>,
+    features: Option<Features>,
 }
 
 impl Found {
     /// In a session that no caller has of their own.
-    pub fn in_common(upstream: &Upstream, tools: Arc<[Tool]>) -> Self {
+    pub fn in_common(upstream: &Upstream, tools: Arc<[Tool]>, features: Option<Features>) -> Self {
         let instructions =
             upstream.session.server().instructions.clone().map(|it| upstream.masker.text(it));
-        Self {
-            first: tools.clone(),
-            is_complete: true,
-            latest: tools,
-            instructions,
-            features: None,
-        }
+        Self { first: tools.clone(), is_complete: true, latest: tools, instructions, features }
     }
 
     /// `None` if there is no listing, or if it is for a caller's own credentials.
-    pub fn in_slot(slot: &Slot, is_first_time: bool) -> Option<Self> {
+    pub fn in_slot(slot: &Slot, is_first_time: bool, features: Option<Features>) -> Option<Self> {
         let upstream = slot.upstream().filter(|_| !slot.is_personal())?;
         let (first, latest) = (upstream.listings.first()?, upstream.listings.latest()?);
         let sees_all = slot.declares_everything || upstream.session.server().is_modern();
-        let common = Self::in_common(upstream, latest.shared_tools());
+        let common = Self::in_common(upstream, latest.tools.clone(), features);
         Some(match slot.owner() {
             Owner::Caller(..) if is_first_time => {
-                Self { first: first.shared_tools(), is_complete: sees_all, ..common }
+                Self { first: first.tools.clone(), is_complete: sees_all, ..common }
             }
             // What it began with may be older by now than what is stored.
             Owner::Caller(..) => Self { first: [].into(), is_complete: false, ..common },
@@ -106,10 +100,9 @@ impl Catalog {
             self.announce_tools(slot.owner(), server);
         }
         if (has_changed || when == When::Always)
-            && let Some(found) = Found::in_slot(slot, stored.is_none())
+            && let Some(found) = Found::in_slot(slot, stored.is_none(), features)
         {
-            let outcome =
-                self.store_discovery(server, Some(Found { features, ..found }), None).await;
+            let outcome = self.store_discovery(server, Some(found), None).await;
             outcome.unwrap_or_else(|error| error.log_cause());
         }
         *stored = Some(latest);
@@ -164,7 +157,7 @@ impl Server {
     /// Whether a session has other tools than those that are stored for everyone.
     pub(super) fn differs_from(&self, listing: &crate::upstreams::Listing) -> bool {
         let mut common = self.common_tools();
-        self.common_tools().count() != listing.tools().len()
+        self.common_tools().count() != listing.tools.len()
             || !common.all(|tool| listing.get(tool.name()) == Some(tool))
     }
 

@@ -42,29 +42,18 @@ impl Catalog {
     }
 
     pub(super) fn announce_tools(&self, audience: Owner, server: &Server) {
-        self.announce(
-            audience,
-            (&server.project_id, &server.id),
-            Notification { method: method::TOOLS_CHANGED.into(), params: JsonObject::new() },
-        );
+        let notice =
+            Notification { method: method::TOOLS_CHANGED.into(), params: JsonObject::new() };
+        self.announce(audience, &server.project_id, &server.id, notice);
     }
 
-    fn announce(
-        &self,
-        audience: Owner,
-        (project_id, server_id): (&str, &str),
-        notice: Notification,
-    ) {
-        if notice.params.values().map(|value| value.as_str().len()).sum::<usize>()
-            <= MAX_NOTICE_BYTES
-        {
+    fn announce(&self, audience: Owner, project_id: &str, server_id: &str, notice: Notification) {
+        let bytes: usize = notice.params.values().map(|value| value.as_str().len()).sum();
+        if bytes <= MAX_NOTICE_BYTES {
+            let (project_id, server_id) = (project_id.into(), server_id.into());
+            let notice = UpstreamNotice { audience, project_id, server_id, notice };
             // Having no listener is no fault.
-            let _ = self.notices.send(Arc::new(UpstreamNotice {
-                audience,
-                project_id: project_id.into(),
-                server_id: server_id.into(),
-                notice,
-            }));
+            let _ = self.notices.send(Arc::new(notice));
         }
     }
 
@@ -103,11 +92,8 @@ impl Catalog {
                 if notice.method == method::TOOLS_CHANGED {
                     upstream.listings.outdate();
                 } else if !is_log || audience.caller().is_some() {
-                    self.announce(
-                        audience,
-                        (&slot.project_id, &slot.server_id),
-                        upstream.masker.notification(notice),
-                    );
+                    let notice = upstream.masker.notification(notice);
+                    self.announce(audience, &slot.project_id, &slot.server_id, notice);
                 }
                 if !is_log {
                     changed.notify_one();

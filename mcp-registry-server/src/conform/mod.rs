@@ -93,7 +93,7 @@ pub(crate) fn changes_to(tool: &Tool) -> Vec<String> {
     let [legacy, modern] = [Revision::WithLinks, Revision::Modern].map(|revision| {
         let mut mender = Mender::new(revision);
         mender.mend(&shapes::TOOL, tool.definition().as_str());
-        mender.into_notes()
+        mender.notes
     });
     let sentence = |note: &String| match (tool.name(), modern.contains(note)) {
         (name, true) => format!("tool {name:?}: {note}"),

@@ -130,7 +130,7 @@ pub(super) struct Mender {
     pub revision: Revision,
     /// The members that lead to the value at hand.
     path: Vec<&'static str>,
-    notes: IndexSet<String>,
+    pub notes: IndexSet<String>,
     /// How many notes were made, repeated ones included.
     noted: usize,
 }
@@ -138,10 +138,6 @@ pub(super) struct Mender {
 impl Mender {
     pub fn new(revision: Revision) -> Self {
         Self { revision, path: Vec::new(), notes: IndexSet::new(), noted: 0 }
-    }
-
-    pub fn into_notes(self) -> IndexSet<String> {
-        self.notes
     }
 
     /// Records the rest of a sentence about the value at hand.
@@ -214,7 +210,8 @@ impl Mender {
             Need::Required | Need::Default(_) => object.get(name).or_else(in_snake_case),
         };
         let noted = self.noted;
-        let (value, note) = match (given.and_then(|text| self.mend_member(shape, text)), need) {
+        let mended = given.filter(|text| *text != "null").and_then(|text| self.mend(shape, text));
+        let (value, note) = match (mended, need) {
             (Some(value), _) => (Some(value), "is not of the specified form, and is mended".into()),
             (None, Need::Required) => return None,
             (None, Need::Optional) => (None, "is not valid, and is left out".into()),
@@ -228,10 +225,6 @@ impl Mender {
             self.note(&note);
         }
         Some(())
-    }
-
-    fn mend_member<'a>(&mut self, shape: &Shape, text: &'a str) -> Option<Text<'a>> {
-        (text != "null").then(|| self.mend(shape, text))?
     }
 }
 

@@ -179,24 +179,13 @@ pub(super) const CALL_RESULT: &[Member] = &[
 
 /// The gateway writes the list of tools itself, from [`of_item`].
 pub(super) fn of_result(method: &str) -> Option<&'static Shape> {
-    macro_rules! page {
-        ($key:literal, $item:expr) => {
-            &const {
-                Shape::Object(
-                    &const {
-                        [
-                            or_else($key, &List(&$item), "[]"),
-                            optional("nextCursor", STRING),
-                            RESULT_TYPE,
-                            TTL,
-                            CACHE_SCOPE,
-                            META,
-                        ]
-                    },
-                )
-            }
-        };
+    const fn page(key: &'static str, items: &'static Shape) -> [Member; 6] {
+        const NEXT_CURSOR: Member = optional("nextCursor", STRING);
+        [or_else(key, items, "[]"), NEXT_CURSOR, RESULT_TYPE, TTL, CACHE_SCOPE, META]
     }
+    const PROMPTS: Shape = Shape::Object(&page("prompts", &List(&PROMPT)));
+    const RESOURCES: Shape = Shape::Object(&page("resources", &List(&RESOURCE)));
+    const TEMPLATES: Shape = Shape::Object(&page("resourceTemplates", &List(&TEMPLATE)));
     const MESSAGE: Shape = Shape::Object(&[
         or_else("role", ROLE, r#""user""#),
         required("content", &Custom(content::block)),
@@ -214,9 +203,9 @@ pub(super) fn of_result(method: &str) -> Option<&'static Shape> {
         method::TOOLS_CALL => Some(&Custom(content::call_result)),
         method::PROMPTS_GET => Some(&PROMPT_RESULT),
         method::RESOURCES_READ => Some(&READ_RESULT),
-        method::PROMPTS_LIST => Some(page!("prompts", PROMPT)),
-        method::RESOURCES_LIST => Some(page!("resources", RESOURCE)),
-        method::RESOURCE_TEMPLATES_LIST => Some(page!("resourceTemplates", TEMPLATE)),
+        method::PROMPTS_LIST => Some(&PROMPTS),
+        method::RESOURCES_LIST => Some(&RESOURCES),
+        method::RESOURCE_TEMPLATES_LIST => Some(&TEMPLATES),
         _ => None,
     }
 }

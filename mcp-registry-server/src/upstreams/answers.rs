@@ -56,7 +56,7 @@ impl Waiting<'_> {
         let has_failed = &self.upstream.has_failed;
         if is_telling && (failure.is_some() || has_failed.load(Relaxed)) {
             has_failed.store(failure.is_some(), Relaxed);
-            upstreams.note(&access.server, failure.map_or(Ok(()), Err));
+            upstreams.note(&access.server, failure.as_ref());
         }
     }
 }

@@ -1,6 +1,6 @@
 //! How each server was when this replica last had to do with it.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use mcp_core::{
     Transport,
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::{Slot, Upstreams};
 use crate::{
     CallError,
-    servers::{ConnectFailure, Server, TrustState},
+    servers::{ConnectFailure, Server},
     store::{now, rfc3339},
 };
 
@@ -24,13 +24,13 @@ struct Observed {
     project_id: String,
     /// What was tried. An edit of anything else does not outdate the outcome.
     target: (Transport, bool),
-    /// When the outcome last changed, and the outcome.
-    outcome: Option<(i64, Result<(), ConnectFailure>)>,
+    /// Since when it has worked or failed, and its failure. `None` until an attempt has ended.
+    outcome: Option<(i64, Option<ConnectFailure>)>,
 }
 
 impl Observed {
-    fn is_of(&self, transport: &Transport, trust: &TrustState) -> bool {
-        self.target.0 == *transport && self.target.1 == trust.is_trusted()
+    fn is_of(&self, server: &Server) -> bool {
+        self.target.0 == server.settings.transport && self.target.1 == server.trust.is_trusted()
     }
 }
 
@@ -38,7 +38,7 @@ impl Health {
     /// Call it before an attempt, whose outcome is then noted.
     pub fn track(&self, server: &Server) {
         let (mut all, Server { settings, trust, .. }) = (self.0.lock(), server);
-        let earlier = all.remove(&server.id).filter(|it| it.is_of(&settings.transport, trust));
+        let earlier = all.remove(&server.id).filter(|it| it.is_of(server));
         let observed = Observed {
             name: settings.name.clone(),
             project_id: server.project_id.clone(),
@@ -48,23 +48,15 @@ impl Health {
         all.insert(server.id.clone(), observed);
     }
 
-    pub fn note_success(&self, server_id: &str) {
-        self.note(server_id, Ok(()));
-    }
-
-    /// The result is whether that is news.
-    pub fn note_failure(&self, server_id: &str, failure: &ConnectFailure) -> bool {
-        self.note(server_id, Err(failure.clone()))
-    }
-
-    fn note(&self, server_id: &str, outcome: Result<(), ConnectFailure>) -> bool {
+    /// Notes a success or a `failure`, and returns whether that is news.
+    pub fn note(&self, server_id: &str, failure: Option<&ConnectFailure>) -> bool {
         let mut all = self.0.lock();
         let Some(observed) = all.get_mut(server_id) else { return true };
-        let earlier = observed.outcome.take().filter(|(_, it)| it.is_ok() == outcome.is_ok());
-        let message =
-            |it: &Result<(), ConnectFailure>| it.as_ref().err().map(|it| it.message.clone());
-        let is_news = earlier.as_ref().is_none_or(|(_, it)| message(it) != message(&outcome));
-        observed.outcome = Some((earlier.map_or_else(now, |(since, _)| since), outcome));
+        let earlier = observed.outcome.take().filter(|(_, it)| it.is_some() == failure.is_some());
+        let is_news = earlier.as_ref().is_none_or(|(_, earlier)| {
+            earlier.as_ref().map(|it| &it.message) != failure.map(|it| &it.message)
+        });
+        observed.outcome = Some((earlier.map_or_else(now, |(since, _)| since), failure.cloned()));
         is_news
     }
 
@@ -79,16 +71,16 @@ impl Health {
 
 impl Upstreams {
     /// Notes how an attempt outside the pool, or a request on a running upstream, ended.
-    pub fn note(&self, server: &Server, outcome: Result<(), ConnectFailure>) {
+    pub fn note(&self, server: &Server, failure: Option<&ConnectFailure>) {
         self.pool.health.track(server);
-        self.pool.health.note(&server.id, outcome);
+        self.pool.health.note(&server.id, failure);
     }
 
     /// The project, the name, and whether it worked, for each server that has been tried.
     pub fn last_outcomes(&self) -> Vec<(String, String, bool)> {
         let all = self.pool.health.0.lock();
         let outcome = |it: &Observed| {
-            Some((it.project_id.clone(), it.name.clone(), it.outcome.as_ref()?.1.is_ok()))
+            Some((it.project_id.clone(), it.name.clone(), it.outcome.as_ref()?.1.is_none()))
         };
         all.values().filter_map(outcome).collect()
     }
@@ -97,23 +89,16 @@ impl Upstreams {
     pub fn failure(&self, server: &Server) -> Option<CallError> {
         let all = self.pool.health.0.lock();
         let observed = all.get(&server.id).filter(|_| !server.is_command())?;
-        let failure = observed.outcome.as_ref()?.1.as_ref().err()?;
-        let is_current = observed.is_of(&server.settings.transport, &server.trust);
-        is_current.then(|| CallError::unreached(&server.settings.name, failure.clone(), false))
+        let failure = observed.outcome.as_ref()?.1.as_ref().filter(|_| observed.is_of(server))?;
+        Some(CallError::unreached(&server.settings.name, failure.clone(), false))
     }
 
     pub fn statuses<'a>(&self, servers: impl IntoIterator<Item = &'a Server>) -> Vec<ServerStatus> {
         let processes = self.pool.open_slots(|slot| slot.is_process);
-        let of = |server: &Server| {
-            let own = Vec::from_iter(
-                processes.iter().filter(|it| it.server_id == server.id).map(|it| &**it),
-            );
-            self.status(server, &own)
-        };
-        servers.into_iter().map(of).collect()
+        servers.into_iter().map(|server| self.status(server, &processes)).collect()
     }
 
-    fn status(&self, server: &Server, processes: &[&Slot]) -> ServerStatus {
+    fn status(&self, server: &Server, processes: &[Arc<Slot>]) -> ServerStatus {
         if server.damage.is_some() {
             let mut status = ServerStatus::from(ServerState::Damaged);
             status.error = Some(server.describe_damage());
@@ -123,14 +108,12 @@ impl Upstreams {
             return ServerState::Disabled.into();
         }
         let observed = self.pool.health.0.lock();
-        let observed = observed
-            .get(&server.id)
-            .filter(|it| it.is_of(&server.settings.transport, &server.trust));
+        let observed = observed.get(&server.id).filter(|it| it.is_of(server));
         let outcome = observed.and_then(|it| it.outcome.as_ref());
-        let failure = outcome.and_then(|(_, outcome)| outcome.as_ref().err());
-        let running =
-            processes.iter().find(|it| it.upstream().is_some_and(|it| it.session.is_alive()));
-        let starting = processes.iter().find(|it| !it.started.initialized());
+        let failure = outcome.and_then(|(_, failure)| failure.as_ref());
+        let own = || processes.iter().filter(|it| it.server_id == server.id);
+        let running = own().find(|it| it.is_alive());
+        let starting = own().find(|it| !it.started.initialized());
         let launched = |slot: &Slot| Some(now() - slot.created.elapsed().as_millis() as i64);
         let changed = outcome.map(|(since, _)| *since);
         let (state, since) = match (running, starting, failure) {

@@ -30,7 +30,7 @@ impl Upstreams {
         if lease.slot.upstream().is_some() {
             return Ok(lease);
         }
-        match Box::pin(started(&lease.slot)).await {
+        match Box::pin(started(&lease.slot, Duration::MAX)).await {
             Ok(()) => Ok(lease),
             // A server that can run only once may be running for another client of this caller.
             Err(failure) => {
@@ -108,15 +108,8 @@ impl Upstreams {
             let lease = self.reserve(key, Purpose::Listing, launch)?;
             // The API's clients stop waiting after a minute, whatever the server's own deadline is.
             // And a second copy may wait for the first one's lock for ever.
-            let limit = match (lease.slot.is_process, copy.is_some()) {
-                (false, _) => Duration::MAX,
-                (true, false) => self.limits.connect_timeout,
-                (true, true) => self.limits.connect_timeout / 2,
-            };
-            let outcome = timeout(limit, started(&lease.slot)).await;
-            outcome
-                .unwrap_or_else(|_| Err(still_starting(&lease.slot)))
-                .map_err(Unavailable::Failed)?;
+            let limit = self.limits.connect_timeout / if copy.is_some() { 2 } else { 1 };
+            started(&lease.slot, limit).await.map_err(Unavailable::Failed)?;
             Ok(lease)
         };
         starting.await.or_else(|error| copy.ok_or(error))
@@ -125,7 +118,7 @@ impl Upstreams {
     /// Ends an upstream that was started for a discovery, unless a caller can take it over.
     pub fn finish_discovery(&self, lease: Lease) {
         if lease.slot.owner() == Owner::Discovery && !lease.session.server().is_modern() {
-            self.pool.retire(&lease.slot);
+            self.retire(&lease.slot);
         }
     }
 
@@ -135,25 +128,23 @@ impl Upstreams {
             let was_listed = slot.upstream().is_some_and(|it| it.listings.latest().is_some());
             slot.server_id == server.id && was_listed && !slot.was_used()
         };
-        self.pool.open_slots(is_unused).iter().for_each(|slot| self.pool.retire(slot));
+        self.pool.open_slots(is_unused).iter().for_each(|slot| self.retire(slot));
     }
 }
 
-/// Waits for as long as connecting may take. A command goes on starting after that.
-async fn started(slot: &Slot) -> Result<(), ConnectFailure> {
-    let limit = if slot.is_process { slot.limits.connect_timeout } else { Duration::MAX };
-    match timeout(limit, slot.started.wait()).await {
-        Ok(outcome) => outcome.as_ref().map(drop).map_err(Clone::clone),
-        Err(_) => Err(still_starting(slot)),
+/// Waits for as long as connecting may take, and for a command no longer than `limit`. A command
+/// goes on starting after that.
+async fn started(slot: &Slot, limit: Duration) -> Result<(), ConnectFailure> {
+    let limit =
+        if slot.is_process { limit.min(slot.limits.connect_timeout) } else { Duration::MAX };
+    if let Ok(outcome) = timeout(limit, slot.started.wait()).await {
+        return outcome.as_ref().map(drop).map_err(Clone::clone);
     }
-}
-
-fn still_starting(slot: &Slot) -> ConnectFailure {
     let (name, seconds) = (&slot.server_name, slot.created.elapsed().as_secs());
     let progress =
         slot.progress().map(|line| format!(" (it last printed: {line})")).unwrap_or_default();
     let message = format!(
         "MCP server `{name}` is still starting after {seconds} s{progress}; try again shortly"
     );
-    ConnectFailure::new(ConnectStage::Starting, message)
+    Err(ConnectFailure::new(ConnectStage::Starting, message))
 }

@@ -6,7 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use mcp_core::{connect::ErrorKind, protocol::Question, registry::ConnectStage};
+use mcp_core::{
+    connect::{Error, ErrorKind},
+    protocol::Question,
+    registry::ConnectStage,
+};
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, Span};
 
@@ -45,13 +49,13 @@ impl Upstreams {
                     let session = upstream.session.clone();
                     let _ = slot.started.set(Ok(upstream));
                     pool.widen(&slot, &session);
-                    pool.health.note_success(&slot.server_id);
+                    pool.health.note(&slot.server_id, None);
                     *slot.last_used.lock() = Instant::now();
                     drop(starting);
                     slot.leases.close();
                     let _ = self.started.send(slot.clone());
                     halted.run_until_cancelled(self.serve(&slot)).await;
-                    pool.retire(&slot);
+                    self.retire(&slot);
                     session.close().await;
                     let _ = timeout(RECORDING_TIME, slot.leases.wait()).await;
                 }
@@ -76,13 +80,13 @@ impl Upstreams {
         }
         let (output, receiver) = tokio::sync::watch::channel(String::new());
         *slot.output.lock() = Some(receiver);
-        let session = self.open_session(&server, &credentials, &client, Some(output)).await?;
+        let upstream = self.open_session(&server, &credentials, &client, Some(output)).await?;
         // A server may ask for roots as it starts, and the filesystem server then serves those in
         // place of its own folders. With no call under way, nobody is asked.
-        if client.answers(Question::Roots) && !session.server().is_modern() {
-            let _ = timeout(PING_TIMEOUT, session.ping()).await;
+        if client.answers(Question::Roots) && !upstream.session.server().is_modern() {
+            let _ = timeout(PING_TIMEOUT, upstream.session.ping()).await;
         }
-        Ok(Upstream::new(session, &server, &credentials, slot.limits).subscribed().await)
+        Ok(upstream.subscribed().await)
     }
 
     /// Ends once the upstream is retired and its requests are over, or at once if it has frozen.
@@ -90,7 +94,7 @@ impl Upstreams {
         let in_service = async {
             // An edit may have slipped in between the request's reading of the record and the slot's making.
             if let Ok(None) = self.current_server(slot).await {
-                self.pool.retire(slot);
+                self.retire(slot);
             }
             slot.retired.cancelled().await;
             let longest_request = slot.limits.connect_timeout * 2 + slot.limits.call_timeout;
@@ -110,18 +114,12 @@ impl Upstreams {
 /// a thing at a time has until that request's own deadline.
 async fn frozen(slot: &Slot) -> Option<()> {
     let upstream = slot.upstream().filter(|_| slot.is_process)?;
+    let (session, is_timeout) = (&upstream.session, |it: Error| it.kind() == ErrorKind::Timeout);
     loop {
         let deadline = upstream.unanswered().await;
         let limit = deadline.saturating_duration_since(Instant::now()).max(PING_TIMEOUT);
-        let pinging = async {
-            while upstream.session.is_alive()
-                && upstream
-                    .session
-                    .ping()
-                    .await
-                    .is_err_and(|error| error.kind() == ErrorKind::Timeout)
-            {}
-        };
+        let pinging =
+            async { while session.is_alive() && session.ping().await.is_err_and(is_timeout) {} };
         if timeout(limit, pinging).await.is_err() {
             return Some(());
         }

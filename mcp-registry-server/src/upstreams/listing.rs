@@ -19,21 +19,14 @@ use crate::{CallError, servers::Server};
 pub(crate) struct Listing {
     /// As it came, which spares reading an unchanged list again.
     list: ToolList,
-    masked: Arc<[Tool]>,
+    /// With credentials masked.
+    pub tools: Arc<[Tool]>,
     by_name: HashMap<String, Tool>,
     /// A sentence for each entry that is no usable tool.
     pub skipped: Vec<String>,
 }
 
 impl Listing {
-    pub fn tools(&self) -> &[Tool] {
-        &self.masked
-    }
-
-    pub fn shared_tools(&self) -> Arc<[Tool]> {
-        self.masked.clone()
-    }
-
     pub fn get(&self, name: &str) -> Option<&Tool> {
         self.by_name.get(name)
     }
@@ -109,8 +102,12 @@ impl Upstream {
         }
     }
 
-    /// Its prompts, resources or templates.
+    /// Its prompts, resources or templates. A server that offers none is not asked.
     pub async fn list(&self, kind: Catalog) -> Result<Vec<Json>, CallError> {
+        let capability = if kind == Catalog::Prompts { "prompts" } else { "resources" };
+        if !self.session.server().offers(capability) {
+            return Ok(Vec::new());
+        }
         let items = self.in_time(self.session.list(kind)).await?;
         Ok(items.into_iter().map(|item| self.masker.json(item)).collect())
     }
@@ -121,10 +118,8 @@ impl Upstream {
         listing: impl Future<Output = Result<T, connect::Error>>,
     ) -> Result<T, CallError> {
         let (name, limit) = (&self.server_name, self.limits.connect_timeout);
-        let Ok(listed) =
-            tokio::time::timeout(if self.is_process { limit } else { Duration::MAX }, listing)
-                .await
-        else {
+        let wait = if self.is_process { limit } else { Duration::MAX };
+        let Ok(listed) = tokio::time::timeout(wait, listing).await else {
             self.suspect(Instant::now() + self.limits.call_timeout.saturating_sub(limit));
             let message =
                 format!("MCP server `{name}` timed out: it gave no list within {limit:?}");
@@ -157,11 +152,11 @@ impl Upstream {
         if let Some(same) = earlier.filter(|earlier| earlier.list == list) {
             return Ok(same);
         }
-        let masked = self.masker.tools(&list.tools);
-        let by_name = masked.iter().map(|tool| (tool.name().to_owned(), tool.clone())).collect();
+        let tools = self.masker.tools(&list.tools);
+        let by_name = tools.iter().map(|tool| (tool.name().to_owned(), tool.clone())).collect();
         listings.changed.notify_one();
         let skipped = list.skipped.iter().map(|tool| self.masker.text(tool.to_string())).collect();
-        let listing = Arc::new(Listing { list, masked, by_name, skipped });
+        let listing = Arc::new(Listing { list, tools, by_name, skipped });
         state.first.get_or_insert_with(|| listing.clone());
         Ok(state.latest.insert(listing).clone())
     }

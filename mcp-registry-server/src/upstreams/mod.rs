@@ -36,7 +36,7 @@ use crate::{
     Config,
     background::Background,
     metrics::Metrics,
-    servers::{Access, Server, Servers},
+    servers::{Server, Servers},
     store::{Change, Changes, Store},
 };
 
@@ -90,25 +90,6 @@ impl Upstreams {
         limits
     }
 
-    /// It closes once its requests are over.
-    pub fn retire(&self, slot: &Slot) {
-        self.pool.retire(slot);
-    }
-
-    /// The upstream for this caller and server, if it is running. It is not kept open.
-    pub fn peek(&self, access: &Access) -> Option<Arc<Slot>> {
-        self.pool.peek(PoolKey::of(access))
-    }
-
-    pub fn count(&self) -> usize {
-        self.pool.count()
-    }
-
-    /// Lets a server be tried again at once, since it was just reached.
-    pub fn reset_backoff(&self, server: &Server) {
-        self.pool.reset_backoff(&server.id);
-    }
-
     /// The slot's server, unless it has been edited or deleted since the slot was made.
     pub async fn current_server(&self, slot: &Slot) -> Result<Option<Arc<Server>>, crate::Error> {
         let server = self.servers.with_id(&slot.project_id, &slot.server_id).await?;
@@ -137,7 +118,7 @@ impl Upstreams {
             }
             for slot in concerned {
                 if let Ok(None) = self.current_server(&slot).await {
-                    self.pool.retire(&slot);
+                    self.retire(&slot);
                 }
             }
         }

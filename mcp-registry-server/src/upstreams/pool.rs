@@ -9,8 +9,12 @@ use std::{
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use parking_lot::Mutex;
 
-use super::{Lease, Owner, PoolKey, Purpose, Slot, health::Health};
-use crate::{CallError, GatewayConfig, metrics::Metrics, servers::ConnectFailure};
+use super::{Lease, Owner, PoolKey, Purpose, Slot, Upstreams, health::Health};
+use crate::{
+    CallError, GatewayConfig,
+    metrics::Metrics,
+    servers::{Access, ConnectFailure},
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_LAUNCH_PAUSE: Duration = Duration::from_secs(30);
@@ -106,28 +110,15 @@ impl Pool {
         self.find(&mut state, key).map(|slot| Lease::new(slot, purpose))
     }
 
-    pub fn peek(&self, key: PoolKey) -> Option<Arc<Slot>> {
-        self.find(&mut self.state.lock(), key)
-    }
-
     /// Borrows a running upstream for which `is_wanted` holds.
     pub fn lease_any(&self, purpose: Purpose, is_wanted: impl Fn(&Slot) -> bool) -> Option<Lease> {
         let state = self.state.lock();
-        let is_running = |slot: &Slot| slot.upstream().is_some_and(|it| it.session.is_alive());
-        let slot = state.open.values().find(|slot| is_wanted(slot) && is_running(slot))?;
+        let slot = state.open.values().find(|slot| is_wanted(slot) && slot.is_alive())?;
         Some(Lease::new(slot.clone(), purpose))
     }
 
     pub fn open_slots(&self, is_wanted: impl Fn(&Slot) -> bool) -> Vec<Arc<Slot>> {
         self.state.lock().open.values().filter(|slot| is_wanted(slot)).cloned().collect()
-    }
-
-    pub fn count(&self) -> usize {
-        self.state.lock().counted.len()
-    }
-
-    pub fn reset_backoff(&self, server_id: &str) {
-        self.state.lock().backoffs.retain(|_, backoff| backoff.server_id != server_id);
     }
 
     /// Offers an upstream that has just started to all whom it turns out to suit.
@@ -138,10 +129,6 @@ impl Pool {
             (true, false) => return,
         };
         self.state.lock().rekey(slot, key);
-    }
-
-    pub fn retire(&self, slot: &Slot) {
-        self.state.lock().retire(slot);
     }
 
     /// Retires an upstream that did not start or has died, and delays the next one.
@@ -171,8 +158,7 @@ impl Pool {
     }
 
     pub async fn retire_orphans(&self) {
-        let slots = Vec::from_iter(self.state.lock().open.values().cloned());
-        for slot in slots {
+        for slot in self.open_slots(|_| true) {
             if slot.is_orphaned().await {
                 self.state.lock().retire(&slot);
             }
@@ -252,7 +238,7 @@ impl Pool {
         }
         state.retire(slot);
         // What one caller's own credentials meet says nothing about the server.
-        if slot.is_personal() || self.health.note_failure(&slot.server_id, &failure) {
+        if slot.is_personal() || self.health.note(&slot.server_id, Some(&failure)) {
             tracing::warn!(server = slot.server_id, cause = failure.message, "upstream failed");
         }
         let longest = if slot.is_process { LONGEST_LAUNCH_PAUSE } else { LONGEST_CONNECT_PAUSE };
@@ -265,6 +251,28 @@ impl Pool {
             slot.first_key,
             Backoff { server_id: slot.server_id.clone(), pauses, until, failure },
         );
+    }
+}
+
+impl Upstreams {
+    /// It closes once its requests are over.
+    pub fn retire(&self, slot: &Slot) {
+        self.pool.state.lock().retire(slot);
+    }
+
+    /// The upstream for this caller and server, if it is running. It is not kept open.
+    pub fn peek(&self, access: &Access) -> Option<Arc<Slot>> {
+        let key = PoolKey::of(access);
+        self.pool.find(&mut self.pool.state.lock(), key)
+    }
+
+    pub fn count(&self) -> usize {
+        self.pool.state.lock().counted.len()
+    }
+
+    /// Lets a server be tried again at once, since it was just reached.
+    pub fn reset_backoff(&self, server_id: &str) {
+        self.pool.state.lock().backoffs.retain(|_, backoff| backoff.server_id != server_id);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use mcp_core::registry::Sharing;
 use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
 use crate::servers::{Access, Credentials, Server};
 
@@ -24,7 +25,7 @@ impl Owner {
 /// Requests with the same key share an upstream.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct PoolKey {
-    server: u128,
+    server: Uuid,
     pub(super) revision: u64,
     pub(super) owner: Owner,
     /// An older server learns its client's capabilities once, and may choose its tools by them.
@@ -69,7 +70,7 @@ impl PoolKey {
             Owner::Discovery
         };
         Self {
-            server: number_of(&server.id),
+            server: Uuid::try_parse(&server.id).expect("the store makes a server's id"),
             revision: server.revision,
             owner,
             capabilities: None,
@@ -104,8 +105,4 @@ impl PoolKey {
     pub(super) fn is_personal(&self) -> bool {
         self.credentials.is_some()
     }
-}
-
-fn number_of(server_id: &str) -> u128 {
-    uuid::Uuid::try_parse(server_id).expect("the store makes a server's id").as_u128()
 }

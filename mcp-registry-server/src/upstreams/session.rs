@@ -1,35 +1,21 @@
 //! The only way to reach a registered server: its trust and the binding of its secrets apply.
 
-use mcp_core::{
-    Json, Transport,
-    connect::{Session, SessionBuilder},
-};
+use mcp_core::{Json, Transport, connect::SessionBuilder};
 use tokio::sync::watch;
 
 use super::{Upstream, Upstreams};
 use crate::servers::{Client, ConnectFailure, Credentials, Server};
 
 impl Upstreams {
-    /// A session that declares every capability, and belongs to no pool. Its opener must close it.
-    pub async fn open_unpooled(
-        &self,
-        server: &Server,
-        credentials: &Credentials,
-    ) -> Result<Upstream, ConnectFailure> {
-        let session = self
-            .open_session(server, credentials, &Client::answering_everything(false), None)
-            .await?;
-        Ok(Upstream::new(session, server, credentials, self.limits_of(server)))
-    }
-
-    /// `output` gets what a command prints while it starts.
-    pub(super) async fn open_session(
+    /// An upstream that is in no pool yet, and that its opener must close. `output` gets what a
+    /// command prints while it starts.
+    pub async fn open_session(
         &self,
         server: &Server,
         credentials: &Credentials,
         client: &Client,
         output: Option<watch::Sender<String>>,
-    ) -> Result<Session, ConnectFailure> {
+    ) -> Result<Upstream, ConnectFailure> {
         let mut transport = server.trust.release(server)?;
         if let Transport::Http(http) = &mut transport {
             if let Credentials::CallerHeaders(headers) = credentials {
@@ -60,6 +46,7 @@ impl Upstreams {
         if let Err(error) = self.servers.remember_destination(server, public, issuer).await {
             error.log_cause();
         }
-        connected.map_err(|error| ConnectFailure::of(server, &error))
+        let session = connected.map_err(|error| ConnectFailure::of(server, &error))?;
+        Ok(Upstream::new(session, server, credentials, self.limits_of(server)))
     }
 }

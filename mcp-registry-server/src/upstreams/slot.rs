@@ -94,6 +94,10 @@ impl Slot {
         self.started.get()?.as_ref().ok()
     }
 
+    pub(super) fn is_alive(&self) -> bool {
+        self.upstream().is_some_and(|it| it.session.is_alive())
+    }
+
     pub(super) fn key(&self) -> PoolKey {
         *self.key.lock()
     }
