@@ -89,7 +89,7 @@ impl Attachment {
                 return Some(self.as_given(notice));
             }
             if self.attached.is_some() {
-                match self.hear().await {
+                match self.next_from_server().await {
                     Some(notice) => return Some(self.as_given(notice)),
                     None => self.detach(),
                 }
@@ -105,7 +105,7 @@ impl Attachment {
     }
 
     /// The server's next notice, or `None` if some may have been missed.
-    async fn hear(&mut self) -> Option<Notification> {
+    async fn next_from_server(&mut self) -> Option<Notification> {
         let (subscription, upstream) = self.attached.as_mut()?;
         let notice = upstream.slot.retired.run_until_cancelled(subscription.next()).await??;
         // A client that acts on this at once must not meet the old listing.

@@ -45,7 +45,7 @@ pub(crate) struct ClientSession {
     caller_id: i64,
     pub preferences: watch::Sender<Preferences>,
     /// The resources that the client's stream hears of, if that is open on this replica.
-    pub heard: watch::Sender<Option<BTreeSet<String>>>,
+    pub streamed_uris: watch::Sender<Option<BTreeSet<String>>>,
     /// Ends that stream.
     stream: Mutex<CancellationToken>,
     pub ended: CancellationToken,
@@ -202,7 +202,7 @@ impl ClientSessions {
                 id: id.to_owned(),
                 caller_id: who.id(),
                 preferences: watch::Sender::default(),
-                heard: watch::Sender::default(),
+                streamed_uris: watch::Sender::default(),
                 stream: Mutex::default(),
                 ended: CancellationToken::new(),
                 requests: Mutex::default(),

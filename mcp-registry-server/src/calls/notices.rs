@@ -136,9 +136,9 @@ impl Listener {
                     None => return None,
                 },
                 () = context.who().outdated() => self.have_rights_changed = true,
-                change = self.changes.next() => self.take_in(&change),
+                change = self.changes.next() => self.on_change(&change),
                 notice = self.upstream_notices.recv() => match notice {
-                    Ok(notice) => self.take_in_notice(&notice),
+                    Ok(notice) => self.on_upstream_notice(&notice),
                     Err(_) => self.have_lists_changed = true,
                 },
                 () = sleep_until(self.quiet_until), if self.have_lists_changed => {
@@ -188,7 +188,7 @@ impl Listener {
         }
     }
 
-    fn take_in(&mut self, change: &Change) {
+    fn on_change(&mut self, change: &Change) {
         let who = self.context.who();
         self.have_lists_changed |= match change {
             Change::Server { project_id, id, .. } => {
@@ -201,7 +201,7 @@ impl Listener {
         };
     }
 
-    fn take_in_notice(
+    fn on_upstream_notice(
         &mut self,
         UpstreamNotice { audience, project_id, server_id, notice }: &UpstreamNotice,
     ) {

@@ -21,10 +21,9 @@ const MAX_OVERVIEW_BYTES: usize = 3600;
 const BYTES_PER_TOKEN: usize = 4;
 
 /// How a request reaches its tools.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ToolMode {
     /// They are listed, and called by name.
-    #[default]
     Listed,
     /// They are found by a search.
     Searched,

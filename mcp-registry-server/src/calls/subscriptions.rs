@@ -34,9 +34,9 @@ impl Calls {
         self.sessions
             .change_preferences(session, |it| _ = it.resource_uris.insert(uri.clone()))
             .await?;
-        let mut heard = session.heard.subscribe();
-        let heard = heard.wait_for(|heard| heard.as_ref().is_none_or(|uris| uris.contains(&uri)));
-        let _ = tokio::time::timeout(HANDOVER, heard).await;
+        let mut streamed = session.streamed_uris.subscribe();
+        let taken_over = streamed.wait_for(|it| it.as_ref().is_none_or(|uris| uris.contains(&uri)));
+        let _ = tokio::time::timeout(HANDOVER, taken_over).await;
         self.background.spawn_until_halted(async move {
             tokio::time::sleep(HANDOVER).await;
             drop(trial);

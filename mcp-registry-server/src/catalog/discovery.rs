@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Catalog,
-    storing::{Found, When},
+    storing::{Snapshot, When},
 };
 use crate::{
     CallError, Error,
@@ -105,7 +105,7 @@ impl Catalog {
             Err(Unavailable::Overloaded(refusal)) => return Err(Error::Busy(refusal)),
         };
         let listed = list_everything(&lease, server, self.deadline(server)).await;
-        let found = |features| Found::in_slot(&lease.slot, false, Some(features));
+        let found = |features| Snapshot::of_slot(&lease.slot, false, Some(features));
         let attempt = listed.map(|(listing, features)| (listing, found(features)));
         self.upstreams.finish_discovery(lease);
         Ok(attempt)
@@ -120,7 +120,7 @@ impl Catalog {
         let attempt = listed.map(|(listing, features)| {
             // Those are for the editor's own credentials, and are not reviewed.
             let features = Some(features).filter(|_| !credentials.is_personal());
-            let found = Found::in_common(&upstream, listing.tools.clone(), features);
+            let found = Snapshot::of_shared_session(&upstream, listing.tools.clone(), features);
             (listing, Some(found))
         });
         self.background.spawn(async move { upstream.session.close().await });
@@ -151,7 +151,7 @@ impl Catalog {
     }
 }
 
-type Attempt = Result<(Arc<Listing>, Option<Found>), ConnectFailure>;
+type Attempt = Result<(Arc<Listing>, Option<Snapshot>), ConnectFailure>;
 
 async fn list_everything(
     upstream: &Upstream,

@@ -25,7 +25,7 @@ use crate::{
 
 /// The servers that a caller may use on the merged route, and those that it may not just now.
 #[derive(Default)]
-pub(super) struct Reach {
+pub(super) struct UsableServers {
     pub servers: Vec<Access>,
     pub unavailable: Vec<(String, CallError)>,
     /// Read when a URI is first looked up.
@@ -46,38 +46,38 @@ impl Catalog {
         Ok(overview.offers.iter().map(|offer| offer.server.clone()).collect())
     }
 
-    pub(super) async fn reach(&self, caller: &Caller) -> Result<Reach, CallError> {
-        let mut reach = Reach::default();
+    pub(super) async fn usable(&self, caller: &Caller) -> Result<UsableServers, CallError> {
+        let mut usable = UsableServers::default();
         for server in self.project_servers(&caller.who).await? {
             if server.is_offered_to(&caller.who) {
                 match self.merged_access(caller, &server).await {
-                    Ok(access) => reach.servers.push(access),
-                    Err(error) => reach.unavailable.push((server.settings.name.clone(), error)),
+                    Ok(access) => usable.servers.push(access),
+                    Err(error) => usable.unavailable.push((server.settings.name.clone(), error)),
                 }
             }
         }
-        Ok(reach)
+        Ok(usable)
     }
 
-    /// Like [`Self::reach`], after asking the servers that have not been discovered under their
+    /// Like [`Self::usable`], after asking the servers that have not been discovered under their
     /// present settings, and those that the caller brings credentials for.
     ///
     /// `longest_wait` is for the first of them, if nothing else could be listed.
-    pub(super) async fn reach_after_discovery(
+    pub(super) async fn usable_after_discovery(
         self: &Arc<Self>,
         caller: &Caller,
         longest_wait: Duration,
-    ) -> Result<Reach, CallError> {
-        let reach = self.reach(caller).await?;
+    ) -> Result<UsableServers, CallError> {
+        let usable = self.usable(caller).await?;
         let ask = |access: &Access| {
             let (server, is_personal) = (access.server.clone(), access.credentials.is_personal());
             let listing = (is_personal || !server.is_wholly_discovered())
                 .then(|| self.list_in_background(access))?;
             Some(Asked { lacks_tools: is_personal || !server.is_discovered(), server, listing })
         };
-        let asked = Vec::from_iter(reach.servers.iter().filter_map(ask));
+        let asked = Vec::from_iter(usable.servers.iter().filter_map(ask));
         if asked.is_empty() {
-            return Ok(reach);
+            return Ok(usable);
         }
         let pending = || asked.iter().filter(|it| !it.listing.has_ended());
         let wait_for = async |are_commands: bool| {
@@ -86,7 +86,7 @@ impl Catalog {
             }
         };
         let has_no_tools = async || {
-            Ok::<_, CallError>(self.merge(caller, &self.reach(caller).await?).await?.is_empty())
+            Ok::<_, CallError>(self.merge(caller, &self.usable(caller).await?).await?.is_empty())
         };
         wait_for(false).await;
         // With nothing else to serve, waiting for a command delays nobody.
@@ -101,34 +101,34 @@ impl Catalog {
                 .await;
             }
         }
-        let mut reach = self.reach(caller).await?;
+        let mut usable = self.usable(caller).await?;
         for Asked { server, listing, .. } in asked.iter().filter(|it| it.lacks_tools) {
             let name = &server.settings.name;
             let late =
                 || CallError::failed(format!("MCP server `{name}` has not listed its tools yet"));
             let error = listing.error().cloned().or_else(|| (!listing.has_ended()).then(late));
-            reach.unavailable.extend(error.map(|error| (name.clone(), error)));
+            usable.unavailable.extend(error.map(|error| (name.clone(), error)));
         }
-        Ok(reach)
+        Ok(usable)
     }
 
     /// Serves stored tools, so that it launches nothing that has been discovered.
     pub async fn list_merged(self: &Arc<Self>, caller: &Caller) -> Result<ServedTools, CallError> {
-        let mut reach = self.reach_after_discovery(caller, self.limits.connect_timeout).await?;
-        let tools = self.merge(caller, &reach).await?.into_iter().map(|(name, entry)| {
+        let mut usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
+        let tools = self.merge(caller, &usable).await?.into_iter().map(|(name, entry)| {
             let definition = entry.definition(&name);
-            reach.with_readable_view(&entry.server, definition)
+            usable.with_readable_view(&entry.server, definition)
         });
         let tools: Vec<Json> = tools.collect();
-        for access in reach.servers.iter().filter(|it| !it.credentials.is_personal()) {
+        for access in usable.servers.iter().filter(|it| !it.credentials.is_personal()) {
             let name = &access.server.settings.name;
             if let Some(error) = self.upstreams.failure(&access.server)
-                && reach.unavailable.iter().all(|(named, _)| named != name)
+                && usable.unavailable.iter().all(|(named, _)| named != name)
             {
-                reach.unavailable.push((name.clone(), error));
+                usable.unavailable.push((name.clone(), error));
             }
         }
-        Ok(ServedTools { tools, unavailable: reach.unavailable })
+        Ok(ServedTools { tools, unavailable: usable.unavailable })
     }
 
     /// The caller's tools by merged name. A session of its own shows what it has, in place of
@@ -136,10 +136,10 @@ impl Catalog {
     pub(super) async fn merge(
         &self,
         caller: &Caller,
-        reach: &Reach,
+        usable: &UsableServers,
     ) -> Result<Vec<(String, Arc<Entry>)>, CallError> {
         let overview = self.index.overview(caller.who.project_id()).await?;
-        let own_names = self.own_names(caller, reach, &overview);
+        let own_names = self.own_names(caller, usable, &overview);
         let entries = own_names.as_ref().unwrap_or(&overview.names).entries.iter();
         let allowed = entries.filter(|(_, entry)| is_allowed(caller, entry));
         Ok(allowed.map(|(name, entry)| (name.clone(), entry.clone())).collect())
@@ -149,11 +149,11 @@ impl Catalog {
     pub(super) fn own_names(
         &self,
         caller: &Caller,
-        reach: &Reach,
+        usable: &UsableServers,
         overview: &Overview,
     ) -> Option<Names> {
         let own = HashMap::<_, _>::from_iter(
-            reach.servers.iter().filter_map(|it| Some((&it.server.id, self.own_listing(it)?))),
+            usable.servers.iter().filter_map(|it| Some((&it.server.id, self.own_listing(it)?))),
         );
         let own_offer = |offer: &Arc<Offer>| match own.get(&offer.server.id) {
             None if !caller.brings_credentials_for(&offer.server) => offer.clone(),
@@ -169,7 +169,7 @@ impl Catalog {
         let slot = self.upstreams.peek(access).filter(|slot| slot.owner().caller().is_some())?;
         let (server, listing) = (&access.server, slot.upstream()?.listings.latest()?);
         // An outdated process is replaced at the next call.
-        let is_current = || !listing.tools.iter().any(|tool| server.has_outgrown(tool));
+        let is_current = || !listing.tools.iter().any(|tool| server.is_superseded(tool));
         (slot.is_personal() || server.differs_from(&listing) && is_current()).then_some(listing)
     }
 
@@ -179,8 +179,11 @@ impl Catalog {
         caller: &Caller,
         short: &str,
     ) -> Result<Option<String>, CallError> {
-        let names =
-            self.merge(caller, &self.reach(caller).await?).await?.into_iter().map(|(name, _)| name);
+        let names = self
+            .merge(caller, &self.usable(caller).await?)
+            .await?
+            .into_iter()
+            .map(|(name, _)| name);
         Ok(find_shortened(names, short))
     }
 

@@ -28,9 +28,9 @@ impl Catalog {
         self: &Arc<Self>,
         caller: &Caller,
     ) -> Result<(Option<String>, JsonObject), CallError> {
-        let reach = self.reach_after_discovery(caller, Duration::ZERO).await?;
+        let usable = self.usable_after_discovery(caller, Duration::ZERO).await?;
         let instructed = Vec::from_iter(
-            reach
+            usable
                 .servers
                 .iter()
                 .filter_map(|it| Some((&it.server.settings.name, it.server.instructions()?))),
@@ -53,7 +53,7 @@ impl Catalog {
                 "\n\n",
             ]);
         }
-        let whole = reach.servers.iter().filter(|it| it.is_whole());
+        let whole = usable.servers.iter().filter(|it| it.is_whole());
         let declared =
             whole.filter_map(|it| it.server.features.capabilities.get("extensions")?.to_object());
         let extensions = declared.flatten().filter(|(name, _)| name != TASKS_EXTENSION).collect();
@@ -65,15 +65,15 @@ impl Catalog {
         caller: &Caller,
         kind: Kind,
     ) -> Result<Vec<Json>, CallError> {
-        let reach = self.reach_after_discovery(caller, self.limits.connect_timeout).await?;
-        let lists = self.lists(reach.servers.iter(), kind, false).await;
+        let usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
+        let lists = self.lists(usable.servers.iter(), kind, false).await;
         if kind == Kind::Prompts {
             let entries = prompt_names(lists).entries;
             return Ok(entries.iter().map(|(name, entry)| entry.definition(name)).collect());
         }
         let readable = |(access, items): (&Access, Vec<Json>)| {
             Vec::from_iter(
-                items.into_iter().map(|item| reach.with_readable_uris(&access.server, item)),
+                items.into_iter().map(|item| usable.with_readable_uris(&access.server, item)),
             )
         };
         Ok(lists.into_iter().flat_map(readable).collect())

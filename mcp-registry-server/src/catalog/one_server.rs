@@ -88,7 +88,7 @@ impl Catalog {
             .is_some_and(|it| std::sync::Arc::ptr_eq(it, &latest));
         is_unchanged
             && upstream.session.is_stateful()
-            && latest.tools.iter().any(|tool| server.has_outgrown(tool))
+            && latest.tools.iter().any(|tool| server.is_superseded(tool))
     }
 
     async fn replace(&self, access: &Access, outdated: Lease) -> Result<Lease, CallError> {

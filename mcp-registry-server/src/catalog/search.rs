@@ -62,8 +62,8 @@ impl Inventory {
 
 impl Catalog {
     pub async fn inventory(self: &Arc<Self>, caller: &Caller) -> Result<Inventory, CallError> {
-        let reach = self.reach_after_discovery(caller, self.limits.connect_timeout).await?;
-        Ok(Inventory { tools: self.merge(caller, &reach).await?, unavailable: reach.unavailable })
+        let usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
+        Ok(Inventory { tools: self.merge(caller, &usable).await?, unavailable: usable.unavailable })
     }
 
     /// The best matches among the tools that the merged route would list for this caller.
@@ -72,11 +72,11 @@ impl Catalog {
         caller: &Caller,
         ToolQuery { query, limit }: &ToolQuery,
     ) -> Result<Vec<FoundTool>, CallError> {
-        let reach = self.reach_after_discovery(caller, self.limits.connect_timeout).await?;
+        let usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
         let project_id = caller.who.project_id();
         let overview = self.index.overview(project_id).await?;
         // A caller whose own sessions have other tools than the stored ones needs its own index.
-        let own_names = self.own_names(caller, &reach, &overview);
+        let own_names = self.own_names(caller, &usable, &overview);
         let index = match &own_names {
             Some(names) => Arc::new(RwLock::new(
                 SearchIndex::of(names.entries.values().cloned().collect()).await,
@@ -107,7 +107,7 @@ impl Catalog {
                 server_name: entry.server.settings.name.clone(),
                 tool_name: entry.tool.name().into(),
                 description: entry.tool.description().map(Into::into),
-                definition: reach.with_readable_view(&entry.server, entry.definition(name)),
+                definition: usable.with_readable_view(&entry.server, entry.definition(name)),
             })
         });
         Ok(found.collect())

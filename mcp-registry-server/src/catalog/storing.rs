@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// What one session has shown of a server.
-pub(super) struct Found {
+pub(super) struct Snapshot {
     /// The tools that it began with.
     first: Arc<[Tool]>,
     /// Whether a tool that is missing from them is gone. It may only be hidden from this client.
@@ -24,20 +24,24 @@ pub(super) struct Found {
     features: Option<Features>,
 }
 
-impl Found {
+impl Snapshot {
     /// In a session that no caller has of their own.
-    pub fn in_common(upstream: &Upstream, tools: Arc<[Tool]>, features: Option<Features>) -> Self {
+    pub fn of_shared_session(
+        upstream: &Upstream,
+        tools: Arc<[Tool]>,
+        features: Option<Features>,
+    ) -> Self {
         let instructions =
             upstream.session.server().instructions.clone().map(|it| upstream.masker.text(it));
         Self { first: tools.clone(), is_complete: true, latest: tools, instructions, features }
     }
 
     /// `None` if there is no listing, or if it is for a caller's own credentials.
-    pub fn in_slot(slot: &Slot, is_first_time: bool, features: Option<Features>) -> Option<Self> {
+    pub fn of_slot(slot: &Slot, is_first_time: bool, features: Option<Features>) -> Option<Self> {
         let upstream = slot.upstream().filter(|_| !slot.is_personal())?;
         let (first, latest) = (upstream.listings.first()?, upstream.listings.latest()?);
         let sees_all = slot.declares_everything || upstream.session.server().is_modern();
-        let common = Self::in_common(upstream, latest.tools.clone(), features);
+        let common = Self::of_shared_session(upstream, latest.tools.clone(), features);
         Some(match slot.owner() {
             Owner::Caller(..) if is_first_time => {
                 Self { first: first.tools.clone(), is_complete: sees_all, ..common }
@@ -100,7 +104,7 @@ impl Catalog {
             self.announce_tools(slot.owner(), server);
         }
         if (has_changed || when == When::Always)
-            && let Some(found) = Found::in_slot(slot, stored.is_none(), features)
+            && let Some(found) = Snapshot::of_slot(slot, stored.is_none(), features)
         {
             let outcome = self.store_discovery(server, Some(found), None).await;
             outcome.unwrap_or_else(|error| error.log_cause());
@@ -114,7 +118,7 @@ impl Catalog {
     pub(super) async fn store_discovery(
         &self,
         server: &Server,
-        found: Option<Found>,
+        found: Option<Snapshot>,
         connected: Option<bool>,
     ) -> Result<(), Error> {
         let news = |server: &Server| {
@@ -166,7 +170,7 @@ impl Server {
     }
 
     /// Whether a process has a definition that an approved one has since replaced.
-    pub(super) fn has_outgrown(&self, tool: &Tool) -> bool {
+    pub(super) fn is_superseded(&self, tool: &Tool) -> bool {
         self.holds(tool)
             && self
                 .stored_tools()

@@ -12,7 +12,7 @@ use std::{
 use indexmap::IndexMap;
 use mcp_core::{Json, JsonObject, connect::Catalog as Kind};
 
-use super::{Catalog, merged::Reach};
+use super::{Catalog, merged::UsableServers};
 use crate::{
     CallError,
     servers::{Access, Caller, Server},
@@ -29,7 +29,7 @@ const CONTAINER_KEYS: [&str; 6] = ["content", "contents", "messages", "resource"
 const MAX_DEPTH: usize = 6;
 
 /// The resources that a caller's servers had at their last discovery. A server is known by its
-/// place in the [`Reach`].
+/// place in the [`UsableServers`].
 #[derive(Default)]
 pub(crate) struct Claims {
     /// The servers whose resources the caller may read, by id.
@@ -85,7 +85,7 @@ fn fixed_part(template: &str) -> &str {
     template.split('{').next().unwrap_or_default()
 }
 
-impl Reach {
+impl UsableServers {
     fn claims(&self) -> &Claims {
         self.claims.get_or_init(|| Claims::of(&self.servers))
     }
@@ -133,12 +133,12 @@ impl Catalog {
         caller: &Caller,
         uri: &str,
     ) -> Result<(Access, String), CallError> {
-        let reach = self.reach(caller).await?;
-        if let Some((access, own)) = reach.qualified(uri) {
+        let usable = self.usable(caller).await?;
+        if let Some((access, own)) = usable.qualified(uri) {
             return Ok((access.clone(), own));
         }
-        let places = BTreeSet::from_iter(reach.claims().claimants(uri));
-        match Vec::from_iter(places.into_iter().map(|place| &reach.servers[place]))[..] {
+        let places = BTreeSet::from_iter(usable.claims().claimants(uri));
+        match Vec::from_iter(places.into_iter().map(|place| &usable.servers[place]))[..] {
             [only] => Ok((only.clone(), uri.to_owned())),
             [] => Err(CallError::Refused(format!(
                 "unknown resource `{uri:.255}`, or not one that this key may read"
@@ -171,10 +171,10 @@ impl Catalog {
             return result;
         }
         // The call has run, so its result goes out even if the project cannot be read just now.
-        let reach = Box::pin(self.reach(caller)).await.ok();
-        map_uris(result, 0, &|uri| match (asked, &reach) {
+        let usable = Box::pin(self.usable(caller)).await.ok();
+        map_uris(result, 0, &|uri| match (asked, &usable) {
             (Some((given, own)), _) if own == uri => given.to_owned(),
-            (_, Some(reach)) => reach.readable(server, uri),
+            (_, Some(usable)) => usable.readable(server, uri),
             (_, None) => qualify(server, &uri),
         })
     }

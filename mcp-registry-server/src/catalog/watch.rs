@@ -21,7 +21,8 @@ use crate::{
 
 /// A server that announces changes without end is listed no more often than this.
 const NOTICE_PAUSE: Duration = Duration::from_millis(100);
-/// And one with a huge list gets no more than its part of the registry's time.
+/// The pause is this many times as long as the listing took, so that a huge list cannot keep the
+/// registry busy.
 const PAUSE_PER_WORK: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
@@ -67,7 +68,7 @@ impl Catalog {
                 let (upstream, changed) = (slot.upstream()?, Notify::new());
                 let watching = async {
                     tokio::join!(
-                        catalog.hear_notices(&slot, upstream, &changed),
+                        catalog.follow_notices(&slot, upstream, &changed),
                         catalog.list_again(&slot, upstream, &changed),
                         catalog.store_changes(&slot, upstream),
                     )
@@ -77,7 +78,7 @@ impl Catalog {
         }
     }
 
-    async fn hear_notices(&self, slot: &Slot, upstream: &Upstream, changed: &Notify) {
+    async fn follow_notices(&self, slot: &Slot, upstream: &Upstream, changed: &Notify) {
         loop {
             // Any request would restart a dead one, which is for the pool to decide.
             let notices: Option<Subscription> =

@@ -11,7 +11,7 @@ use super::{
     GatewayRequest,
     error_reply::ErrorReply,
     message::Message,
-    reply::{Needs, Reply},
+    reply::{Reply, RequiredFields},
     session_id,
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 };
 
 impl GatewayRequest {
-    pub(super) async fn shake_hands(
+    pub(super) async fn handshake(
         mut self,
         id: Json,
         mut message: Message,
@@ -35,7 +35,7 @@ impl GatewayRequest {
         let described = self.description(&message).instrument(observed.span.clone()).await;
         let described = observed.end(described.map_err(|it| ErrorReply::of(it, role, is_modern)));
         let result = Json::of(&described.map_err(|error| error.answering(Some(id.clone())))?);
-        let needs = Needs::of(&message.method, is_modern);
+        let needs = RequiredFields::of(&message.method, is_modern);
         let mut response = Reply::result(&id, result, needs).into_short_response();
         if let Some(session) = session {
             let signed = session_id::sign(&self, &session.id, agreed_revision(&message));

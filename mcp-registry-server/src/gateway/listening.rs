@@ -13,7 +13,7 @@ use super::{
     error_reply::ErrorReply,
     events::{self, Outbox},
     message::Message,
-    reply::{Needs, Reply},
+    reply::{Reply, RequiredFields},
 };
 use crate::{
     CallError, Registry,
@@ -49,8 +49,13 @@ impl GatewayRequest {
             };
             while_authorized(&registry, &context, forwarding).await;
             // Any other end is no clean one, and has the client listen again or learn why it cannot.
-            let closing =
-                || Reply::result(&id, Json::of(&tagged(JsonObject::new(), &id)), Needs::ResultType);
+            let closing = || {
+                Reply::result(
+                    &id,
+                    Json::of(&tagged(JsonObject::new(), &id)),
+                    RequiredFields::ResultType,
+                )
+            };
             registry.background.stopping.is_cancelled().then(closing)
         }))
     }
@@ -66,7 +71,7 @@ impl GatewayRequest {
             |error| ErrorReply::of(error, context.who().role(), false).outside_a_request();
         let listener = listener_for(&registry, &context, &wanted).await.map_err(refused)?;
         let (outbox, events) = events::channel();
-        session.heard.send_replace(Some(wanted.resource_uris.clone()));
+        session.streamed_uris.send_replace(Some(wanted.resource_uris.clone()));
         let stream = SessionStream { registry, context, session, outbox };
         Ok(events.into_response(delivery, async move {
             let forwarding = replaced.run_until_cancelled(stream.forward(listener, wanted));
@@ -95,7 +100,7 @@ impl SessionStream {
                 changed = changed => {
                     wanted = changed.ok()?;
                     listener = listener_for(&self.registry, &self.context, &wanted).await.ok()?;
-                    self.session.heard.send_replace(Some(wanted.resource_uris.clone()));
+                    self.session.streamed_uris.send_replace(Some(wanted.resource_uris.clone()));
                 }
                 notice = listener.next() => {
                     let notice = notice?;
@@ -109,7 +114,7 @@ impl SessionStream {
 
 impl Drop for SessionStream {
     fn drop(&mut self) {
-        self.session.heard.send_replace(None);
+        self.session.streamed_uris.send_replace(None);
     }
 }
 

@@ -89,13 +89,13 @@ impl Message {
         }
         let mut message = Self { id, method, answer, ..Self::default() };
         let checked = match envelope.jsonrpc.map(RawValue::get) {
-            Some(r#""2.0""#) => message.take(envelope.params, headers),
+            Some(r#""2.0""#) => message.read_params(envelope.params, headers),
             _ => Err(bad(RpcError::INVALID_REQUEST, r#"`jsonrpc` must be "2.0""#)),
         };
         checked.map_err(|error| error.answering(message.id.clone())).map(|()| message)
     }
 
-    fn take(
+    fn read_params(
         &mut self,
         params: Option<Members<Json>>,
         headers: &HeaderMap,

@@ -14,7 +14,7 @@ use super::{
     events,
     lists::list,
     message::Message,
-    reply::{Needs, Reply},
+    reply::{Reply, RequiredFields},
     sign_in,
 };
 use crate::{
@@ -51,7 +51,7 @@ impl GatewayRequest {
             return Ok(sent.map(|()| StatusCode::ACCEPTED).into_response());
         };
         match (&*message.method, message.is_modern) {
-            (INITIALIZE, false) | (DISCOVER, true) => Box::pin(self.shake_hands(id, message)).await,
+            (INITIALIZE, false) | (DISCOVER, true) => Box::pin(self.handshake(id, message)).await,
             (LISTEN, true) => Box::pin(self.listen(id, message)).await,
             _ => Ok(self.answer(id, message, session).await),
         }
@@ -73,7 +73,7 @@ impl GatewayRequest {
         let accepts_events = self.accepts_events();
         let has_events = (wants_progress || log_level.is_some()) && accepts_events;
         let (outbox, mut events) = has_events.then(events::channel).unzip();
-        let (needs, role) = (Needs::of(&method, is_modern), self.context.who().role());
+        let (needs, role) = (RequiredFields::of(&method, is_modern), self.context.who().role());
         let request = ClientRequest {
             method,
             params,
@@ -159,7 +159,10 @@ async fn serve(
             list(calls, context, request, revision).boxed().await
         }
         method if LEGACY_ONLY.contains(&method) && !request.is_modern => {
-            set_up(calls, context, session, request).boxed().await.map(|()| Json::empty_object())
+            session_request(calls, context, session, request)
+                .boxed()
+                .await
+                .map(|()| Json::empty_object())
         }
         method if LEGACY_ONLY.contains(&method) || method == LISTEN => {
             Err(CallError::NoMethod("this protocol revision has no such method"))
@@ -196,7 +199,7 @@ async fn to_server(
 }
 
 /// The requests by which an older client looks after its session.
-async fn set_up(
+async fn session_request(
     calls: &Arc<Calls>,
     context: &Context,
     session: Option<&ClientSession>,

@@ -17,14 +17,14 @@ pub(super) struct Reply {
 
 /// What a result must have for the client that gets it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Needs {
+pub(super) enum RequiredFields {
     Nothing,
     ResultType,
     /// And `ttlMs` and `cacheScope`.
     CacheHints,
 }
 
-impl Needs {
+impl RequiredFields {
     pub fn of(method: &str, is_modern: bool) -> Self {
         match method {
             _ if !is_modern => Self::Nothing,
@@ -56,7 +56,7 @@ impl Needs {
 }
 
 impl Reply {
-    pub fn result(id: &Json, result: Json, needs: Needs) -> Self {
+    pub fn result(id: &Json, result: Json, needs: RequiredFields) -> Self {
         let text = result.as_str();
         let is_copied = text.len() <= CHUNK_BYTES;
         let mut head = String::with_capacity(128 + if is_copied { text.len() } else { 0 });

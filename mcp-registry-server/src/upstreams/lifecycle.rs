@@ -48,7 +48,7 @@ impl Upstreams {
                 Ok(upstream) => {
                     let session = upstream.session.clone();
                     let _ = slot.started.set(Ok(upstream));
-                    pool.widen(&slot, &session);
+                    pool.share(&slot, &session);
                     pool.health.note(&slot.server_id, None);
                     *slot.last_used.lock() = Instant::now();
                     drop(starting);

@@ -120,7 +120,7 @@ impl Upstream {
         let (name, limit) = (&self.server_name, self.limits.connect_timeout);
         let wait = if self.is_process { limit } else { Duration::MAX };
         let Ok(listed) = tokio::time::timeout(wait, listing).await else {
-            self.suspect(Instant::now() + self.limits.call_timeout.saturating_sub(limit));
+            self.request_ping(Instant::now() + self.limits.call_timeout.saturating_sub(limit));
             let message =
                 format!("MCP server `{name}` timed out: it gave no list within {limit:?}");
             return Err(CallError::Failed {

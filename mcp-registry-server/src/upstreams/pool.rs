@@ -22,8 +22,8 @@ const LONGEST_CONNECT_PAUSE: Duration = Duration::from_secs(5);
 /// A request waits out a pause up to this long, and fails at once in a longer one.
 const LONGEST_WAIT: Duration = Duration::from_millis(400);
 /// An upstream that lasts this long has its earlier failures forgotten.
-const STEADY: Duration = Duration::from_secs(5);
-/// So has one that nobody asks for during this time.
+const STABLE_AFTER: Duration = Duration::from_secs(5);
+/// Failures are also forgotten once nobody has asked for the upstream for this long.
 const BACKOFF_LIFETIME: Duration = Duration::from_secs(60);
 /// How long an upstream that was started only to list its tools waits for a caller.
 const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
@@ -85,7 +85,7 @@ impl Pool {
             return Err(Unavailable::Failed(backoff.failure.clone()));
         }
         let slot = Arc::new(new_slot());
-        let mut predecessors = state.make_way(&slot);
+        let mut predecessors = state.retire_spare_copies(&slot);
         predecessors.extend(self.make_room(&mut state, &slot).map_err(Unavailable::Overloaded)?);
         state.open.insert(key, slot.clone());
         state.counted.push(slot.clone());
@@ -122,7 +122,7 @@ impl Pool {
     }
 
     /// Offers an upstream that has just started to all whom it turns out to suit.
-    pub fn widen(&self, slot: &Arc<Slot>, session: &mcp_core::connect::Session) {
+    pub fn share(&self, slot: &Arc<Slot>, session: &mcp_core::connect::Session) {
         let key = match (session.is_stateful(), session.server().is_modern()) {
             (false, _) => slot.key().shared(),
             (true, true) => slot.key().for_any_client(),
@@ -242,8 +242,8 @@ impl Pool {
             tracing::warn!(server = slot.server_id, cause = failure.message, "upstream failed");
         }
         let longest = if slot.is_process { LONGEST_LAUNCH_PAUSE } else { LONGEST_CONNECT_PAUSE };
-        let was_steady = slot.upstream().is_some() && slot.created.elapsed() >= STEADY;
-        let earlier = state.backoffs.remove(&slot.first_key).filter(|_| !was_steady);
+        let was_stable = slot.upstream().is_some() && slot.created.elapsed() >= STABLE_AFTER;
+        let earlier = state.backoffs.remove(&slot.first_key).filter(|_| !was_stable);
         let fresh = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(longest);
         let mut pauses = earlier.map_or_else(|| fresh.without_max_times().build(), |it| it.pauses);
         let until = Instant::now() + pauses.next().unwrap_or(longest);
@@ -278,7 +278,7 @@ impl Upstreams {
 
 impl State {
     /// A server may hold a lock or a port. So the copies that nobody needs go before `new` starts.
-    fn make_way(&mut self, new: &Slot) -> Vec<Arc<Slot>> {
+    fn retire_spare_copies(&mut self, new: &Slot) -> Vec<Arc<Slot>> {
         let is_spare = |slot: &&Arc<Slot>| {
             let is_unneeded = slot.retired.is_cancelled() && slot.leases.is_empty()
                 || slot.owner() == Owner::Discovery;

@@ -51,8 +51,8 @@ pub(crate) struct Upstream {
     /// Whether its last request got no usable answer.
     pub(super) has_failed: AtomicBool,
     /// The deadline of a request that it left unanswered, until it has been pinged.
-    pub(super) suspicion: Mutex<Option<Instant>>,
-    pub(super) suspected: Notify,
+    pub(super) ping_deadline: Mutex<Option<Instant>>,
+    pub(super) ping_requested: Notify,
     /// Opened before the first listing, so that no change is missed.
     first_subscription: Mutex<Option<Subscription>>,
     /// The lowest level that an older server has been asked to log.
@@ -74,8 +74,8 @@ impl Upstream {
             is_process: server.is_command(),
             limits,
             has_failed: AtomicBool::new(false),
-            suspicion: Mutex::default(),
-            suspected: Notify::new(),
+            ping_deadline: Mutex::default(),
+            ping_requested: Notify::new(),
             first_subscription: Mutex::default(),
             log_level: Mutex::default(),
         }
