@@ -10,7 +10,7 @@ use mcp_core::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use super::{Calls, Context, Scope};
+use super::{Calls, Context};
 use crate::{
     CallError,
     upstreams::{Lease, LogLevel, Purpose},
@@ -53,10 +53,7 @@ impl Attachment {
     ) -> Result<(), CallError> {
         self.retry_at = Instant::now() + self.pauses.next().unwrap_or(LONGEST_PAUSE);
         let server = calls.servers.granted(context.who(), &self.server_id).await?;
-        let access = match context.scope {
-            Scope::Merged => calls.catalog.merged_access(&context.caller, &server).await?,
-            Scope::Server(_) => context.access(&server)?,
-        };
+        let access = calls.access(context, &server).await?;
         if !access.is_whole() {
             self.interests = Interests { tools: self.interests.tools, ..Default::default() };
         }
@@ -92,7 +89,7 @@ impl Attachment {
                 return Some(self.as_given(notice));
             }
             if self.attached.is_some() {
-                match self.hear().await {
+                match self.next_from_server().await {
                     Some(notice) => return Some(self.as_given(notice)),
                     None => self.detach(),
                 }
@@ -108,7 +105,7 @@ impl Attachment {
     }
 
     /// The server's next notice, or `None` if some may have been missed.
-    async fn hear(&mut self) -> Option<Notification> {
+    async fn next_from_server(&mut self) -> Option<Notification> {
         let (subscription, upstream) = self.attached.as_mut()?;
         let notice = upstream.slot.retired.run_until_cancelled(subscription.next()).await??;
         // A client that acts on this at once must not meet the old listing.

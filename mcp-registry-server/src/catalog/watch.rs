@@ -21,7 +21,8 @@ use crate::{
 
 /// A server that announces changes without end is listed no more often than this.
 const NOTICE_PAUSE: Duration = Duration::from_millis(100);
-/// And one with a huge list gets no more than its part of the registry's time.
+/// The pause is this many times as long as the listing took, so that a huge list cannot keep the
+/// registry busy.
 const PAUSE_PER_WORK: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
@@ -42,29 +43,18 @@ impl Catalog {
     }
 
     pub(super) fn announce_tools(&self, audience: Owner, server: &Server) {
-        self.announce(
-            audience,
-            (&server.project_id, &server.id),
-            Notification { method: method::TOOLS_CHANGED.into(), params: JsonObject::new() },
-        );
+        let notice =
+            Notification { method: method::TOOLS_CHANGED.into(), params: JsonObject::new() };
+        self.announce(audience, &server.project_id, &server.id, notice);
     }
 
-    fn announce(
-        &self,
-        audience: Owner,
-        (project_id, server_id): (&str, &str),
-        notice: Notification,
-    ) {
-        if notice.params.values().map(|value| value.as_str().len()).sum::<usize>()
-            <= MAX_NOTICE_BYTES
-        {
+    fn announce(&self, audience: Owner, project_id: &str, server_id: &str, notice: Notification) {
+        let bytes: usize = notice.params.values().map(|value| value.as_str().len()).sum();
+        if bytes <= MAX_NOTICE_BYTES {
+            let (project_id, server_id) = (project_id.into(), server_id.into());
+            let notice = UpstreamNotice { audience, project_id, server_id, notice };
             // Having no listener is no fault.
-            let _ = self.notices.send(Arc::new(UpstreamNotice {
-                audience,
-                project_id: project_id.into(),
-                server_id: server_id.into(),
-                notice,
-            }));
+            let _ = self.notices.send(Arc::new(notice));
         }
     }
 
@@ -78,7 +68,7 @@ impl Catalog {
                 let (upstream, changed) = (slot.upstream()?, Notify::new());
                 let watching = async {
                     tokio::join!(
-                        catalog.hear_notices(&slot, upstream, &changed),
+                        catalog.follow_notices(&slot, upstream, &changed),
                         catalog.list_again(&slot, upstream, &changed),
                         catalog.store_changes(&slot, upstream),
                     )
@@ -88,7 +78,7 @@ impl Catalog {
         }
     }
 
-    async fn hear_notices(&self, slot: &Slot, upstream: &Upstream, changed: &Notify) {
+    async fn follow_notices(&self, slot: &Slot, upstream: &Upstream, changed: &Notify) {
         loop {
             // Any request would restart a dead one, which is for the pool to decide.
             let notices: Option<Subscription> =
@@ -103,11 +93,8 @@ impl Catalog {
                 if notice.method == method::TOOLS_CHANGED {
                     upstream.listings.outdate();
                 } else if !is_log || audience.caller().is_some() {
-                    self.announce(
-                        audience,
-                        (&slot.project_id, &slot.server_id),
-                        upstream.masker.notification(notice),
-                    );
+                    let notice = upstream.masker.notification(notice);
+                    self.announce(audience, &slot.project_id, &slot.server_id, notice);
                 }
                 if !is_log {
                     changed.notify_one();

@@ -2,8 +2,9 @@
 
 use axum::{body::Body, response::Response};
 use http::{HeaderValue, StatusCode, header};
-use mcp_core::{Json, connect::RpcError};
+use mcp_core::Json;
 
+use super::error_reply::ErrorReply;
 use crate::delivery::{CHUNK_BYTES, Delivery};
 
 /// One JSON-RPC response, in pieces.
@@ -16,14 +17,14 @@ pub(super) struct Reply {
 
 /// What a result must have for the client that gets it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Needs {
+pub(super) enum RequiredFields {
     Nothing,
     ResultType,
     /// And `ttlMs` and `cacheScope`.
     CacheHints,
 }
 
-impl Needs {
+impl RequiredFields {
     pub fn of(method: &str, is_modern: bool) -> Self {
         match method {
             _ if !is_modern => Self::Nothing,
@@ -55,7 +56,7 @@ impl Needs {
 }
 
 impl Reply {
-    pub fn result(id: &Json, result: Json, needs: Needs) -> Self {
+    pub fn result(id: &Json, result: Json, needs: RequiredFields) -> Self {
         let text = result.as_str();
         let is_copied = text.len() <= CHUNK_BYTES;
         let mut head = String::with_capacity(128 + if is_copied { text.len() } else { 0 });
@@ -72,12 +73,6 @@ impl Reply {
             head.extend([&text[from..], "}"]);
         }
         Self { status: StatusCode::OK, head, result: (!is_copied).then_some((result, from)) }
-    }
-
-    pub fn error(status: StatusCode, id: Option<&Json>, error: &RpcError) -> Self {
-        let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
-        let head = format!(r#"{{"jsonrpc":"2.0",{id}"error":{}}}"#, Json::of(error));
-        Self { status, head, result: None }
     }
 
     pub fn pieces(&self) -> [&str; 3] {
@@ -101,6 +96,14 @@ impl Reply {
     pub fn into_short_response(self) -> Response {
         let text = if self.result.is_some() { self.pieces().concat() } else { self.head };
         json_response(self.status, text.into())
+    }
+}
+
+impl From<ErrorReply> for Reply {
+    fn from(ErrorReply { status, id, error }: ErrorReply) -> Self {
+        let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
+        let head = format!(r#"{{"jsonrpc":"2.0",{id}"error":{}}}"#, Json::of(&error));
+        Self { status, head, result: None }
     }
 }
 

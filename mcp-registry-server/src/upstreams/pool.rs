@@ -9,8 +9,12 @@ use std::{
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use parking_lot::Mutex;
 
-use super::{Lease, Owner, PoolKey, Purpose, Slot, health::Health};
-use crate::{CallError, GatewayConfig, metrics::Metrics, servers::ConnectFailure};
+use super::{Lease, Owner, PoolKey, Purpose, Slot, Upstreams, health::Health};
+use crate::{
+    CallError, GatewayConfig,
+    metrics::Metrics,
+    servers::{Access, ConnectFailure},
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_LAUNCH_PAUSE: Duration = Duration::from_secs(30);
@@ -18,8 +22,8 @@ const LONGEST_CONNECT_PAUSE: Duration = Duration::from_secs(5);
 /// A request waits out a pause up to this long, and fails at once in a longer one.
 const LONGEST_WAIT: Duration = Duration::from_millis(400);
 /// An upstream that lasts this long has its earlier failures forgotten.
-const STEADY: Duration = Duration::from_secs(5);
-/// So has one that nobody asks for during this time.
+const STABLE_AFTER: Duration = Duration::from_secs(5);
+/// Failures are also forgotten once nobody has asked for the upstream for this long.
 const BACKOFF_LIFETIME: Duration = Duration::from_secs(60);
 /// How long an upstream that was started only to list its tools waits for a caller.
 const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
@@ -81,7 +85,7 @@ impl Pool {
             return Err(Unavailable::Failed(backoff.failure.clone()));
         }
         let slot = Arc::new(new_slot());
-        let mut predecessors = state.make_way(&slot);
+        let mut predecessors = state.retire_spare_copies(&slot);
         predecessors.extend(self.make_room(&mut state, &slot).map_err(Unavailable::Overloaded)?);
         state.open.insert(key, slot.clone());
         state.counted.push(slot.clone());
@@ -106,15 +110,10 @@ impl Pool {
         self.find(&mut state, key).map(|slot| Lease::new(slot, purpose))
     }
 
-    pub fn peek(&self, key: PoolKey) -> Option<Arc<Slot>> {
-        self.find(&mut self.state.lock(), key)
-    }
-
     /// Borrows a running upstream for which `is_wanted` holds.
     pub fn lease_any(&self, purpose: Purpose, is_wanted: impl Fn(&Slot) -> bool) -> Option<Lease> {
         let state = self.state.lock();
-        let is_running = |slot: &Slot| slot.upstream().is_some_and(|it| it.session.is_alive());
-        let slot = state.open.values().find(|slot| is_wanted(slot) && is_running(slot))?;
+        let slot = state.open.values().find(|slot| is_wanted(slot) && slot.is_alive())?;
         Some(Lease::new(slot.clone(), purpose))
     }
 
@@ -122,26 +121,14 @@ impl Pool {
         self.state.lock().open.values().filter(|slot| is_wanted(slot)).cloned().collect()
     }
 
-    pub fn count(&self) -> usize {
-        self.state.lock().counted.len()
-    }
-
-    pub fn reset_backoff(&self, server_id: &str) {
-        self.state.lock().backoffs.retain(|_, backoff| backoff.server_id != server_id);
-    }
-
     /// Offers an upstream that has just started to all whom it turns out to suit.
-    pub fn widen(&self, slot: &Arc<Slot>, session: &mcp_core::connect::Session) {
+    pub fn share(&self, slot: &Arc<Slot>, session: &mcp_core::connect::Session) {
         let key = match (session.is_stateful(), session.server().is_modern()) {
             (false, _) => slot.key().shared(),
             (true, true) => slot.key().for_any_client(),
             (true, false) => return,
         };
         self.state.lock().rekey(slot, key);
-    }
-
-    pub fn retire(&self, slot: &Slot) {
-        self.state.lock().retire(slot);
     }
 
     /// Retires an upstream that did not start or has died, and delays the next one.
@@ -171,8 +158,7 @@ impl Pool {
     }
 
     pub async fn retire_orphans(&self) {
-        let slots = Vec::from_iter(self.state.lock().open.values().cloned());
-        for slot in slots {
+        for slot in self.open_slots(|_| true) {
             if slot.is_orphaned().await {
                 self.state.lock().retire(&slot);
             }
@@ -252,12 +238,12 @@ impl Pool {
         }
         state.retire(slot);
         // What one caller's own credentials meet says nothing about the server.
-        if slot.is_personal() || self.health.note_failure(&slot.server_id, &failure) {
+        if slot.is_personal() || self.health.note(&slot.server_id, Some(&failure)) {
             tracing::warn!(server = slot.server_id, cause = failure.message, "upstream failed");
         }
         let longest = if slot.is_process { LONGEST_LAUNCH_PAUSE } else { LONGEST_CONNECT_PAUSE };
-        let was_steady = slot.upstream().is_some() && slot.created.elapsed() >= STEADY;
-        let earlier = state.backoffs.remove(&slot.first_key).filter(|_| !was_steady);
+        let was_stable = slot.upstream().is_some() && slot.created.elapsed() >= STABLE_AFTER;
+        let earlier = state.backoffs.remove(&slot.first_key).filter(|_| !was_stable);
         let fresh = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(longest);
         let mut pauses = earlier.map_or_else(|| fresh.without_max_times().build(), |it| it.pauses);
         let until = Instant::now() + pauses.next().unwrap_or(longest);
@@ -268,9 +254,31 @@ impl Pool {
     }
 }
 
+impl Upstreams {
+    /// It closes once its requests are over.
+    pub fn retire(&self, slot: &Slot) {
+        self.pool.state.lock().retire(slot);
+    }
+
+    /// The upstream for this caller and server, if it is running. It is not kept open.
+    pub fn peek(&self, access: &Access) -> Option<Arc<Slot>> {
+        let key = PoolKey::of(access);
+        self.pool.find(&mut self.pool.state.lock(), key)
+    }
+
+    pub fn count(&self) -> usize {
+        self.pool.state.lock().counted.len()
+    }
+
+    /// Lets a server be tried again at once, since it was just reached.
+    pub fn reset_backoff(&self, server_id: &str) {
+        self.pool.state.lock().backoffs.retain(|_, backoff| backoff.server_id != server_id);
+    }
+}
+
 impl State {
     /// A server may hold a lock or a port. So the copies that nobody needs go before `new` starts.
-    fn make_way(&mut self, new: &Slot) -> Vec<Arc<Slot>> {
+    fn retire_spare_copies(&mut self, new: &Slot) -> Vec<Arc<Slot>> {
         let is_spare = |slot: &&Arc<Slot>| {
             let is_unneeded = slot.retired.is_cancelled() && slot.leases.is_empty()
                 || slot.owner() == Owner::Discovery;
