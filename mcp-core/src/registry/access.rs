@@ -292,6 +292,11 @@ impl NewApiKey {
         self.groups.get_or_insert_default().push(group.into());
         self
     }
+
+    /// Limits the key's tool calls.
+    pub fn rate(self, rate: Rate) -> Self {
+        Self { rate: Some(rate), ..self }
+    }
 }
 
 /// Changes to a key. A field that is left out stays, and a list replaces the whole list.
@@ -332,6 +337,17 @@ impl ApiKeyUpdate {
     /// Deactivates the key, or activates it again.
     pub fn valid(self, valid: bool) -> Self {
         Self { valid: Some(valid), ..self }
+    }
+
+    /// Adds a grant. The grants of one request replace all stored ones.
+    pub fn grant(mut self, grant: ServerGrant) -> Self {
+        self.servers.get_or_default().push(grant);
+        self
+    }
+
+    /// Limits the key's tool calls.
+    pub fn rate(self, rate: Rate) -> Self {
+        Self { rate: Patch::Value(rate), ..self }
     }
 
     /// Has the key belong to exactly these groups.

@@ -64,6 +64,17 @@ impl ApplyRequest {
         self
     }
 
+    /// Gives `${name}` a value.
+    pub fn variable(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// Also removes the servers and groups that the file lacks.
+    pub fn prune(self) -> Self {
+        Self { prune: true, ..self }
+    }
+
     /// Makes the plan, and changes nothing.
     pub fn dry_run(self) -> Self {
         Self { dry_run: true, ..self }

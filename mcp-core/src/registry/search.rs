@@ -26,6 +26,11 @@ impl ToolQuery {
     pub const DEFAULT_LIMIT: usize = 5;
     /// The most tools that one search finds.
     pub const MAX_LIMIT: usize = 50;
+
+    /// A search for the default number of tools.
+    pub fn new(query: impl Into<String>) -> Self {
+        Self { query: query.into(), limit: None }
+    }
 }
 
 /// The tools that a search found, and what it would cost to list them all instead.
