@@ -1,9 +1,9 @@
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::{
     AuthConfigInput, AuthType, Patch, Rate, Sandbox, Sharing, SignInMode, TransportKind,
-    exposed::exposed, invalid::Object,
+    exposed::exposed,
 };
 use crate::{ClientCredentials, Secret, ServerEntry, ToolFilter, Transport};
 
@@ -38,7 +38,7 @@ pub struct McpServerUpdate {
     #[cfg_attr(feature = "openapi", schema(value_type = AuthType))]
     pub auth_type: Patch<AuthType>,
     /// Merged key by key into the stored credentials.
-    #[serde(default, skip_serializing_if = "Patch::is_absent", deserialize_with = "object")]
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<AuthConfigInput>))]
     pub auth_config: Patch<AuthConfigInput>,
     /// The program to launch. `STDIO` only.
@@ -58,7 +58,7 @@ pub struct McpServerUpdate {
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub cwd: Patch<String>,
     /// Narrows it to named paths, or takes its network away. Replaces the whole sandbox.
-    #[serde(default, skip_serializing_if = "Patch::is_absent", deserialize_with = "object")]
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Sandbox>))]
     pub sandbox: Patch<Sandbox>,
     /// Whose account is used, for a server that wants a person's OAuth sign-in.
@@ -104,10 +104,6 @@ pub struct McpServerUpdate {
 }
 
 pub(super) const MAX_TIMEOUT_SECONDS: u32 = 86_400;
-
-fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Patch<T>, D::Error> {
-    Ok(Option::deserialize(from)?.map(|Object(config)| config).into())
-}
 
 /// A server to register: the fields of [`McpServerUpdate`], with `name` and `transport` required.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -256,6 +252,12 @@ impl McpServerUpdate {
     /// Removes every stored environment variable.
     pub fn clear_env(mut self) -> Self {
         self.env = Patch::Null;
+        self
+    }
+
+    /// Removes the sandbox.
+    pub fn clear_sandbox(mut self) -> Self {
+        self.sandbox = Patch::Null;
         self
     }
 

@@ -22,6 +22,7 @@ mod access;
 mod audit;
 mod auth_input;
 mod batch;
+mod body;
 mod calls;
 mod checks;
 mod enum_names;
@@ -53,6 +54,7 @@ pub use access::{
 pub use audit::{AuditEvent, AuditLog, AuditQuery, Door};
 pub use auth_input::AuthConfigInput;
 pub use batch::{McpServerRefs, NewMcpServers};
+pub use body::read_input;
 pub use calls::{
     CallBucket, CallCountQuery, CallCounts, CallLog, CallOutcome, CallQuery, LoggedCall, ToolCall,
     ToolCallReport,
@@ -60,7 +62,7 @@ pub use calls::{
 pub use envelope::{ErrorCode, Failure, Success, read_reply};
 pub use groups::{Group, GroupInput, GroupList, GroupRef};
 pub use input::{McpServerUpdate, NewMcpServer};
-pub use invalid::{InputLimits, InvalidInput, read_input};
+pub use invalid::{InputLimits, InvalidInput};
 #[cfg(feature = "login")]
 pub use login::{Login, LoginError, write_private_file};
 pub use patch::Patch;

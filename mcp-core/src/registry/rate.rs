@@ -36,10 +36,11 @@ static UNITS: [Unit; 4] = [
     Unit { names: ["day", "d", "24h"], seconds: 86_400 },
 ];
 const MAX_CALLS: u32 = 1_000_000_000;
+const FORM: &str = "1 or more calls per s, min, hour or day, such as `60/min`";
 
 /// Text that is no [`Rate`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("not a rate, expected 1 or more calls per s, min, hour or day, such as `60/min`")]
+#[error("not a rate, expected {FORM}")]
 #[non_exhaustive]
 pub struct InvalidRate;
 
@@ -80,6 +81,7 @@ impl Serialize for Rate {
 
 impl<'de> Deserialize<'de> for Rate {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        let invalid = |_| de::Error::invalid_value(de::Unexpected::Other("text"), &FORM);
+        String::deserialize(deserializer)?.parse().map_err(invalid)
     }
 }

@@ -197,6 +197,26 @@ fn errors_name_the_field_and_never_quote_a_value() {
 }
 
 #[test]
+fn a_body_that_is_no_update_is_refused_with_the_cause() {
+    for (body, message) in [
+        (r#"{"name": "a", "n\u0061me": "b"}"#, "`name` is given twice"),
+        (r#"{"authConfig": {"scope": "a", "scope": "b"}}"#, "`authConfig.scope` is given twice"),
+        (r#"{"name": "\ud800"}"#, "`name` has the wrong type, or text that is not valid Unicode"),
+        (r#"{"env": {"A": "1", "\ud800": "2"}}"#, "`env` has the wrong type, or text that is not"),
+        (r#"{"callTimeoutSeconds": -1}"#, "`callTimeoutSeconds` must be a whole number"),
+        (r#"{"callTimeoutSeconds": 4294967296}"#, "`callTimeoutSeconds` must be a whole number"),
+        (r#"{"rate": "x, expected y"}"#, "`rate` must be 1 or more calls per s"),
+        (r#"{"sharing": {"caller": null}}"#, "`sharing` must be one of `caller`, `session`"),
+        (r#"{"name": "a"} {}"#, "the body is not valid JSON"),
+    ] {
+        let error = read_input::<McpServerUpdate>(body.as_bytes()).unwrap_err().to_string();
+        assert!(error.starts_with(message), "{body}: {error}");
+    }
+    let deep = format!(r#"{{"other": {}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+    assert_eq!(read_input(deep.as_bytes()), Ok(McpServerUpdate::new()));
+}
+
+#[test]
 fn nothing_prints_a_secret() {
     let input = NewMcpServer::http("a", format!("https://example.com/{SECRET}"))
         .header("X-Key", SECRET)
@@ -268,6 +288,13 @@ fn any_update() -> impl Strategy<Value = Value> {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_body_is_read_as_serde_json_reads_it(fields in any_update()) {
+        let spaced = format!(" {fields:#}\r\n");
+        let expected: McpServerUpdate = serde_json::from_str(&spaced).unwrap();
+        prop_assert_eq!(read_input(spaced.as_bytes()), Ok(expected));
+    }
 
     #[test]
     fn every_accepted_update_leaves_a_normal_record(updates in prop::collection::vec(any_update(), 1..8)) {
