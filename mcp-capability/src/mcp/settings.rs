@@ -186,7 +186,7 @@ impl Settings {
                 toolset.http().is_some_and(|http| http.client_credentials.is_some())
             }
         };
-        if has_token && has_other_token {
+        if has_credentials && has_token && has_other_token {
             return Err(ConfigError::CredentialsTwice { id: self.name() });
         }
         Ok(())
