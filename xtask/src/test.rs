@@ -148,14 +148,13 @@ fn check_layers() -> Result<()> {
 
 /// In a workspace build one crate's features hide what another forgot to ask for.
 ///
-/// xtask is in each of these builds, so that they share macros and C libraries: see its manifest.
+/// xtask is in each of these builds, so that they share their dependencies: see its manifest.
 fn check_each_feature(features: &Features) -> Result<()> {
+    const SHARED: &str = "--package xtask --no-default-features --features=xtask/shared-builds";
     let mut failed = Vec::new();
     for (name, features) in features.0.iter().filter(|(name, _)| name != "xtask") {
         for feature in std::iter::once("").chain(features.iter().map(String::as_str)) {
-            let flags = format!(
-                "--package {name} --package xtask --no-default-features --features={feature}"
-            );
+            let flags = format!("{SHARED} --package {name} --features={feature}");
             if cargo(&format!("clippy {flags} -- -D warnings")).run().is_err() {
                 failed.push(format!("{name} [{feature}]"));
             }
