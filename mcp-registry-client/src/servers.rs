@@ -35,13 +35,21 @@ impl McpServers {
         let page_size = query.page_size.unwrap_or(ListQuery::MAX_PAGE_SIZE);
         let start = (self.clone(), Some(query.clone().page_size(page_size)), HashSet::new());
         let pages = stream::try_unfold(start, |(servers, query, mut seen)| async move {
-            let Some(query) = query else { return Ok::<_, Error>(None) };
+            let Some(mut query) = query else { return Ok::<_, Error>(None) };
             let page = query.page.unwrap_or(1);
             let mut list = servers.list(query.clone()).await?;
-            // A server that is added meanwhile pushes rows that were seen onto the next page.
+            // Going on from a name is quicker than skipping rows, and a deletion makes it miss none.
+            // Only a registry that reports a status knows how.
+            let is_whole_list = query.name.is_none() && query.search.is_none();
+            let last = list.mcp_servers.last().filter(|it| is_whole_list && it.status.is_some());
+            let is_last_page = match last {
+                Some(_) => (list.mcp_servers.len() as u64) < list.page_size,
+                None => page.saturating_mul(list.page_size.max(1)) >= list.total_mcp_servers,
+            };
+            let has_more = list.page == page && !is_last_page && !list.mcp_servers.is_empty();
+            query.after = last.map(|server| server.name.clone());
+            // A server that is renamed meanwhile can come again, as can rows that a new one pushes on.
             list.mcp_servers.retain(|server| seen.insert(server.id.clone()));
-            let has_more = list.page == page
-                && page.saturating_mul(list.page_size.max(1)) < list.total_mcp_servers;
             let rows = stream::iter(list.mcp_servers.into_iter().map(Ok));
             Ok(Some((rows, (servers, has_more.then(|| query.page(page + 1)), seen))))
         });

@@ -267,6 +267,9 @@ pub struct ListQuery {
     /// Only servers whose name or description holds this text, in any case.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub search: Option<String>,
+    /// Begins the page after this name, whatever `page` is. Not with `name` or `search`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
 }
 
 impl ListQuery {

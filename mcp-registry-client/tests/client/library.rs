@@ -60,6 +60,10 @@ fn the_stream_crosses_pages() {
         servers.list(ListQuery::new().page_size(2).page(3)).unwrap().mcp_servers[0].name,
         "e"
     );
+
+    let mut all = servers.matching(ListQuery::new().page_size(2)).map(Result::unwrap);
+    servers.delete(&all.next().unwrap().id).unwrap();
+    assert_eq!(all.map(|server| server.name).collect::<String>(), "bCde");
 }
 
 #[test]

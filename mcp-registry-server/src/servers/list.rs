@@ -59,7 +59,10 @@ impl Servers {
 fn selection(query: &ListQuery) -> Result<Selection<'_>, InvalidInput> {
     let search = query.search.as_deref().map(str::trim).filter(|text| !text.is_empty());
     match (query.name.as_deref(), search) {
-        (None, None) => Ok(Selection::All),
+        (None, None) => Ok(query.after.as_deref().map_or(Selection::All, Selection::After)),
+        _ if query.after.is_some() => {
+            Err(InvalidInput::new("after", "cannot be combined with `name` or `search`"))
+        }
         (Some(name), None) => Ok(Selection::Named(name)),
         (Some(_), Some(_)) => Err(InvalidInput::new("search", "cannot be combined with `name`")),
         (None, Some(text)) if text.len() > MAX_SEARCH_BYTES || text.contains('\0') => {

@@ -37,6 +37,8 @@ pub(crate) struct ServerColumns<'a> {
 /// Which servers of a project a list shows.
 pub(crate) enum Selection<'a> {
     All,
+    /// All, from the first whose name sorts after this one. It takes the place of an offset.
+    After(&'a str),
     Named(&'a str),
     Containing(&'a str),
 }
@@ -142,6 +144,11 @@ impl Store {
                      ORDER BY sort_key LIMIT 1 OFFSET $2) ORDER BY sort_key LIMIT $3",
                 );
                 let rows = query.bind(offset).bind(limit).fetch_all(readers).await?;
+                (rows, self.server_count(project_id).await?)
+            }
+            Selection::After(name) => {
+                let query = select("sort_key > $2 ORDER BY sort_key LIMIT $3");
+                let rows = query.bind(sort_key(name)).bind(limit).fetch_all(readers).await?;
                 (rows, self.server_count(project_id).await?)
             }
             Selection::Named(name) => {

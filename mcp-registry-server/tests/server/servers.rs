@@ -37,6 +37,9 @@ async fn pages_are_ordered_alike_and_follow_every_write(storage: Storage) {
     check(&registry, "", &["_x", "a", "a b", "ab", "B", "b", "z", "É"], 8).await;
     check(&registry, "pageSize=3&page=3", &["z", "É"], 8).await;
     check(&registry, "pageSize=3&page=4", &[], 8).await;
+    check(&registry, "after=y&page=9", &["z", "É"], 8).await;
+    check(&registry, "after=z", &["É"], 8).await;
+    registry.get(&format!("{SERVERS}?after=a&search=b")).await.error(400);
 
     registry.put(&paths[0], json!({"name": "zz"})).await.data();
     check(&registry, "pageSize=3&page=3", &["zz", "É"], 8).await;
