@@ -36,6 +36,21 @@ impl Node<'_> {
         (!matches!(value, Self::Null)).then_some(value)
     }
 
+    /// The value at the end of a path of keys.
+    pub fn at(&self, path: &[&str]) -> Option<&Self> {
+        path.iter().try_fold(self, |node, key| node.get(key))
+    }
+
+    pub fn text_at(&self, path: &[&str]) -> Option<&str> {
+        self.at(path)?.scalar()
+    }
+
+    /// The strings of the list at `path`.
+    pub fn texts_at(&self, path: &[&str]) -> std::vec::IntoIter<&str> {
+        let items = self.at(path).map_or(&[][..], Self::items);
+        Vec::from_iter(items.iter().filter_map(Self::scalar)).into_iter()
+    }
+
     /// The first of several spellings of a key that is present, with its value.
     pub fn any<'k>(&self, keys: &[&'k str]) -> Option<(&'k str, &Self)> {
         keys.iter().find_map(|&key| Some((key, self.get(key)?)))

@@ -22,6 +22,8 @@ pub struct Entry {
     pub notes: Vec<String>,
     /// The optional values that were not supplied.
     pub unset: Vec<Missing>,
+    /// The values that were not supplied, and for which the file has a default.
+    pub defaulted: Vec<Missing>,
     /// The project that it belongs to, if the file tells. A client starts its command there.
     pub project: Option<PathBuf>,
     /// The settings that only a registry acts on, such as `pinned`.
@@ -35,7 +37,7 @@ impl Entry {
         let own = self.registry_settings.clone();
         let mut fields = NewMcpServer::from(server).fields().clone();
         (fields.pinned, fields.user_headers) = (own.pinned, own.user_headers);
-        (fields.sharing, fields.rate) = (own.sharing, own.rate);
+        (fields.sharing, fields.rate, fields.sign_in) = (own.sharing, own.rate, own.sign_in);
         Ok(if self.disabled { fields.disabled(true) } else { fields }.into())
     }
 
@@ -59,8 +61,9 @@ impl Entry {
 
     /// The notes for someone who runs the server without a registry.
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
-        let unenforced = (self.registry_settings != McpServerUpdate::new())
-            .then_some("`pinned`, `rate`, `sharing` and `userHeaders` apply only in a registry");
+        let unenforced = (self.registry_settings != McpServerUpdate::new()).then_some(
+            "`pinned`, `rate`, `sharing`, `signIn` and `userHeaders` apply only in a registry",
+        );
         let notes = self.notes.iter().map(String::as_str).chain(unenforced);
         notes.map(|note| format!("{}: {note}", self.name))
     }

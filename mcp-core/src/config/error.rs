@@ -1,5 +1,6 @@
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
+use super::Placeholder;
 use crate::InvalidValue;
 
 /// Why a file cannot be read at all. The caller adds the file's name.
@@ -34,11 +35,11 @@ pub enum Error {
         /// What is wrong there.
         problem: String,
     },
-    /// A file beside it, which may deny some of its tools, cannot be read.
-    #[error("{name} beside it may deny tools, and cannot be read: {cause}")]
+    /// Another file, which may deny some of its tools, cannot be read.
+    #[error("{} may deny tools, and cannot be read: {cause}", path.display())]
     Settings {
-        /// That file's path, from the folder of this one.
-        name: &'static str,
+        /// That file.
+        path: PathBuf,
         /// What is wrong with it.
         cause: Box<Error>,
     },
@@ -108,6 +109,8 @@ pub enum Missing {
     Home,
     /// The content of a file that an entry names, such as its `envFile`. The path is as written.
     File(String),
+    /// A value in place of an example. See [`Variables::ask_for_placeholders`](super::Variables::ask_for_placeholders).
+    Placeholder(Placeholder),
 }
 
 impl fmt::Display for Missing {
@@ -118,6 +121,7 @@ impl fmt::Display for Missing {
             Self::Workspace => f.write_str("the workspace folder"),
             Self::Home => f.write_str("the home directory"),
             Self::File(path) => write!(f, "the file `{path:.200}`"),
+            Self::Placeholder(it) => write!(f, "a value of your own in `{:.200}`", it.place),
         }
     }
 }

@@ -23,6 +23,14 @@ pub(super) struct ServerList<'a> {
     pub project: Option<&'a str>,
 }
 
+impl ServerList<'_> {
+    /// Gemini CLI's file is a plain `settings.json`, but no other client has these keys.
+    pub fn looks_like_gemini(&self, root: &Node) -> bool {
+        root.at(&["security", "auth"]).or(root.get("selectedAuthType")).is_some()
+            || self.servers.iter().any(|(_, entry)| entry.any(&["httpUrl", "trust"]).is_some())
+    }
+}
+
 /// The path to an object, the key of its server list, and the client that this layout gives away.
 const LISTS: &[(&[&str], &str, Option<Client>)] = &[
     (&[], "mcpServers", None),
@@ -50,7 +58,7 @@ pub(super) fn find<'a>(
     }
     let mut lists = Vec::new();
     for &(path, key, client) in LISTS {
-        let Some(parent) = descend(root, path) else { continue };
+        let Some(parent) = root.at(path) else { continue };
         if let Some(servers) = servers_under(parent, key)? {
             let inputs = parent.list(&["inputs", "mcp.inputs"]);
             let switches = gemini_switches(root);
@@ -82,10 +90,6 @@ pub(super) fn find<'a>(
         lists.push(bare_map(root)?);
     }
     Ok(lists.into_iter().map(Listing::Servers).collect())
-}
-
-fn descend<'a>(root: &'a Node<'a>, path: &[&str]) -> Option<&'a Node<'a>> {
-    path.iter().try_fold(root, |node, key| node.get(key))
 }
 
 /// OpenCode keeps its servers under `mcp`, and from version 2 under `mcp.servers`. VS Code and Gemini
@@ -170,7 +174,7 @@ fn bare_map<'a>(root: &'a Node<'a>) -> Result<ServerList<'a>, Error> {
 }
 
 fn gemini_switches(root: &Node) -> ToolFilter {
-    let list = |key, older| names(descend(root, &["mcp", key]).or(root.get(older)));
+    let list = |key, older| names(root.at(&["mcp", key]).or(root.get(older)));
     ToolFilter {
         allowed: list("allowed", "allowMCPServers").filter(|names| !names.is_empty()),
         denied: list("excluded", "excludeMCPServers").unwrap_or_default(),

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::{
     Entry, HeldBack, Missing,
     document::{Node, letters},
+    expander::Expander,
     server::http_transport,
-    variables::Expander,
 };
 use crate::{HttpTransport, HttpUrl, ServerEntry, StdioTransport, Transport};
 
@@ -65,7 +65,11 @@ fn value(input: &Node, id: &str, expander: &mut Expander) -> Result<Option<Strin
     if let (None, Some(supplied)) = (fixed, expander.supplied_input(id)) {
         return Ok(Some(expander.spend(supplied).to_owned()));
     }
-    match fixed.or(input.text(&["default"])?) {
+    let default = input.text(&["default"])?;
+    if fixed.is_none() && default.is_some() {
+        expander.note_default(Missing::Input(id.to_owned()));
+    }
+    match fixed.or(default) {
         Some(template) => fill(template, input, required, expander),
         None => Ok(absent(id, required, expander)),
     }

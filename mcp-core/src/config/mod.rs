@@ -19,36 +19,43 @@
 //! ```
 //!
 //! Reading runs nothing, connects to nothing and opens no file that a config merely names, unless
-//! [`Variables::read_named_files`] asks for that.
+//! [`Variables::read_named_files`] asks for that. Claude Code's settings are read for their denials.
 //! Errors and notes name keys and variables, never values.
 
+mod claude_settings;
 mod client;
+mod command;
 mod document;
 mod entry;
 mod env_file;
 mod error;
+mod expander;
 mod layout;
 mod manifest;
+mod placeholder;
+mod rules;
 mod server;
 mod tools;
 mod variables;
 mod write;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::File,
     io::Read,
     path::{Path, PathBuf},
 };
 
 pub use client::{Client, UnknownClient};
+pub use command::is_command_line;
 pub use entry::Entry;
 pub use env_file::{EnvFileError, parse_env_file};
 pub use error::{Error, HeldBack, Missing};
+pub use placeholder::Placeholder;
 pub use variables::Variables;
 pub use write::{GatewayEntry, KEY_PLACEHOLDER, KEY_VARIABLE, write};
 
-use self::{document::Node, layout::Listing, tools::Rules, variables::Expander};
+use self::{claude_settings::ClaudeSettings, expander::Expander, layout::Listing, rules::Rules};
 use crate::ServerEntry;
 
 /// What a file holds.
@@ -153,26 +160,28 @@ impl Reader {
         let mut entries = Vec::new();
         let mut names = HashMap::new();
         let project = path.and_then(|path| self.variables.project_of(path));
-        let listings = layout::find(&root, self.project.as_deref())?;
-        let is_opencode = matches!(&listings[..], [Listing::Servers(list)] if list.client == Some(Client::OpenCode));
-        let settings = self.claude_settings_beside(path)?;
-        let settings =
-            settings.iter().map(|(name, text)| in_settings_file(name, document::parse(text)));
-        let settings = settings.collect::<Result<Vec<_>, _>>()?;
-        let rules = Rules::read(&root, &settings, is_opencode)?;
-        for listing in listings {
+        let is_mcp_json = path.is_some_and(|path| path.ends_with(".mcp.json"));
+        for listing in layout::find(&root, self.project.as_deref())? {
             let start = entries.len();
             match listing {
                 Listing::Manifests(manifests) => {
                     entries
                         .extend(manifests.iter().map(|node| manifest::read(node, &mut expander)));
                 }
+                Listing::Servers(list) if list.servers.is_empty() => {}
                 Listing::Servers(list) => {
                     let client = self.client.or(list.client).or(path.and_then(Client::from_path));
+                    let client = client.or(list.looks_like_gemini(&root).then_some(Client::Gemini));
                     expander.use_syntax(client, list.inputs);
-                    entries.extend(list.servers.iter().map(|&(name, node): &(&str, &Node)| {
+                    let settings = ClaudeSettings::read(path, list.project, self.max_bytes)?;
+                    let settings = settings.parse()?;
+                    let rules = Rules::read(&root, &settings, list.client)?;
+                    let rejected = settings.iter().filter(|_| is_mcp_json);
+                    let rejected = rejected.flat_map(|it| it.texts_at(&["disabledMcpjsonServers"]));
+                    let rejected = HashSet::<_>::from_iter(rejected);
+                    entries.extend(list.servers.iter().map(|&(name, node)| {
                         let mut entry = server::read(name, node, &rules, &mut expander);
-                        entry.disabled |= !list.switches.admits(name);
+                        entry.disabled |= !list.switches.admits(name) || rejected.contains(name);
                         entry.project = list.project.map(Path::new).or(project).map(Path::to_owned);
                         if let Some(project) = list.project {
                             entry.notes.push(format!("from the project {project:.200}"));
@@ -185,24 +194,6 @@ impl Reader {
         }
         Ok(Config { entries, notes: expander.finish()? })
     }
-
-    /// The name and text of each file in which Claude Code denies the tools of a `.mcp.json`.
-    fn claude_settings_beside(
-        &self,
-        path: Option<&Path>,
-    ) -> Result<Vec<(&'static str, String)>, Error> {
-        let path = path.filter(|path| self.variables.reads_files && path.ends_with(".mcp.json"));
-        let names = [".claude/settings.json", ".claude/settings.local.json"].into_iter();
-        let files = names.filter_map(|name| Some((name, path?.with_file_name(name))));
-        let read = |(name, file): (_, PathBuf)| {
-            Ok((name, in_settings_file(name, document::read_text(&file, self.max_bytes))?))
-        };
-        files.filter(|(_, file)| file.metadata().is_ok_and(|it| it.len() > 0)).map(read).collect()
-    }
-}
-
-fn in_settings_file<T>(name: &'static str, outcome: Result<T, Error>) -> Result<T, Error> {
-    outcome.map_err(|cause| Error::Settings { name, cause: cause.into() })
 }
 
 /// Leaves one entry for each name. An earlier list beats the one at `start`, and within a list the

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::{
-    Client, Entry, HeldBack,
+    Client, Entry, HeldBack, command,
     document::{Node, letters, wrong_type},
+    expander::Expander,
     parse_env_file,
-    tools::{self, Rules},
-    variables::Expander,
+    rules::Rules,
+    tools,
 };
 use crate::{
     HttpTransport, ServerEntry, StdioTransport, Transport,
@@ -16,7 +17,7 @@ use crate::{
 
 const URL_KEYS: &[&str] = &["httpUrl", "url", "serverUrl", "baseUrl"];
 /// The keys of our own records that no client has.
-const REGISTRY_KEYS: &[&str] = &["pinned", "userHeaders", "sharing", "rate"];
+const REGISTRY_KEYS: &[&str] = &["pinned", "userHeaders", "sharing", "rate", "signIn"];
 const MAX_HEADERS: usize = 100;
 const MAX_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -40,6 +41,7 @@ fn target<'a>(node: &'a Node<'a>) -> &'a Node<'a> {
 }
 
 pub(super) fn read(name: &str, node: &Node, rules: &Rules, expander: &mut Expander) -> Entry {
+    expander.begin_entry(name);
     let (disabled, required) = (is_disabled(node), node.flag(&["required"]));
     let registry_settings = own_keys(node, REGISTRY_KEYS);
     let faults =
@@ -135,19 +137,25 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
         _ => Vec::from_iter(launch.text(&["command", "path"])?),
     };
     words.extend(launch.strings(&["args"])?.unwrap_or_default());
-    if let [line] = words[..]
-        && is_command_line(line)
+    if let [line, args @ ..] = &words[..]
+        && (args.is_empty() || command::is_command_line(line))
+        && let Some(split) = command::split(line)
     {
         expander.note("`command` held its arguments too, and was split at the spaces");
-        words = line.split_whitespace().collect();
+        words.splice(..1, split);
     }
     // Other clients pass `~` on, and to `ssh` or `wsl` it means another home.
     let is_editor = matches!(expander.client, Some(Client::VsCode | Client::Cursor));
     let words = words.iter().enumerate().map(|(position, word)| {
-        if position == 0 || is_editor { expander.expand_path(word) } else { expander.expand(word) }
+        let place = if position == 0 { "Command".into() } else { format!("Argument {position}") };
+        let is_path = position == 0 || is_editor;
+        expander.value(&place, word, if is_path { Expander::expand_path } else { Expander::expand })
     });
     let words: Vec<_> = words.collect::<Result<_, _>>()?;
     let (command, args) = words.split_first().ok_or_else(|| wrong_type("command", "a program"))?;
+    if command::is_command_line(command) {
+        return Err(wrong_type("command", "one program, with the rest in `args` and `env`"));
+    }
     let mut stdio = StdioTransport::new(command).args(args);
     for variable in node.list(&["env_vars"]) {
         let name = variable.get("name").unwrap_or(variable).scalar();
@@ -161,10 +169,10 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
             .extend(variables.map_err(|why| HeldBack::Unusable(format!("its `envFile` {why}")))?);
     }
     for (name, value) in launch.pairs(&["env", "environment"])? {
-        stdio = stdio.env(name, expander.expand(value)?);
+        stdio = stdio.env(name, expander.value(name, value, Expander::expand)?);
     }
     if let Some(directory) = node.text(&["cwd", "working_directory"])? {
-        stdio = stdio.cwd(expander.expand_path(directory)?);
+        stdio = stdio.cwd(expander.value("Working directory", directory, Expander::expand_path)?);
     }
     stdio.sandbox = own_keys(node, &["sandbox"])?.sandbox.into_value();
     if command.trim().is_empty() {
@@ -173,18 +181,14 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
     Ok(stdio)
 }
 
-/// Cursor takes `npx -y some-server` as a command. A path with a space in it is not one of those.
-fn is_command_line(command: &str) -> bool {
-    let program = command.split_once(' ').map(|(program, _)| program);
-    program.is_some_and(|program| !program.contains(['/', '\\', '$']))
-        && !command.contains(['"', '\''])
-}
-
 fn http(node: &Node, url: &str, expander: &mut Expander) -> Result<HttpTransport, HeldBack> {
-    let url = expander.expand(url)?;
+    let url = expander.value("URL", url, Expander::expand)?;
     let mut headers = Vec::new();
     for (name, value) in node.pairs(&["headers", "http_headers"])? {
-        headers.push((name, expander.expand(value)?));
+        let value = expander.value(name, value, Expander::expand)?;
+        // For `Bearer ${TOKEN}`, people also give the whole header.
+        let doubled = value.strip_prefix("Bearer ").filter(|rest| rest.starts_with("Bearer "));
+        headers.push((name, doubled.map(str::to_owned).unwrap_or(value)));
     }
     let from_variables = node.pairs(&["env_http_headers"])?;
     check_header_count(headers.len().max(from_variables.len()))?;
@@ -196,8 +200,10 @@ fn http(node: &Node, url: &str, expander: &mut Expander) -> Result<HttpTransport
         }
     }
     let named = node.text(&["bearer_token_env_var"])?.map(|variable| expander.env(variable));
-    if let Some(token) = named.as_deref().or(node.text(&["bearer_token"])?) {
-        let token = crate::BearerToken::parse(token)?;
+    let written = node.text(&["bearer_token"])?.filter(|_| named.is_none());
+    let written = written.map(|token| expander.value("bearer_token", token, Expander::expand));
+    if let Some(token) = named.or(written.transpose()?) {
+        let token = crate::BearerToken::parse(&token)?;
         headers.push(("Authorization", format!("Bearer {}", token.expose())));
     }
     if node.pairs(&["env"]).is_ok_and(|env| !env.is_empty()) || node.get("envFile").is_some() {

@@ -78,6 +78,40 @@ fn a_bad_entry_names_its_fault_and_spares_the_rest() {
 }
 
 #[test]
+fn a_command_line_is_never_taken_for_a_program() {
+    let entry = |command: &str| serde_json::json!({"a": {"command": command, "args": ["z"]}});
+    check(&entry("node s.js").to_string(), &["a: node [s.js, z]"]);
+    for path in [r"C:\Users\a b\OneDrive - Team\x.exe", "/opt/node servers/x", "My Tools/x"] {
+        check(&entry(path).to_string(), &[&format!("a: {path} [z]")]);
+    }
+    for line in [
+        "/opt/srv --token s3cret",
+        "/usr/bin/python3.12 s.py s3cret",
+        "KEY=s3cret node",
+        "npx x 's3cret'",
+        "./srv postgres://a:s3cret@b",
+    ] {
+        let reason = "`command` must be one program, with the rest in `args` and `env`";
+        check(&entry(line).to_string(), &[&format!("a: held back: {reason}")]);
+    }
+}
+
+#[test]
+fn gemini_is_told_by_its_own_keys() {
+    check(
+        r#"{"mcpServers": {"a": {"httpUrl": "https://a.example/$KEY", "timeout": 3000}}}"#,
+        &["a: https://a.example/k3y; call 3s"],
+    );
+}
+
+#[test]
+fn a_token_that_is_given_with_its_scheme_gets_no_second_one() {
+    let file = r#"{"a": {"url": "https://a.example", "headers": {"X-Key": "Bearer ${T}"}}}"#;
+    let config = Reader::new(Variables::new().env("T", "Bearer abc")).read(file).unwrap();
+    assert_eq!(rows(&config), ["a: https://a.example; X-Key: Bearer abc"]);
+}
+
+#[test]
 fn the_last_entry_of_a_name_wins() {
     check(
         r#"{"mcpServers": {"a": {"command": "1"}, "a": {"command": "2"}, "a": {"command": "2"}}}"#,

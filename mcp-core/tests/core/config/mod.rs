@@ -1,5 +1,6 @@
 mod files;
 mod named_files;
+mod placeholders;
 mod properties;
 mod restrictions;
 mod samples;

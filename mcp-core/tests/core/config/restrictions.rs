@@ -1,11 +1,11 @@
 //! What a file forbids stays forbidden, or its entry is held back.
 
 use mcp_core::{
-    config::Reader,
-    registry::{NewMcpServer, Sandbox},
+    config::{Reader, Variables},
+    registry::{NewMcpServer, Sandbox, SignInMode},
 };
 
-use super::{check, reader};
+use super::{check, reader, rows};
 
 #[test]
 fn every_list_of_an_entry_applies() {
@@ -18,7 +18,10 @@ fn every_list_of_an_entry_applies() {
             "e": {"command": "x", "disabledTools": ["*"]},
             "f": {"command": "x", "deniedTools": ["delete_*"]},
             "g": {"command": "x", "sandboxEnabled": true},
-            "h": {"command": "x", "pinned": "perhaps"}
+            "h": {"command": "x", "pinned": "perhaps"},
+            "i": {"command": "x", "tools": "p"},
+            "j": {"command": "x", "tools": {"deny": ["p"]}},
+            "k": {"command": "x", "tools": {"exclude": "p"}}
         }"#,
         &[
             "a: x []; not p; not q",
@@ -29,6 +32,9 @@ fn every_list_of_an_entry_applies() {
             "f: held back: the file blocks tools by the pattern `delete_*`; list their whole names instead",
             "g: held back: it would run without VS Code's sandbox (`sandboxEnabled`)",
             "h: held back: `pinned` must be a boolean",
+            "i: held back: `tools` must be a list of strings",
+            "j: held back: `tools` must be a list, or have `include` or `exclude`",
+            "k: held back: `exclude` must be a list of strings",
         ],
     );
 }
@@ -40,6 +46,18 @@ fn rules_outside_the_list_apply_in_their_order() {
         (r#""tools": {"a*": false, "a_p": true}"#, [r#"a: x []; only {"p"}"#, "b.c: x []"]),
         (r#""permission": {"b_c_p": "deny", "a_q": "ask"}"#, ["a: x []", "b.c: x []; not p"]),
         (r#""permission": {"*": "deny", "a_*": "allow"}"#, ["a: x []", "b.c: x []; only {}"]),
+        (r#""permission": "deny""#, ["a: x []; only {}", "b.c: x []; only {}"]),
+        (r#""permission": {"a_p": {"*": "deny"}}"#, ["a: x []; not p", "b.c: x []"]),
+        (
+            r#""agent": {"build": {"tools": {"a_p": false}}, "plan": {"tools": {"*": false}}}"#,
+            ["a: x []; not p", "b.c: x []"],
+        ),
+        (
+            r#""default_agent": "own", "agents": {"own": {"permissions": [
+                {"action": "a_*", "resource": "*", "effect": "deny"},
+                {"action": "*", "resource": "docs/*", "effect": "allow"}]}}"#,
+            ["a: x []; only {}", "b.c: x []"],
+        ),
         (
             r#""permissions": [{"action": "a_p", "resource": "*", "effect": "deny"}]"#,
             ["a: x []; not p", "b.c: x []"],
@@ -59,6 +77,12 @@ fn rules_outside_the_list_apply_in_their_order() {
         &format!(r#"{{"mcpServers": {servers}, {exclusions}}}"#),
         &["a: x []; not p; not q; not r", "b.c: x []; not p"],
     );
+    check(
+        &format!(
+            r#"{{"mcpServers": {servers}, "excludeTools": ["mcp_a_*", "b.c__p", "mcp_b.c_q"]}}"#
+        ),
+        &["a: x []; only {}", "b.c: x []; not p; not q"],
+    );
     let denials = r#""permissions": {"deny": ["mcp__a__p", "mcp__b_c", "Exec(*)"]}"#;
     check(
         &format!(r#"{{"mcpServers": {servers}, {denials}}}"#),
@@ -67,10 +91,36 @@ fn rules_outside_the_list_apply_in_their_order() {
 }
 
 #[test]
+fn zeds_permissions_and_its_first_profile_both_apply() {
+    let preset = r#""context_servers": {"a": {"tools": {"p": true, "q": false}}}"#;
+    for (agent, expected) in [
+        (
+            r#""tool_permissions": {"tools": {"mcp:a:p": {"default": "deny"}, "mcp:a:q": {"default": "confirm"}}}"#,
+            "a: x []; not p",
+        ),
+        (
+            r#""tool_permissions": {"default": "deny", "tools": {"mcp:a:q": {"default": "allow"}}}"#,
+            r#"a: x []; only {"q"}"#,
+        ),
+        (r#""profiles": {"write": {PRESET}, "other": {}}"#, "a: x []; not q"),
+        (r#""default_profile": "own", "profiles": {"own": {PRESET}}"#, r#"a: x []; only {"p"}"#),
+        (
+            r#""profiles": {"write": {PRESET}}, "tool_permissions": {"tools": {"mcp:a:p": {"default": "deny"}}}"#,
+            "a: x []; not p; not q",
+        ),
+    ] {
+        let agent = agent.replace("PRESET", preset);
+        let file =
+            format!(r#"{{"context_servers": {{"a": {{"command": "x"}}}}, "agent": {{{agent}}}}}"#);
+        check(&file, &[expected]);
+    }
+}
+
+#[test]
 fn claude_codes_settings_deny_the_tools_of_the_file_beside_them() {
     let project = tempfile::tempdir().unwrap();
     let write = |name, text: &str| std::fs::write(project.path().join(name), text).unwrap();
-    let read = || Reader::for_this_process().read_file(project.path().join(".mcp.json"));
+    let read = || Reader::new(Variables::new()).read_file(project.path().join(".mcp.json"));
     std::fs::create_dir(project.path().join(".claude")).unwrap();
     write(".mcp.json", r#"{"mcpServers": {"fs": {"command": "x"}}}"#);
     write(".claude/settings.json", r#"{"permissions": {"deny": ["mcp__fs__write", "Bash(rm)"]}}"#);
@@ -78,8 +128,17 @@ fn claude_codes_settings_deny_the_tools_of_the_file_beside_them() {
     let server = read().unwrap().entries[0].to_new_server().unwrap();
     assert_eq!(server.fields().denied_tools.value().unwrap(), &["move", "write"]);
 
+    let home = tempfile::tempdir().unwrap();
+    let list = serde_json::json!({"mcpServers": {"fs": {"command": "x"}}});
+    let file = serde_json::json!({"projects": {project.path().to_str().unwrap(): list}});
+    std::fs::write(home.path().join(".claude.json"), file.to_string()).unwrap();
+    let listed = reader().read_file(home.path().join(".claude.json")).unwrap();
+    assert_eq!(rows(&listed), ["fs: x []; not move; not write"]);
+
+    write(".claude/settings.local.json", r#"{"disabledMcpjsonServers": ["fs"]}"#);
+    assert_eq!(rows(&read().unwrap()), ["fs: x []; not write; disabled"]);
     write(".claude/settings.local.json", r#"{"permissions": "#);
-    assert!(read().unwrap_err().to_string().starts_with(".claude/settings.local.json beside it"));
+    assert!(read().unwrap_err().to_string().contains("settings.local.json may deny tools"));
 }
 
 #[test]
@@ -91,6 +150,9 @@ fn the_registrys_own_settings_reach_a_registry_and_are_named_to_anyone_else() {
         NewMcpServer::http("a", "https://a.example").pinned(true).user_headers(["X-Own"])
     );
     assert!(config.warnings().any(|warning| warning.ends_with("only in a registry")));
+    let config = reader().read(r#"{"a": {"url": "https://a.example", "signIn": "each_user"}}"#);
+    let server = config.unwrap().entries[0].to_new_server().unwrap();
+    assert_eq!(server.fields().sign_in.value(), Some(&SignInMode::EachUser));
 }
 
 #[test]
