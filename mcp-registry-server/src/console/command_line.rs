@@ -1,7 +1,7 @@
 //! A command line as people paste it. Unlike a shell's rules, these keep the backslashes of a
 //! Windows path, and refuse what only a shell could carry out.
 
-use mcp_core::secrets::masking::assignment;
+use mcp_core::{config::is_command_line, secrets::masking::assignment};
 
 use super::pasted;
 
@@ -24,7 +24,11 @@ pub(super) fn parse(line: &str) -> Result<CommandLine, String> {
     if pasted::is_config(line) {
         return Err("is a config file, not a command line; use Add server to read it".into());
     }
-    let words = split(line)?;
+    let mut words = split(&pasted::to_line(line))?;
+    if matches!(&words[..], [env, next, ..] if env.rsplit('/').next() == Some("env") && assignment(next).is_some())
+    {
+        words.remove(0);
+    }
     let variables = words.iter().map_while(|word| assignment(word));
     let variables = Vec::from_iter(variables.map(|(name, value)| (name.into(), value.into())));
     let (program, args) = words[variables.len()..].split_first().ok_or("is required")?;
@@ -34,7 +38,22 @@ pub(super) fn parse(line: &str) -> Result<CommandLine, String> {
              directory have fields of their own"
         ));
     }
-    if matches!(args, [first, second, ..] if first == "mcp" && second.starts_with("add")) {
+    if program.contains("://") || ["curl", "GET", "POST"].contains(&&**program) {
+        return Err(
+            "is a request to a URL; choose URL as the transport, and give the address and \
+            the headers in their own fields"
+                .into(),
+        );
+    }
+    if program.ends_with(':') {
+        return Err("begins with a label; give only the server's own command or URL".into());
+    }
+    if is_command_line(program) {
+        return Err("has quotes around more than the program's path; remove them".into());
+    }
+    if matches!(args, [first, second, ..] if first == "mcp" && second.starts_with("add"))
+        || args.iter().any(|arg| arg == "--add-mcp")
+    {
         return Err("adds a server to another client; give the server's own command or URL".into());
     }
     Ok(CommandLine { variables, program: program.clone(), args: args.to_vec() })
@@ -44,9 +63,9 @@ fn split(line: &str) -> Result<Vec<String>, String> {
     let mut words = Vec::new();
     let (mut word, mut quote) = (None::<String>, None);
     // Manuals print a prompt before the command.
-    let mut chars = line.trim().trim_start_matches("$ ").chars().peekable();
+    let mut chars = line.trim().trim_start_matches("$ ").trim_start_matches("% ").chars();
     while let Some(c) = chars.next() {
-        let next = chars.peek().copied();
+        let next = chars.clone().next();
         match (quote, c) {
             (Some(open), _) if c == open => quote = None,
             (Some('\''), _) => word.get_or_insert_default().push(c),
@@ -56,6 +75,9 @@ fn split(line: &str) -> Result<Vec<String>, String> {
             }
             (_, '$') if next.is_some_and(|next| next.is_alphabetic() || "_{(".contains(next)) => {
                 return Err(format!("names a `$` variable, but {NO_SHELL}"));
+            }
+            (_, '%') if begins_with_windows_variable(chars.as_str()) => {
+                return Err(format!("names a `%` variable, but {NO_SHELL}"));
             }
             (_, '`') => return Err(format!("has a backtick, but {NO_SHELL}")),
             (None, '\'' | '"') => {
@@ -93,9 +115,19 @@ fn is_shell_syntax(c: char, word: Option<&str>, next: Option<char>) -> bool {
             !(word.is_some_and(|word| word.contains('?'))
                 && next.is_some_and(char::is_alphanumeric))
         }
-        '#' | '(' | '~' => word.is_none(),
+        '#' | '(' => word.is_none(),
+        '~' => word.is_none_or(|word| assignment(word).is_some_and(|(_, value)| value.is_empty())),
+        // JSON would lose its quotes.
+        '{' => word.is_none() || next == Some('"'),
         _ => false,
     }
+}
+
+/// Whether the text after a `%` goes on as `%APPDATA%` does, and not as a URL's `%E2%80`.
+fn begins_with_windows_variable(text: &str) -> bool {
+    let after = text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '_');
+    let name = &text[..text.len() - after.len()];
+    after.starts_with('%') && name.len() > 2 && !name.bytes().take(2).all(|c| c.is_ascii_hexdigit())
 }
 
 fn refusal_of(shell_syntax: char) -> String {
@@ -114,7 +146,7 @@ fn is_escapable(c: char, quote: Option<char>) -> bool {
 
 /// The line that [`split`] turns into these words.
 pub(super) fn join(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "@%+=:,./_-•".contains(c);
+    let is_plain = |c: char| c.is_alphanumeric() || "@+=:,./_-•".contains(c);
     let quoted = |word: &str| {
         if !word.is_empty() && word.chars().all(is_plain) {
             return word.to_owned();
@@ -133,7 +165,7 @@ mod tests {
 
         #[test]
         fn a_joined_line_splits_into_the_same_words(
-            words in prop::collection::vec("[a-c \\n\\t'\"\\\\$|&#“é=~;`?(]{0,6}", 0..5),
+            words in prop::collection::vec("[a-c \\n\\t'\"\\\\$|&#“é=~;`?({%P]{0,6}", 0..5),
         ) {
             prop_assert_eq!(super::split(&super::join(&words)), Ok(words));
         }

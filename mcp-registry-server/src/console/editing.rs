@@ -39,7 +39,6 @@ struct Settings<'a> {
     /// `None` for a new server.
     heading: Option<Heading<'a>>,
     form: &'a Form,
-    is_stale: bool,
     /// The names to choose from, once the server's tools are known.
     tools: Option<BTreeSet<&'a str>>,
     /// The origin to which the form would send the stored headers, if it is a new one.
@@ -71,14 +70,13 @@ impl Settings<'_> {
 
 fn page(request: &ConsoleRequest, server: Option<&Server>, form: Form) -> Response {
     let form = &form.showing_at("args", "command");
-    let is_stale = server.is_some_and(|server| form.fields.revision() != Ok(server.revision));
     let heading = server.map(|server| Heading::new(request, server, Tab::Settings));
     let title = server.map_or("Add a server", |server| &server.settings.name);
     let tools = server.and_then(tool_names);
     let record = server.map(|server| server.settings.to_record(&server.id));
     let with_headers = record.filter(|record| record.headers.iter().flatten().next().is_some());
     let new_origin = with_headers.and_then(|record| record.other_origin(form.fields.text("url")));
-    let settings = Settings { request, heading, form, is_stale, tools, new_origin };
+    let settings = Settings { request, heading, form, tools, new_origin };
     form.with_status(request.page(Section::Servers, title, &settings))
 }
 
@@ -103,10 +101,14 @@ pub(super) async fn create(request: SignedIn) -> Reply {
         "STDIO" => "command",
         _ => "url",
     };
-    if posted.has("config") {
-        return import::begin(&request, posted.exact("config")).await;
-    } else if pasted::is_config(posted.exact(target)) {
-        return import::begin(&request, posted.exact(target)).await;
+    let config = posted.exact(if posted.has("config") { "config" } else { target });
+    if posted.has("config") || pasted::is_config(config) {
+        return match import::check_typed(&request) {
+            Ok(()) => import::begin(&request, config).await,
+            Err(invalid) => {
+                Ok(page(&request, None, Form::refused(posted.clone(), &invalid.into())))
+            }
+        };
     }
     let mut fields = if target == "pasted" {
         pasted::to_fields(&posted.multiline(target))

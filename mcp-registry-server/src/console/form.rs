@@ -8,6 +8,7 @@ use axum::{
 use http::{StatusCode, Uri};
 use indexmap::IndexMap;
 use mcp_core::registry::{InvalidInput, Rate, Role};
+use sha2::{Digest, Sha256};
 
 use super::{
     access::KEY_FIELD,
@@ -115,6 +116,23 @@ impl Fields {
         self.set_all(name, value.map(|value| value.to_string()));
     }
 
+    /// The same for the same names and values, and only for those.
+    pub(super) fn digest(&self) -> String {
+        hex::encode(&Sha256::digest(serde_json::json!(self.0).to_string())[..16])
+    }
+
+    /// For a form of something that has no revision: its stored fields, with their digest as one.
+    pub(super) fn with_revision(mut self) -> Self {
+        self.set("revision", self.digest());
+        self
+    }
+
+    /// Refuses a form that began with other fields than are `stored` now.
+    pub(super) fn check_revision(&self, stored: &Self) -> Result<(), Error> {
+        let is_current = self.text("revision") == stored.text("revision");
+        is_current.then_some(()).ok_or(Error::StaleRevision)
+    }
+
     /// The revision that the page showed.
     pub(super) fn revision(&self) -> Result<u64, InvalidInput> {
         self.text("revision").parse().map_err(|_| InvalidInput::general("the form is incomplete"))
@@ -130,6 +148,8 @@ pub(super) fn names_in(list: &str) -> Vec<String> {
 #[derive(Default)]
 pub(super) struct Form {
     pub fields: Fields,
+    /// Someone changed what the form is about, after it was opened.
+    pub is_stale: bool,
     status: StatusCode,
     /// The field at fault, if one is, and the message.
     fault: Option<(Option<String>, String)>,
@@ -150,7 +170,8 @@ impl Form {
             _ => error.to_string(),
         };
         let fault = Some((error.field().map(str::to_owned), sentence(&message)));
-        Self { fields, status: error.status_and_code().0, fault }
+        let is_stale = matches!(error, Error::StaleRevision);
+        Self { fields, is_stale, status: error.status_and_code().0, fault }
     }
 
     /// Moves the message for the API's field `from` to the control that stands for it.

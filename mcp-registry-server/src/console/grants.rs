@@ -1,11 +1,11 @@
 //! Choosing the servers and tools that a key or a group is granted.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use askama::Template;
 use mcp_core::{
     Tool,
-    registry::{InvalidInput, ServerGrant},
+    registry::{Group, InvalidInput, ServerGrant},
 };
 
 use super::{
@@ -102,7 +102,11 @@ fn tools_control(server_id: &str) -> String {
 pub(super) async fn read(request: &ConsoleRequest) -> Result<Vec<ServerGrant>, Error> {
     let (fields, servers) =
         (&request.posted, request.registry.project_servers(&request.who).await?);
-    // From the form and not from `servers`: leaving out a deleted one could leave no limit at all.
+    if !deleted_servers(fields, &servers).is_empty() {
+        return Err(
+            InvalidInput::general("a server that you ticked has been deleted; untick it").into()
+        );
+    }
     let mut grants = Vec::from_iter(ticked_servers(fields).into_iter().map(|id| {
         let tools = fields.ticked(&tools_control(id));
         if tools.is_empty() { ServerGrant::new(id) } else { ServerGrant::new(id).tools(tools) }
@@ -112,6 +116,27 @@ pub(super) async fn read(request: &ConsoleRequest) -> Result<Vec<ServerGrant>, E
             .push(typed(line, &servers).map_err(|problem| InvalidInput::new("servers", problem))?);
     }
     Ok(grants)
+}
+
+/// The ids of the groups that were ticked.
+pub(super) async fn read_groups(request: &ConsoleRequest) -> Result<Vec<String>, Error> {
+    let groups = request.registry.list_groups(&request.who).await?;
+    if !deleted_groups(&request.posted, &groups).is_empty() {
+        return Err(
+            InvalidInput::general("a group that you ticked has been deleted; untick it").into()
+        );
+    }
+    Ok(request.posted.all("groups").into())
+}
+
+pub(super) fn deleted_groups<'a>(fields: &'a Fields, groups: &[Group]) -> Vec<&'a String> {
+    let present = HashSet::<_>::from_iter(groups.iter().map(|group| &group.id));
+    fields.all("groups").iter().filter(|id| !present.contains(id)).collect()
+}
+
+fn deleted_servers<'a>(fields: &'a Fields, servers: &[Arc<Server>]) -> Vec<&'a str> {
+    let present = HashSet::<_>::from_iter(servers.iter().map(|server| &*server.id));
+    ticked_servers(fields).into_iter().filter(|id| !present.contains(id)).collect()
 }
 
 fn ticked_servers(fields: &Fields) -> indexmap::IndexSet<&str> {

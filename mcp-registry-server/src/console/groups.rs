@@ -80,7 +80,7 @@ fn stored_fields(group: &Group) -> Fields {
     fields.set("claims", group.claims.join("\n"));
     fields.set("emails", group.emails.join("\n"));
     grants::tick(&mut fields, (!group.all_servers).then_some(&group.servers));
-    fields
+    fields.with_revision()
 }
 
 async fn read(request: &ConsoleRequest) -> Result<GroupInput, Error> {
@@ -102,6 +102,9 @@ async fn store(request: &ConsoleRequest, id: Option<&str>) -> Reply {
     let ConsoleRequest { registry, who, posted, .. } = request;
     who.require(Role::Operator)?;
     let stored = async {
+        if let Some(id) = id {
+            posted.check_revision(&stored_fields(&registry.group(who, id).await?))?;
+        }
         match (id, read(request).await?) {
             (Some(id), input) => registry.update_group(who, id, input).await,
             (None, input) => registry.create_group(who, input).await,

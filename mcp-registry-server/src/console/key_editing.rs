@@ -55,7 +55,7 @@ fn stored_fields(key: &ApiKey, groups: &[Group]) -> Fields {
     let own = groups.iter().filter(|group| key.groups.contains(&group.name));
     fields.set_all("groups", own.map(|group| group.id.clone()));
     grants::tick(&mut fields, key.servers.as_deref());
-    fields
+    fields.with_revision()
 }
 
 pub(super) async fn show(request: SignedIn, Path(Id { id }): Path<Id<i64>>) -> Reply {
@@ -74,13 +74,16 @@ pub(super) async fn save(request: SignedIn, Path(Id { id }): Path<Id<i64>>) -> R
 
 async fn update(request: &ConsoleRequest, id: i64) -> Result<ApiKey, Error> {
     let (fields, mut update) = (&request.posted, ApiKeyUpdate::new());
+    let groups = request.registry.list_groups(&request.who).await?;
+    fields.check_revision(&stored_fields(&request.key(id).await?, &groups))?;
     let role = fields.role()?;
     (update.name, update.role) = (Some(fields.text("name").into()), Some(role));
     update.rate = fields.rate()?.into();
     (update.groups, update.servers) = match role {
-        Role::Caller => {
-            (Patch::Value(fields.all("groups").into()), grants::read_or_all(request).await?.into())
-        }
+        Role::Caller => (
+            Patch::Value(grants::read_groups(request).await?),
+            grants::read_or_all(request).await?.into(),
+        ),
         _ => (Patch::Null, Patch::Null),
     };
     request.registry.update_key(&request.who, request.who.project_id(), id, update).await
@@ -101,7 +104,8 @@ pub(super) async fn rotate(request: SignedIn, Path(Id { id }): Path<Id<i64>>) ->
         rotation.grace_period_in_hours = fields.count("gracePeriodInHours", "hours")?;
         rotation.expires_in_days =
             fields.count("expiresInDays", "days")?.map_or(Patch::Absent, Patch::Value);
-        request.registry.rotate_key(&request.who, request.who.project_id(), id, rotation).await
+        let ConsoleRequest { registry, who, ticket, .. } = &**request;
+        registry.identity.rotate(who, who.project_id(), id, rotation, Some(ticket.expose())).await
     };
     match rotated.await {
         Ok(key) => {

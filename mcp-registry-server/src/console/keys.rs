@@ -98,7 +98,7 @@ async fn issue(request: &ConsoleRequest) -> Result<ApiKey, Error> {
     let mut new = NewApiKey::new(fields.text("name")).role(role);
     (new.expires_in_days, new.rate) = (fields.count("expiresInDays", "days")?, fields.rate()?);
     if role == Role::Caller {
-        new = fields.all("groups").iter().fold(new, NewApiKey::group);
+        new = grants::read_groups(request).await?.into_iter().fold(new, NewApiKey::group);
         new = grants::read(request).await?.into_iter().fold(new, NewApiKey::grant);
     }
     request.registry.create_key(&request.who, request.who.project_id(), new).await

@@ -14,7 +14,6 @@ mod command_line;
 mod confinement;
 mod consent;
 mod editing;
-mod examples;
 mod form;
 mod grants;
 mod groups;

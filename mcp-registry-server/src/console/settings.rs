@@ -16,6 +16,7 @@ use mcp_core::{
 use super::{
     command_line::{self, CommandLine},
     form::Fields,
+    pasted,
     text::url_encoded,
 };
 
@@ -229,6 +230,7 @@ impl Edit<'_> {
 
     fn url(&self, name: &str, stored: Option<&Secret>) -> Result<Patch<Secret>, InvalidInput> {
         let Patch::Value(typed) = self.text(name) else { return Ok(self.patch(name, || None)) };
+        let typed = pasted::to_url(&typed).map_err(|problem| InvalidInput::new(name, problem))?;
         let url =
             self.shown.masker.restore(&typed).ok_or_else(|| InvalidInput::new(name, LOST_MASK))?;
         let origin = |url: &str| url.parse().ok().map(|url: HttpUrl| url.origin());
@@ -269,6 +271,9 @@ impl Edit<'_> {
 
     fn environment(&self, update: &mut McpServerUpdate) -> Result<(), InvalidInput> {
         update.cwd = self.text("cwd");
+        if update.cwd.value().is_some_and(|cwd| cwd.starts_with(['~', '$', '%'])) {
+            return Err(InvalidInput::new("cwd", "is not read by a shell; write the full path"));
+        }
         if SANDBOX_FIELDS.iter().any(|name| self.changed(name)) {
             let sandbox = self.sent.lines("sandbox.read").fold(Sandbox::new(), Sandbox::read);
             let mut sandbox = self.sent.lines("sandbox.write").fold(sandbox, Sandbox::write);
@@ -307,6 +312,9 @@ impl Edit<'_> {
                 return Err(invalid("runs another program now, so type its hidden parts again"));
             }
             update.command = Patch::Value(program);
+        }
+        if variables.iter().any(|(_, value)| has_mask(value)) {
+            return Err(invalid("sets a variable now, so type its value again"));
         }
         if !variables.is_empty() {
             let mut env = self.variables()?;

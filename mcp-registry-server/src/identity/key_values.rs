@@ -9,6 +9,7 @@ use super::{
     Identity, Principal,
     authentication::hash,
     keys::{Issuer, audited, target},
+    sign_ins::proof,
 };
 use crate::{
     Error,
@@ -68,6 +69,18 @@ impl Identity {
         id: i64,
         rotation: ApiKeyRotation,
     ) -> Result<ApiKey, Error> {
+        self.rotate(who, project_id, id, rotation, None).await
+    }
+
+    /// The key's sign-ins end, except that of `ticket`: its holder has yet to see the new value.
+    pub(crate) async fn rotate(
+        &self,
+        who: &Principal,
+        project_id: &str,
+        id: i64,
+        rotation: ApiKeyRotation,
+        ticket: Option<&str>,
+    ) -> Result<ApiKey, Error> {
         self.project(who, project_id).await?;
         let mut write = self.store.begin().await?;
         let mut key = self.store.key(project_id, id).await?;
@@ -82,9 +95,13 @@ impl Identity {
         let new = KeyValue::generate();
         let old_mask = std::mem::replace(&mut key.mask, new.mask);
         key.old_value = (grace > 0).then_some(OldValue { hash: key.hash, mask: old_mask, until });
+        let kept = ticket.map(|ticket| (proof(ticket, key.hash), proof(ticket, new.hash)));
         key.hash = new.hash;
         write.put_key(&key).await?;
-        write.delete_sign_ins(id).await?;
+        if let Some((old, new)) = &kept {
+            write.copy_sign_in(old, new).await?;
+        }
+        write.delete_sign_ins(id, kept.as_ref().map(|(_, new)| &new[..])).await?;
         let mut after = self.show_key(key).await?;
         let event = who.event("key.rotate", target(&after)).in_project(project_id);
         write

@@ -80,7 +80,7 @@ impl Identity {
             _ => ("key.update", Change::Key { id }),
         };
         if before.valid != after.valid {
-            write.delete_sign_ins(id).await?;
+            write.delete_sign_ins(id, None).await?;
         }
         let event = who.event(action, target(&after)).in_project(project_id);
         write.commit(change, event.changes(&audited(&before), &audited(&after))).await?;

@@ -68,7 +68,7 @@ impl ProjectFiles {
         }
         if request.plan.as_ref().is_some_and(|shown| *shown != plan.digest) {
             return Err(Error::Conflict(
-                "the project has changed since that plan; look at it again",
+                "the file or the project has changed since that plan; look at it again",
             ));
         }
         if !request.dry_run {

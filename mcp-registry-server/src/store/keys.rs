@@ -148,6 +148,6 @@ impl Write<'_> {
             sqlx::query(statement).bind(id).execute(&mut *self.transaction).await?;
         }
         self.delete_upstream_sign_ins(id).await?;
-        self.delete_sign_ins(id).await
+        self.delete_sign_ins(id, None).await
     }
 }

@@ -55,8 +55,25 @@ impl Store {
 }
 
 impl Write<'_> {
-    pub(crate) async fn delete_sign_ins(&mut self, key_id: i64) -> Result<(), Error> {
-        let query = sqlx::query("DELETE FROM sign_ins WHERE key_id = $1").bind(key_id);
+    /// Gives a sign-in, if there is one, a second proof, and moves its forms there.
+    pub(crate) async fn copy_sign_in(&mut self, old: &[u8], new: &[u8]) -> Result<(), Error> {
+        for query in [
+            "INSERT INTO sign_ins (proof, key_id, origin, expires_at) \
+             SELECT $2, key_id, origin, expires_at FROM sign_ins WHERE proof = $1",
+            "UPDATE submissions SET sign_in = $2 WHERE sign_in = $1",
+        ] {
+            sqlx::query(query).bind(old).bind(new).execute(&mut *self.transaction).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn delete_sign_ins(
+        &mut self,
+        key_id: i64,
+        except: Option<&[u8]>,
+    ) -> Result<(), Error> {
+        let query = sqlx::query("DELETE FROM sign_ins WHERE key_id = $1 AND proof <> $2");
+        let query = query.bind(key_id).bind(except.unwrap_or_default());
         query.execute(&mut *self.transaction).await?;
         self.delete_authorizations(key_id).await
     }

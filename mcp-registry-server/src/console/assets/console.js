@@ -85,7 +85,7 @@ const launch = document.querySelector('[value="STDIO"]');
 url?.addEventListener("paste", (event) => {
   const text = event.clipboardData?.getData("text").trim() ?? "";
   const isEmpty = url instanceof HTMLInputElement && url.value === "";
-  if (!isEmpty || !/\s|^[{["]/.test(text) || /^https?:/i.test(text)) return;
+  if (!isEmpty || !/\s|^[{["]/.test(text) || /^["'<`]?https?:/i.test(text)) return;
   if (command instanceof HTMLTextAreaElement && launch instanceof HTMLInputElement) {
     event.preventDefault();
     launch.checked = true;
@@ -113,6 +113,17 @@ document.addEventListener("click", (event) => {
 // Where a page is the direct answer to a form, reloading it or going back to it sends nothing.
 history.replaceState(null, "", location.href);
 
+/**
+ * The button that Enter presses in a field: the next one that sends its form, or else the first.
+ * @param {HTMLFormElement} form
+ * @param {Element} field
+ */
+function submitterFor(form, field) {
+  const buttons = [...form.querySelectorAll("button")].filter((button) => button.type === "submit");
+  const follows = Node.DOCUMENT_POSITION_FOLLOWING;
+  return buttons.find((button) => field.compareDocumentPosition(button) & follows) ?? buttons[0];
+}
+
 // A form that is on its way shows that, and is not sent again.
 document.addEventListener("submit", (event) => {
   const form = event.target;
@@ -121,7 +132,7 @@ document.addEventListener("submit", (event) => {
     event.preventDefault();
     return;
   }
-  (event.submitter ?? form.querySelector("button"))?.setAttribute("aria-busy", "true");
+  (event.submitter ?? submitterFor(form, form))?.setAttribute("aria-busy", "true");
 });
 
 /** Frees the forms after the Back button, or after Escape has stopped a request. */
@@ -138,7 +149,7 @@ document.addEventListener("keydown", (event) => {
     const isOneLine = field.classList.contains("line") && !event.shiftKey;
     if (event.key === "Enter" && !event.isComposing && (isOneLine || event.ctrlKey || event.metaKey)) {
       event.preventDefault();
-      field.form?.requestSubmit(field.form.querySelector("button"));
+      field.form?.requestSubmit(submitterFor(field.form, field));
     }
   } else if (event.key === "/" && !(field instanceof HTMLInputElement)) {
     const search = document.getElementById("q");

@@ -169,7 +169,7 @@ async fn end_access(
     (account.refresh_token, account.valid_until) = (None, 0);
     write.put_account(account).await?;
     for person in people {
-        write.delete_sign_ins(person.id).await?;
+        write.delete_sign_ins(person.id, None).await?;
     }
     Ok(people.iter().map(|person| Change::Revoked { id: person.id }).collect())
 }

@@ -50,6 +50,17 @@ async fn what_is_pasted_becomes_a_named_server() {
             r"node C:\mcp\weather\dist\index.js \\nas\share",
             command("weather", "node", json!([r"C:\mcp\weather\dist\index.js", r"\\nas\share"])),
         ),
+        (
+            "\u{200b}\"https://quoted.example/m\u{200b}cp\"",
+            json!({"url": "https://quoted.example/mcp"}),
+        ),
+        (
+            "% env K=v node server.js",
+            json!({"name": "server", "args": ["server.js"], "envNames": ["K"]}),
+        ),
+        ("venv3.11/bin/one", command("one", "venv3.11/bin/one", json!([]))),
+        ("C:/tools/two.exe", command("two", "C:/tools/two.exe", json!([]))),
+        (r#"three '[{"url": 1}]'"#, command("three", "three", json!([r#"[{"url": 1}]"#]))),
         ("./notes-mcp", command("notes", "./notes-mcp", json!([]))),
         (
             "```sh\nnpx mcp-remote https://a.example/?b=1&c=2\n```",
@@ -77,6 +88,15 @@ async fn what_is_pasted_becomes_a_named_server() {
         ("node ~/server.js", "command", "has ~"),
         ("npm install x\nnpx x", "command", "several lines"),
         ("claude mcp add x -- npx x", "command", "another client"),
+        (r#"code --add-mcp '{"command": "x"}'"#, "command", "another client"),
+        (r#"npx x --config={"key":"a"}"#, "command", "has {"),
+        ("mcpServers: {a: {command: x}}", "command", "has {"),
+        (r"node %APPDATA%\s.js", "command", "names a % variable"),
+        ("DATA=~/docs node s.js", "command", "has ~"),
+        ("URL: https://a.example/mcp", "command", "begins with a label"),
+        ("GET https://a.example/mcp", "command", "is a request to a URL"),
+        ("https://a.example/mcp --header 'A: b'", "command", "is a request to a URL"),
+        ("'node s.js --token abc'", "command", "quotes around more than"),
         ("npx 'server", "command", "never closed"),
         ("npx “server”", "command", "curly quotes"),
         ("localhost:3000/mcp", "url", "must begin with http://"),
@@ -93,7 +113,16 @@ async fn what_is_pasted_becomes_a_named_server() {
                 .any(|(_, kept)| kept.replace("\r\n", "\n") == pasted)
         );
     }
-    assert_eq!(registry.get(SERVERS).await.data()["totalMcpServers"], 6);
+    assert_eq!(registry.get(SERVERS).await.data()["totalMcpServers"], 11);
+
+    let with_flag = [("url", "https://a.example/mcp --header 'A: b'")];
+    let page = visitor.fill("/servers/new", "Add only", &with_flag).await;
+    assert!(page.error_at("url").contains("give the URL alone"));
+    let fenced =
+        [("transport", "STDIO"), ("command", "```bash\nnpx four-mcp\n```"), ("cwd", "~/x")];
+    let page = visitor.fill("/servers/new", "Add only", &fenced).await;
+    assert!(page.error_at("cwd").contains("write the full path"));
+    visitor.press(&page, "Add only", &[("cwd", "/x")]).await.shows(200, "Saved").shows(200, "four");
 }
 
 #[tokio::test]

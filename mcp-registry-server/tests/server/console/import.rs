@@ -23,6 +23,9 @@ async fn one_server_is_added_at_once_however_its_config_is_written() {
         "// .cursor/mcp.json\n{\"mcpServers\": {\"a\": ENTRY}} // ours",
         "/* ours */ {\"a\": ENTRY}",
         "```json\n{\"servers\": {\"a\": ENTRY}}\n```",
+        "\u{200b}{\"a\": ENTRY}",
+        "mcpServers: {\"a\": ENTRY}",
+        "Add this to your config:\n```json\n{\"mcpServers\": {\"a\": ENTRY}}\n```",
         "// add this:\n\"a\": ENTRY,",
         "model = \"m\"\n[mcp_servers.a]\ncommand = 'npx'\nargs = ['x y']\nenv = { KEY = 's3cret' }",
     ] {
@@ -76,7 +79,7 @@ async fn a_file_is_shown_first_and_its_placeholders_are_filled_in() {
             "env": {"KEY": "${PATH}", "OTHER": "your-key-here"}, "disabled": true,
         },
         "taken": {"command": "x"},
-        "registry": {"url": format!("{}/mcp", registry.url)},
+        "registry": {"url": format!("{}/mcp", registry.url), "headers": {"X-Key": "${KEY:-<KEY>}"}},
         "odd": {"type": "ws", "url": "wss://a.example"},
     }});
     let mut visitor = Visitor::signed_in(&registry).await;
@@ -122,6 +125,59 @@ async fn a_placeholder_takes_its_own_part_or_the_whole_value() {
         assert_eq!(record["url"], "https://a.example/ops/mcp");
         assert_eq!(record["headers"], json!({"X-Key": "Bearer abc"}));
         registry.delete(&path).await.data();
+    }
+}
+
+#[tokio::test]
+async fn an_open_address_hides_neither_restrictions_nor_other_open_values() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    for (url, label, typed) in [
+        ("${BASE}/mcp", "BASE", "https://a.example:8"),
+        ("https://a.example:${PORT}/mcp", "PORT", "8"),
+        ("https://<your-host>/mcp", "URL", "a.example:8"),
+    ] {
+        let headers = json!({"X-Key": "<YOUR_TOKEN>", "X-Team": "${TEAM:-ops}"});
+        let config = json!({"docs": {"url": url, "headers": headers, "deniedTools": ["drop"]}});
+        let preview =
+            visitor.fill("/servers/new", "Add only", &[("url", &config.to_string())]).await;
+        preview.shows(200, "Never drop").shows(200, "for the file’s default");
+        let typed = [(&*preview.field(label), typed), (&*preview.field("X-Key"), "abc")];
+        visitor.press(&preview, "Add only", &typed).await.shows(200, "Saved");
+        let (path, record) = named(&registry, "docs").await;
+        assert_eq!(record["url"], "https://a.example:8/mcp");
+        assert_eq!(record["headers"], json!({"X-Key": "abc", "X-Team": "ops"}));
+        registry.delete(&path).await.data();
+    }
+}
+
+#[tokio::test]
+async fn edited_text_is_shown_before_it_is_added_and_the_ticks_stay() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let config = r#"{"a": {"command": "one"}, "b": {"command": "two"}}"#;
+    let preview = visitor.fill("/servers/import", "Show its servers", &[("config", config)]).await;
+    let edited = config.replace("one", "other");
+    let again = visitor.press(&preview, "Add only", &[("config", &edited), ("take", "a")]).await;
+    again.shows(200, "Nothing is added yet");
+    visitor.press(&again, "Add only", &[]).await.shows(200, "Saved");
+    assert_eq!(registry.get(SERVERS).await.data()["totalMcpServers"], 1);
+    assert_eq!(named(&registry, "a").await.1["command"], "other");
+}
+
+#[tokio::test]
+async fn a_mistake_beside_a_config_can_be_mended_where_it_was_made() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    for (field, mistake) in [("rate", "fast"), ("deniedTools", "a*"), ("sandbox.read", "docs")] {
+        let config = json!({field: {"command": "x"}}).to_string();
+        let typed = [("url", &*config), (field, mistake)];
+        let refused = visitor.fill("/servers/new", "Add only", &typed).await;
+        refused.shows(400, "Add a server");
+        visitor.press(&refused, "Add only", &[(field, "")]).await.shows(200, "Saved");
     }
 }
 

@@ -58,6 +58,62 @@ async fn a_key_is_rotated_and_the_audit_log_says_by_whom() {
     assert!(!audit.html.contains("<b>ann"));
 }
 
+on_both_databases!(whoever_rotates_their_own_key_sees_its_value_and_other_browsers_are_signed_out);
+
+async fn whoever_rotates_their_own_key_sees_its_value_and_other_browsers_are_signed_out(
+    storage: Storage,
+) {
+    let registry = storage.start().await;
+    let (own, _) = registry.issue(json!({"name": "own", "role": "operator"})).await;
+    let (mut here, mut elsewhere) =
+        (Visitor::signed_in(&own).await, Visitor::signed_in(&own).await);
+    let form = here.get("/keys/1/rotate").await;
+    let value = here.press(&form, "Rotate", &[]).await.copyable("issued");
+    assert_eq!(here.press(&form, "Rotate", &[]).await.copyable("issued"), value);
+    registry.with_key(&value).get(SERVERS).await.data();
+    own.get(SERVERS).await.error(401);
+    elsewhere.get("/keys").await.lacks("Sign out");
+}
+
+#[tokio::test]
+async fn a_form_from_before_a_change_gives_no_rights_back() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let (_, key) = registry.issue(json!({"name": "ann", "role": "editor"})).await;
+    let group = registry.post("/v2/groups", json!({"name": "ops", "role": "editor"})).await.data();
+    let group = format!("/groups/{}", group["id"].as_str().unwrap());
+    let mut operator = Visitor::signed_in(&registry).await;
+    for (page, path) in [("/keys/1", key), (&group, format!("/v2{group}"))] {
+        let form = operator.get(page).await;
+        registry.put(&path, json!({"role": "caller"})).await.data();
+        let refused = operator.press(&form, "Save", &[("name", "renamed")]).await;
+        let refused = operator.press(&refused, "Save", &[]).await;
+        assert!(refused.text().contains("while you were editing"), "{}", refused.text());
+        assert_eq!(refused.form("Save").value("name"), "renamed");
+        let current = operator.get(&refused.link("Open the current settings")).await;
+        assert_eq!(current.form("Save").value("role"), "caller");
+    }
+}
+
+#[tokio::test]
+async fn a_limit_that_was_deleted_meanwhile_gives_no_key_without_limits() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let server = connected(&registry, "wiki", &FakeServer::new()).await;
+    let group = registry.post("/v2/groups", json!({"name": "ops"})).await.data();
+    let group = group["id"].as_str().unwrap();
+    let mut operator = Visitor::signed_in(&registry).await;
+    let form = operator.get("/keys/new").await;
+    for (field, id, path) in [
+        ("server", id_in(&server), api_path_of(&server)),
+        ("groups", group, format!("/v2/groups/{group}")),
+    ] {
+        registry.delete(&path).await.data();
+        let refused = operator.press(&form, "Issue key", &[("name", "ci"), (field, id)]).await;
+        operator.press(&refused, "Issue key", &[]).await.shows(400, "has been deleted; untick it");
+    }
+}
+
 #[tokio::test]
 async fn a_servers_rate_is_set_in_its_settings_or_in_the_file() {
     let storage = Storage::sqlite();

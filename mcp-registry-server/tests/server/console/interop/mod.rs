@@ -251,3 +251,29 @@ async fn a_dropped_file_is_shown_and_its_calls_are_in_local_time() {
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs cargo xtask test --interop"]
+async fn enter_presses_the_button_that_belongs_to_the_field() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let fake = FakeServer::new().tool(FakeTool::add("add"));
+    let control_enter = format!("\u{e009}{ENTER}");
+    with_chromium(JavaScript::On, async |browser| {
+        sign_in(browser, &registry.url).await;
+        browser.type_into("URL or command line", &format!("{}{ENTER}", fake.url())).await;
+        browser.shows("Connected. Pick a tool").await;
+
+        browser.open(&format!("{}/servers/import", registry.url)).await;
+        browser
+            .type_into("Config file", &format!(r#"{{"a": {{"command": "x"}}}}{control_enter}"#))
+            .await;
+        browser.shows("Nothing is added yet").await;
+        browser
+            .run_script("document.querySelector('details').open = true; document.body.id = 'old'")
+            .await;
+        browser.type_into("Config file", &control_enter).await;
+        assert!(browser.text_of("//body[not(@id)]").await.contains("Nothing is added yet"));
+    })
+    .await;
+}
