@@ -1,6 +1,9 @@
 //! The files in which Claude Code denies the tools of servers that another file lists.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use super::{
     Error,
@@ -13,11 +16,17 @@ pub(super) struct ClaudeSettings(Vec<(PathBuf, String)>);
 
 impl ClaudeSettings {
     /// Those that apply to a list in `file`. `project` is the one under which the file has that list.
-    pub fn read(file: Option<&Path>, project: Option<&str>, limit: usize) -> Result<Self, Error> {
+    pub fn read(
+        file: Option<&Path>,
+        project: Option<&str>,
+        home: Option<&Path>,
+        limit: usize,
+    ) -> Result<Self, Error> {
         let is_claudes =
             |file: &&Path| file.ends_with(".mcp.json") || file.ends_with(".claude.json");
         let Some(file) = file.filter(is_claudes) else { return Ok(Self::default()) };
-        let folders = file.parent().into_iter().chain(project.map(Path::new));
+        let folders = [file.parent(), project.map(Path::new), home].into_iter().flatten();
+        let folders = BTreeSet::from_iter(folders).into_iter();
         let names = [".claude/settings.json", ".claude/settings.local.json"];
         let paths = folders.flat_map(|folder| names.map(|name| folder.join(name)));
         let read = |path: PathBuf| {

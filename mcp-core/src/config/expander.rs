@@ -1,6 +1,10 @@
 //! Filling in an entry's variables, in the syntax of its client.
 
-use std::{borrow::Cow, collections::HashMap, path::Path};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    path::Path,
+};
 
 use indexmap::IndexSet;
 
@@ -22,6 +26,9 @@ pub(super) struct Expander<'a> {
     /// The folder that holds the config file.
     folder: Option<&'a Path>,
     pub client: Option<Client>,
+    /// While arguments are read, the names in the entry's `env`. A program such as mcp-remote fills
+    /// those in by itself.
+    pub own_variables: HashSet<String>,
     input_defaults: HashMap<&'a str, &'a str>,
     /// Bytes still allowed. A long default that is used many times could otherwise fill memory.
     budget: Option<usize>,
@@ -40,6 +47,7 @@ impl<'a> Expander<'a> {
             workspace: variables.workspace_of(file),
             folder: file.and_then(Path::parent),
             client: None,
+            own_variables: HashSet::new(),
             input_defaults: HashMap::new(),
             budget: Some(budget),
             assumed_syntax: false,
@@ -170,7 +178,9 @@ impl<'a> Expander<'a> {
         let mut value = expand(self, written)?;
         let mut found = if written.is_empty() { vec![""] } else { placeholder::find(written) };
         // What looked like one may have been a variable.
-        found.retain(|text| value.contains(text));
+        found.retain(|text| {
+            value.contains(text) && !self.own_variables.contains(text.trim_matches(['$', '{', '}']))
+        });
         for text in found {
             let (entry, place) = (self.entry.clone(), place.to_owned());
             let found = Placeholder { entry, place, text: text.into() };
@@ -290,6 +300,7 @@ impl<'a> Expander<'a> {
                     self.directory(self.variables.home.as_deref(), Missing::Home)
                 }
                 "pathSeparator" | "/" if is_editor => std::path::MAIN_SEPARATOR_STR.into(),
+                name if default.is_none() && self.is_left_to_the_program(name) => return Ok(None),
                 name if is_shell_like && is_name(name) => self.lookup_env(name, default).into(),
                 name => {
                     if let Some(client) = self.client.filter(|_| is_name(name)) {
@@ -301,6 +312,10 @@ impl<'a> Expander<'a> {
                 }
             },
         }))
+    }
+
+    fn is_left_to_the_program(&self, name: &str) -> bool {
+        self.own_variables.contains(name) && !self.variables.env.contains_key(&env_key(name))
     }
 
     fn lookup_env<'t>(&mut self, name: &str, default: Option<&'t str>) -> &'t str

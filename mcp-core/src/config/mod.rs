@@ -160,6 +160,7 @@ impl Reader {
         let mut entries = Vec::new();
         let mut names = HashMap::new();
         let project = path.and_then(|path| self.variables.project_of(path));
+        let home = self.variables.home.as_deref();
         let is_mcp_json = path.is_some_and(|path| path.ends_with(".mcp.json"));
         for listing in layout::find(&root, self.project.as_deref())? {
             let start = entries.len();
@@ -173,7 +174,7 @@ impl Reader {
                     let client = self.client.or(list.client).or(path.and_then(Client::from_path));
                     let client = client.or(list.looks_like_gemini(&root).then_some(Client::Gemini));
                     expander.use_syntax(client, list.inputs);
-                    let settings = ClaudeSettings::read(path, list.project, self.max_bytes)?;
+                    let settings = ClaudeSettings::read(path, list.project, home, self.max_bytes)?;
                     let settings = settings.parse()?;
                     let rules = Rules::read(&root, &settings, list.client)?;
                     let rejected = settings.iter().filter(|_| is_mcp_json);

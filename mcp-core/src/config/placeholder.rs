@@ -10,6 +10,9 @@ const MAX_BYTES: usize = 100;
 const MAX_PER_VALUE: usize = 8;
 /// Letters alone, so that `REPLACE_ME` and `replace-me` are one.
 const TELLING_WORDS: [&str; 4] = ["changeme", "replaceme", "placeholder", "xxx"];
+/// What follows "your" in one word, as in `yourApiKey`.
+const OWNED_THINGS: [&str; 10] =
+    ["key", "token", "secret", "pass", "name", "user", "domain", "host", "company", "org"];
 const TELLING_PATHS: [&str; 3] = ["path/to", "/users/username", "/home/username"];
 /// What would end a password or a parameter of a URL.
 const URL_SYNTAX: &AsciiSet =
@@ -33,32 +36,59 @@ impl Hash for Placeholder {
     }
 }
 
-/// The placeholders in a value.
+/// The placeholders in a value. Each is as short as it can be, so that what is around it stays.
 pub(super) fn find(value: &str) -> Vec<&str> {
-    let bracketed = value.split_inclusive('>').filter(|piece| piece.ends_with('>'));
-    let bracketed = bracketed.filter_map(|piece| Some(&piece[piece.rfind('<')?..]));
-    // `Bot <bot@example.com>` is an address.
-    let mut found = Vec::from_iter(bracketed.filter(|it| !it.contains('@') || is_example(it)));
-    if found.is_empty() {
-        let separators: &[char] =
-            if value.contains("://") { &['/', '?', '&', '=', ':', '@'] } else { &['='] };
-        let parts = value.split(separators).map(|part| part.trim_start_matches("Bearer ").trim());
-        let parts = parts.filter(|part| part.len() <= MAX_BYTES);
-        found.extend(parts.filter(|part| is_example(part) || is_reference(part)));
+    let is_url = value.contains("://");
+    let mut found = Vec::new();
+    for piece in value.split_inclusive('>') {
+        let opening = piece.rfind('<').filter(|_| piece.ends_with('>'));
+        let (before, bracketed) = piece.split_at(opening.unwrap_or(piece.len()));
+        found.extend(parts(before, is_url).flat_map(examples_in));
+        let is_address = bracketed.contains('@') && !is_example(bracketed);
+        let names_regex_group = before.ends_with("(?") || before.ends_with("(?P");
+        found.extend(opening.filter(|_| !is_address && !names_regex_group).map(|_| bracketed));
     }
     found.retain(|text| text.len() <= MAX_BYTES);
     found.truncate(MAX_PER_VALUE);
     found
 }
 
+/// Splits a URL, a mount, a header or JSON into its values.
+fn parts(text: &str, is_url: bool) -> impl Iterator<Item = &str> {
+    let separators = if is_url { "=,;\"':/?&@" } else { "=,;\"':" };
+    let ends = text.match_indices(move |c| separators.contains(c)).map(|(end, _)| end);
+    // The colon of `C:\` belongs to its path.
+    let ends = ends.filter(|&end| !text[end..].starts_with(":\\")).chain([text.len()]);
+    ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]))
+}
+
+fn examples_in(part: &str) -> Vec<&str> {
+    let part = part.trim().trim_start_matches("Bearer ");
+    if part.len() > MAX_BYTES {
+        return Vec::new();
+    }
+    let lower = part.to_lowercase();
+    let is_path = part.starts_with('/') || part.get(1..3) == Some(":\\");
+    let is_example_path = is_path && part.split(' ').next().is_some_and(is_example);
+    if lower.starts_with("your ") || lower.ends_with("key here") || is_example_path {
+        return vec![part];
+    }
+    part.split_whitespace().filter(|word| is_example(word) || is_reference(word)).collect()
+}
+
 fn is_example(text: &str) -> bool {
     let lower = text.to_lowercase().replace('\\', "/");
-    let is_telling = |word: &str| word.starts_with("your") || TELLING_WORDS.contains(&word);
+    let is_telling = |word: &str| match word.strip_prefix("your") {
+        Some("") => lower != "your",
+        Some(rest) => OWNED_THINGS.iter().any(|thing| rest.contains(thing)),
+        None => TELLING_WORDS.contains(&word),
+    };
     lower.split(|c: char| !c.is_alphanumeric()).any(is_telling)
-        || is_telling(&super::document::letters(&lower))
+        || TELLING_WORDS.contains(&&*super::document::letters(&lower))
         || TELLING_PATHS.iter().any(|path| lower.contains(path))
         || lower.contains("xxxx")
         || ["...", "_here", "-here"].iter().any(|end| lower.ends_with(end))
+            && !lower.ends_with("/...")
 }
 
 /// A variable in a notation that the file's client does not expand.

@@ -75,7 +75,7 @@ fn gemini_exclusions<'a>(root: &'a Node<'a>) -> [RuleList<'a>; 3] {
 /// The rules for every agent, and then those for the agent that OpenCode starts with.
 fn opencode_permissions<'a>(root: &'a Node<'a>) -> RuleList<'a> {
     let agent = root.text_at(&["default_agent"]).unwrap_or("build");
-    let agent = root.at(&["agents", agent]).or(root.at(&["agent", agent]));
+    let agent = ["agents", "agent", "mode"].into_iter().filter_map(|key| root.at(&[key, agent]));
     let mut rules = Vec::new();
     for owner in [root].into_iter().chain(agent) {
         for setting in ["tools", "permission"].into_iter().filter_map(|key| owner.get(key)) {

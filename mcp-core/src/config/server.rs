@@ -144,6 +144,8 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
         expander.note("`command` held its arguments too, and was split at the spaces");
         words.splice(..1, split);
     }
+    let env = launch.pairs(&["env", "environment"])?;
+    expander.own_variables = env.iter().map(|&(name, _)| name.to_owned()).collect();
     // Other clients pass `~` on, and to `ssh` or `wsl` it means another home.
     let is_editor = matches!(expander.client, Some(Client::VsCode | Client::Cursor));
     let words = words.iter().enumerate().map(|(position, word)| {
@@ -151,7 +153,9 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
         let is_path = position == 0 || is_editor;
         expander.value(&place, word, if is_path { Expander::expand_path } else { Expander::expand })
     });
-    let words: Vec<_> = words.collect::<Result<_, _>>()?;
+    let words = words.collect::<Result<Vec<_>, _>>();
+    expander.own_variables.clear();
+    let words = words?;
     let (command, args) = words.split_first().ok_or_else(|| wrong_type("command", "a program"))?;
     if command::is_command_line(command) {
         return Err(wrong_type("command", "one program, with the rest in `args` and `env`"));
@@ -168,7 +172,7 @@ fn stdio(node: &Node, expander: &mut Expander) -> Result<StdioTransport, HeldBac
             .env
             .extend(variables.map_err(|why| HeldBack::Unusable(format!("its `envFile` {why}")))?);
     }
-    for (name, value) in launch.pairs(&["env", "environment"])? {
+    for (name, value) in env {
         stdio = stdio.env(name, expander.value(name, value, Expander::expand)?);
     }
     if let Some(directory) = node.text(&["cwd", "working_directory"])? {

@@ -51,8 +51,10 @@ pub(super) fn parse(line: &str) -> Result<CommandLine, String> {
     if is_command_line(program) {
         return Err("has quotes around more than the program's path; remove them".into());
     }
+    let has = |word: &str| args.iter().any(|arg| arg == word);
     if matches!(args, [first, second, ..] if first == "mcp" && second.starts_with("add"))
-        || args.iter().any(|arg| arg == "--add-mcp")
+        || has("--add-mcp")
+        || has("install") && has("--client")
     {
         return Err("adds a server to another client; give the server's own command or URL".into());
     }

@@ -57,7 +57,7 @@ fn is_whole_config(pasted: &str) -> bool {
 /// The JSON of text such as `Add this: {…}`. A command's argument is in quotes, or follows a flag.
 fn json_among_words(pasted: &str) -> Option<&str> {
     let (before, json) = pasted.split_at(pasted.find('{')?);
-    let is_argument = before.matches(['\'', '"']).count() % 2 == 1 || before.contains(" -");
+    let is_argument = [" '", "='", " \"", "=\"", " --"].iter().any(|start| before.contains(start));
     let lists_server = ["\"command\"", "url\"", "Url\""].iter().any(|key| json.contains(key));
     (!is_argument && lists_server).then(|| json.rfind('}').map_or(json, |end| &json[..=end]))
 }

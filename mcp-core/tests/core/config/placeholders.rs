@@ -1,6 +1,7 @@
 //! The examples that a README leaves for its reader to replace.
 
 use mcp_core::config::{HeldBack, Missing, Reader, Variables};
+use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::{describe, reader};
@@ -26,6 +27,8 @@ fn each_usual_spelling_is_asked_for() {
         "API_KEY_HERE",
         "REPLACE_ME",
         "change-me",
+        "your api key",
+        "/path/to/my folder",
         "{{TOKEN}}",
         "$TOKEN",
         "sk-xxxxxxxx",
@@ -42,7 +45,18 @@ fn each_usual_spelling_is_asked_for() {
 
 #[test]
 fn a_real_value_is_left_alone() {
-    for real in ["Bot <bot@example.com>", "a > b", r#"{"a":1}"#, "$5", "/srv/there", "${KEY}"] {
+    for real in [
+        "Bot <bot@example.com>",
+        "a > b",
+        r#"{"a":1}"#,
+        "$5",
+        "/srv/there",
+        "yourls-mcp",
+        "./...",
+        "Keep your answers short",
+        r"(?<id>\d+)",
+        "${KEY}",
+    ] {
         let entry = json!({"command": "x", "args": [real]});
         assert_eq!(
             filled(&entry, "v"),
@@ -53,6 +67,19 @@ fn a_real_value_is_left_alone() {
 
 #[test]
 fn what_is_typed_stays_in_its_own_part() {
+    for (written, expected) in [
+        ("type=bind,src=/Users/username/Desktop,dst=/d", "type=bind,src=v,dst=/d"),
+        ("/path/to/data:/data:ro", "v:/data:ro"),
+        (r"C:\path\to\data:/data", "v:/data"),
+        ("Authorization: Token YOUR_API_KEY", "Authorization: Token v"),
+        (r#"{"key":"YOUR_API_KEY","n":5}"#, r#"{"key":"v","n":5}"#),
+        ("postgres://<user>:YOUR_PASSWORD@h/db", "postgres://v:v@h/db"),
+    ] {
+        assert_eq!(
+            filled(&json!({"command": "x", "args": [written]}), "v"),
+            format!("a: x [{expected}]")
+        );
+    }
     let database = json!({"command": "x", "args": ["postgresql://app:<PASSWORD>@db/app"]});
     assert_eq!(filled(&database, "p@ss/w#"), "a: x [postgresql://app:p%40ss%2Fw%23@db/app]");
     let query = json!({"url": "https://a.example/mcp?key=YOUR_KEY"});
@@ -64,6 +91,22 @@ fn what_is_typed_stays_in_its_own_part() {
         );
     }
     assert_eq!(filled(&json!({"command": "x", "args": ["<A>"]}), "${KEY}"), "a: x [${KEY}]");
+}
+
+#[test]
+fn an_argument_may_name_a_variable_of_its_own_entry() {
+    let entry = json!({"command": "x", "args": ["A:${AUTH}"], "env": {"AUTH": "Bearer <token>"}});
+    assert_eq!(filled(&entry, "v"), "a: x [A:${AUTH}]; AUTH=Bearer v");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn nothing_is_lost_around_a_placeholder(before in "[aé=,:\\\\ ]{0,8}[=, ]", after in "([,; ][aé=:\\\\>]{0,8})?") {
+        let entry = json!({"command": "x", "args": [format!("{before}YOUR_KEY{after}")]});
+        prop_assert_eq!(filled(&entry, "v"), format!("a: x [{before}v{after}]"));
+    }
 }
 
 #[test]

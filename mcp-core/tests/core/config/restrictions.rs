@@ -46,6 +46,7 @@ fn rules_outside_the_list_apply_in_their_order() {
         (r#""tools": {"a*": false, "a_p": true}"#, [r#"a: x []; only {"p"}"#, "b.c: x []"]),
         (r#""permission": {"b_c_p": "deny", "a_q": "ask"}"#, ["a: x []", "b.c: x []; not p"]),
         (r#""permission": {"*": "deny", "a_*": "allow"}"#, ["a: x []", "b.c: x []; only {}"]),
+        (r#""mode": {"build": {"tools": {"a_p": false}}}"#, ["a: x []; not p", "b.c: x []"]),
         (r#""permission": "deny""#, ["a: x []; only {}", "b.c: x []; only {}"]),
         (r#""permission": {"a_p": {"*": "deny"}}"#, ["a: x []; not p", "b.c: x []"]),
         (
@@ -134,6 +135,13 @@ fn claude_codes_settings_deny_the_tools_of_the_file_beside_them() {
     std::fs::write(home.path().join(".claude.json"), file.to_string()).unwrap();
     let listed = reader().read_file(home.path().join(".claude.json")).unwrap();
     assert_eq!(rows(&listed), ["fs: x []; not move; not write"]);
+
+    std::fs::write(home.path().join(".mcp.json"), list.to_string()).unwrap();
+    let with_own_settings = Reader::new(Variables::new().home(project.path()));
+    assert_eq!(
+        rows(&with_own_settings.read_file(home.path().join(".mcp.json")).unwrap()),
+        rows(&listed)
+    );
 
     write(".claude/settings.local.json", r#"{"disabledMcpjsonServers": ["fs"]}"#);
     assert_eq!(rows(&read().unwrap()), ["fs: x []; not write; disabled"]);

@@ -37,6 +37,11 @@ struct Import<'a> {
     preview: &'a Preview,
 }
 
+/// The box that says that a placeholder is the real value.
+fn keep_control(value: &Missing) -> String {
+    format!("keep.{}", value_control(value))
+}
+
 fn variable_label(variable: &Missing) -> &str {
     match variable {
         Missing::Env(name) | Missing::Input(name) | Missing::File(name) => name,
@@ -106,7 +111,12 @@ async fn store(
 ) -> Result<Vec<Server>, Error> {
     let open =
         preview.variables.keys().chain(preview.rows.iter().flat_map(|row| &row.placeholders));
-    let values = open.map(|it| (it, fields.text(&value_control(it))));
+    let values = open.map(|value| match (value, fields.text(&value_control(value))) {
+        (Missing::Placeholder(it), "") if fields.has(&keep_control(value)) => {
+            (value, it.text.expose())
+        }
+        typed => typed,
+    });
     let entries = read(fields, values.filter(|(_, value)| !value.is_empty()))?.entries;
     let chosen =
         Vec::from_iter(preview.usable().filter(|row| fields.all("take").contains(&row.id)));

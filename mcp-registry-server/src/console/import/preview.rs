@@ -195,7 +195,10 @@ fn restrictions(settings: &ServerSettings) -> Vec<String> {
         sandbox.map(|sandbox| confinement::describe_sandbox(&sandbox).join(". ")),
         pinned.then(|| "Pinned".to_owned()),
         disabled.then(|| "Disabled".to_owned()),
-        tools.allowed.as_ref().map(|names| listed("Only", names.iter().collect())),
+        tools.allowed.as_ref().map(|names| match names.len() {
+            0 => "None of its tools".into(),
+            _ => listed("Only", names.iter().collect()),
+        }),
         (!tools.denied.is_empty()).then(|| listed("Never", tools.denied.iter().collect())),
         (!user_headers.is_empty()).then(|| listed("Callers supply", user_headers.iter().collect())),
     ];

@@ -97,6 +97,7 @@ async fn what_is_pasted_becomes_a_named_server() {
         ("GET https://a.example/mcp", "command", "is a request to a URL"),
         ("https://a.example/mcp --header 'A: b'", "command", "is a request to a URL"),
         ("'node s.js --token abc'", "command", "quotes around more than"),
+        ("npx @smithery/cli install x --client claude", "command", "another client"),
         ("npx 'server", "command", "never closed"),
         ("npx “server”", "command", "curly quotes"),
         ("localhost:3000/mcp", "url", "must begin with http://"),

@@ -25,7 +25,7 @@ async fn one_server_is_added_at_once_however_its_config_is_written() {
         "```json\n{\"servers\": {\"a\": ENTRY}}\n```",
         "\u{200b}{\"a\": ENTRY}",
         "mcpServers: {\"a\": ENTRY}",
-        "Add this to your config:\n```json\n{\"mcpServers\": {\"a\": ENTRY}}\n```",
+        "Here's ours - add it:\n```json\n{\"mcpServers\": {\"a\": ENTRY}}\n```",
         "// add this:\n\"a\": ENTRY,",
         "model = \"m\"\n[mcp_servers.a]\ncommand = 'npx'\nargs = ['x y']\nenv = { KEY = 's3cret' }",
     ] {
@@ -150,6 +150,19 @@ async fn an_open_address_hides_neither_restrictions_nor_other_open_values() {
         assert_eq!(record["headers"], json!({"X-Key": "abc", "X-Team": "ops"}));
         registry.delete(&path).await.data();
     }
+}
+
+#[tokio::test]
+async fn a_real_value_that_looks_like_a_placeholder_can_be_kept() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let config = r#"{"a": {"command": "x", "args": ["know-your-customer"]}}"#;
+    let preview = visitor.fill("/servers/new", "Add only", &[("url", config)]).await;
+    let refused = visitor.press(&preview, "Add only", &[]).await;
+    let keep = format!("keep.{}", refused.shows(400, "Keep it as written").field("Argument 1"));
+    visitor.press(&refused, "Add only", &[(&keep, "on")]).await.shows(200, "Saved");
+    assert_eq!(named(&registry, "a").await.1["args"], json!(["know-your-customer"]));
 }
 
 #[tokio::test]
