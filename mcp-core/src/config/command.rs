@@ -27,8 +27,9 @@ fn is_whole_program(word: &str) -> bool {
 }
 
 fn is_argument(word: &str) -> bool {
-    // A dash by itself is part of folders such as `OneDrive - Team`.
-    word != "-" && word.starts_with(['-', '/', '@', '"', '\''])
+    // Folders such as `OneDrive - Team` have dashes too.
+    word.starts_with('-') && word != "-" && !word.contains(['/', '\\'])
+        || word.starts_with(['/', '@', '"', '\''])
         || word.contains(['=', ':'])
         || SUBCOMMANDS.contains(&word)
         || word.len() >= MIN_KEY_BYTES && !word.contains(['/', '\\', '.'])

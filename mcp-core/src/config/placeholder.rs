@@ -86,7 +86,7 @@ fn is_example(text: &str) -> bool {
     lower.split(|c: char| !c.is_alphanumeric()).any(is_telling)
         || TELLING_WORDS.contains(&&*super::document::letters(&lower))
         || TELLING_PATHS.iter().any(|path| lower.contains(path))
-        || lower.contains("xxxx")
+        || ["xxxx", "****"].iter().any(|run| lower.contains(run))
         || ["...", "_here", "-here"].iter().any(|end| lower.ends_with(end))
             && !lower.ends_with("/...")
 }

@@ -35,7 +35,7 @@ impl<'a> Rules<'a> {
         let mut lists = vec![claude_denials(settings.iter().chain([root]))];
         lists.extend(gemini_exclusions(root));
         match client {
-            Some(Client::OpenCode) => lists.push(opencode_permissions(root)),
+            Some(Client::OpenCode) => lists.extend(opencode_rules(root)),
             Some(Client::Zed) => lists.extend([zed_permissions(root), zed_profile(root)]),
             _ => {}
         }
@@ -72,26 +72,27 @@ fn gemini_exclusions<'a>(root: &'a Node<'a>) -> [RuleList<'a>; 3] {
     ]
 }
 
-/// The rules for every agent, and then those for the agent that OpenCode starts with.
-fn opencode_permissions<'a>(root: &'a Node<'a>) -> RuleList<'a> {
-    let agent = root.text_at(&["default_agent"]).unwrap_or("build");
-    let agent = ["agents", "agent", "mode"].into_iter().filter_map(|key| root.at(&[key, agent]));
-    let mut rules = Vec::new();
-    for owner in [root].into_iter().chain(agent) {
-        for setting in ["tools", "permission"].into_iter().filter_map(|key| owner.get(key)) {
+/// A list for each notation, so that a broad rule in one lifts no denial in another. Each has the rules
+/// for every agent, and then those for the agent that OpenCode starts with.
+fn opencode_rules<'a>(root: &'a Node<'a>) -> [RuleList<'a>; 3] {
+    let name = root.text_at(&["default_agent"]).unwrap_or("build");
+    ["tools", "permission", "permissions"].map(|key| {
+        let own = ["agents", "agent", "mode"].map(|agents| root.at(&[agents, name, key]));
+        let mut rules = Vec::new();
+        for setting in [root.get(key)].into_iter().chain(own).flatten() {
             rules.extend(Rule::new("*", setting.scalar()));
             // An object has an effect for each resource, and an MCP tool's is `*`.
             rules.extend(setting.members().filter_map(|(pattern, effect)| {
                 Rule::new(pattern, effect.get("*").unwrap_or(effect).scalar())
             }));
+            rules.extend(setting.items().iter().filter_map(|listed| {
+                let rule = Rule::new(listed.text_at(&["action"])?, listed.text_at(&["effect"]))?;
+                let is_partial = listed.text_at(&["resource"]).is_some_and(|it| it != "*");
+                (!(is_partial && rule.allows)).then_some(rule)
+            }));
         }
-        rules.extend(owner.list(&["permissions"]).iter().filter_map(|listed| {
-            let rule = Rule::new(listed.text_at(&["action"])?, listed.text_at(&["effect"]))?;
-            let is_partial = listed.text_at(&["resource"]).is_some_and(|resource| resource != "*");
-            (!(is_partial && rule.allows)).then_some(rule)
-        }));
-    }
-    RuleList { around_server: Some(("", "_")), rules }
+        RuleList { around_server: Some(("", "_")), rules }
+    })
 }
 
 fn zed_permissions<'a>(root: &'a Node<'a>) -> RuleList<'a> {

@@ -58,6 +58,7 @@ fn is_whole_config(pasted: &str) -> bool {
 fn json_among_words(pasted: &str) -> Option<&str> {
     let (before, json) = pasted.split_at(pasted.find('{')?);
     let is_argument = [" '", "='", " \"", "=\"", " --"].iter().any(|start| before.contains(start));
+    let json = json.split_once("\n```").map_or(json, |(block, _)| block);
     let lists_server = ["\"command\"", "url\"", "Url\""].iter().any(|key| json.contains(key));
     (!is_argument && lists_server).then(|| json.rfind('}').map_or(json, |end| &json[..=end]))
 }

@@ -81,7 +81,9 @@ fn a_bad_entry_names_its_fault_and_spares_the_rest() {
 fn a_command_line_is_never_taken_for_a_program() {
     let entry = |command: &str| serde_json::json!({"a": {"command": command, "args": ["z"]}});
     check(&entry("node s.js").to_string(), &["a: node [s.js, z]"]);
-    for path in [r"C:\Users\a b\OneDrive - Team\x.exe", "/opt/Node.js servers/x", "My Tools/x"] {
+    for path in
+        [r"C:\Users\a b\OneDrive - Team\x.exe", "/opt/Node.js servers/x", "My Tools/x", "/a -b/x"]
+    {
         check(&entry(path).to_string(), &[&format!("a: {path} [z]")]);
     }
     for line in [

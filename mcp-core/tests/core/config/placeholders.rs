@@ -33,6 +33,7 @@ fn each_usual_spelling_is_asked_for() {
         "$TOKEN",
         "sk-xxxxxxxx",
         "ghp_...",
+        "ntn_****",
         "/ABSOLUTE/PATH/TO/index.js",
         r"C:\path\to\index.js",
         "",

@@ -47,6 +47,7 @@ fn rules_outside_the_list_apply_in_their_order() {
         (r#""permission": {"b_c_p": "deny", "a_q": "ask"}"#, ["a: x []", "b.c: x []; not p"]),
         (r#""permission": {"*": "deny", "a_*": "allow"}"#, ["a: x []", "b.c: x []; only {}"]),
         (r#""mode": {"build": {"tools": {"a_p": false}}}"#, ["a: x []; not p", "b.c: x []"]),
+        (r#""tools": {"a_p": false}, "permission": {"*": "ask"}"#, ["a: x []; not p", "b.c: x []"]),
         (r#""permission": "deny""#, ["a: x []; only {}", "b.c: x []; only {}"]),
         (r#""permission": {"a_p": {"*": "deny"}}"#, ["a: x []; not p", "b.c: x []"]),
         (

@@ -25,7 +25,7 @@ async fn one_server_is_added_at_once_however_its_config_is_written() {
         "```json\n{\"servers\": {\"a\": ENTRY}}\n```",
         "\u{200b}{\"a\": ENTRY}",
         "mcpServers: {\"a\": ENTRY}",
-        "Here's ours - add it:\n```json\n{\"mcpServers\": {\"a\": ENTRY}}\n```",
+        "Here's ours - add it:\n```json\n{\"mcpServers\": {\"a\": ENTRY}}\n```\nThen set ${KEY}.",
         "// add this:\n\"a\": ENTRY,",
         "model = \"m\"\n[mcp_servers.a]\ncommand = 'npx'\nargs = ['x y']\nenv = { KEY = 's3cret' }",
     ] {
