@@ -3,7 +3,7 @@
 use std::{
     io::{BufRead, BufReader},
     panic::{AssertUnwindSafe, resume_unwind},
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     time::Duration,
 };
 
@@ -29,12 +29,10 @@ pub enum JavaScript {
 
 /// Runs `test`, fails if a page logged anything, and closes the browser whatever happened.
 pub async fn with_chromium(script: JavaScript, test: impl AsyncFnOnce(&Chromium)) {
-    let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
-    let mut driver = driver.expect("chromedriver and Chromium are installed");
-    let mut lines = BufReader::new(driver.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let port =
-        lines.find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
-    let api = Api::new(&format!("http://127.0.0.1:{}", port.unwrap()), "");
+    // The driver exits if the port that it picks is in use, as another test's can be.
+    let (mut driver, port, _output) =
+        (0..3).find_map(|_| start_driver()).expect("chromedriver finds a free port");
+    let api = Api::new(&format!("http://127.0.0.1:{port}"), "");
 
     let run = async {
         let chromium = Chromium::start(api.clone(), script).await;
@@ -48,6 +46,22 @@ pub async fn with_chromium(script: JavaScript, test: impl AsyncFnOnce(&Chromium)
     }
     driver.wait().unwrap();
     verdict.unwrap_or_else(|panic| resume_unwind(panic));
+}
+
+/// The driver, its port, and its output, which must stay open. `None` if it exited at once.
+fn start_driver() -> Option<(Child, String, impl BufRead)> {
+    let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
+    let mut driver = driver.expect("chromedriver and Chromium are installed");
+    let mut output = BufReader::new(driver.stdout.take().unwrap());
+    let mut lines = (&mut output).lines().map(Result::unwrap);
+    match lines.find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")))
+    {
+        Some(port) => Some((driver, port, output)),
+        None => {
+            driver.wait().unwrap();
+            None
+        }
+    }
 }
 
 fn is_root() -> bool {
