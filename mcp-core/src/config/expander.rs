@@ -33,6 +33,7 @@ pub(super) struct Expander<'a> {
     /// Bytes still allowed. A long default that is used many times could otherwise fill memory.
     budget: Option<usize>,
     assumed_syntax: bool,
+    /// The current entry's name.
     entry: String,
     missing: IndexSet<Missing>,
     defaulted: IndexSet<Missing>,
@@ -91,10 +92,10 @@ impl<'a> Expander<'a> {
     }
 
     /// Ends an entry. What it lacks comes before other faults, which the gaps may have caused.
-    pub fn finish_entry(&mut self, name: &str, read: Result<ServerEntry, HeldBack>) -> Entry {
+    pub fn finish_entry(&mut self, read: Result<ServerEntry, HeldBack>) -> Entry {
         let missing = Vec::from_iter(std::mem::take(&mut self.missing));
         Entry {
-            name: name.to_owned(),
+            name: std::mem::take(&mut self.entry),
             server: if missing.is_empty() { read } else { Err(HeldBack::Missing(missing)) },
             disabled: false,
             required: false,

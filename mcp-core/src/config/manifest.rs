@@ -16,12 +16,13 @@ const VALUE_HINT: &[&str] = &["valueHint", "value_hint"];
 pub(super) fn read(node: &Node, expander: &mut Expander) -> Entry {
     let node = node.get("server").unwrap_or(node);
     let name = node.get("name").and_then(Node::scalar).unwrap_or_default();
+    expander.begin_entry(name);
     let server = transport(node, expander).map(|transport| {
         let mut server = ServerEntry::new(name, transport);
         server.description = node.get("description").and_then(Node::scalar).map(str::to_owned);
         server
     });
-    expander.finish_entry(name, server)
+    expander.finish_entry(server)
 }
 
 /// Streamable HTTP beats SSE, which beats the first package that can be launched.

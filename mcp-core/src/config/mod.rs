@@ -172,7 +172,8 @@ impl Reader {
                 Listing::Servers(list) if list.servers.is_empty() => {}
                 Listing::Servers(list) => {
                     let client = self.client.or(list.client).or(path.and_then(Client::from_path));
-                    let client = client.or(list.looks_like_gemini(&root).then_some(Client::Gemini));
+                    let client =
+                        client.or_else(|| list.looks_like_gemini(&root).then_some(Client::Gemini));
                     expander.use_syntax(client, list.inputs);
                     let settings = ClaudeSettings::read(path, list.project, home, self.max_bytes)?;
                     let settings = settings.parse()?;

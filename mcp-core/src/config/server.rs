@@ -54,7 +54,7 @@ pub(super) fn read(name: &str, node: &Node, rules: &Rules, expander: &mut Expand
         disabled: disabled == Ok(true),
         required: required == Ok(Some(true)),
         registry_settings: registry_settings.unwrap_or_default(),
-        ..expander.finish_entry(name, server)
+        ..expander.finish_entry(server)
     }
 }
 

@@ -8,6 +8,7 @@ use axum::{
 use http::{StatusCode, Uri};
 use indexmap::IndexMap;
 use mcp_core::registry::{InvalidInput, Rate, Role};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -116,14 +117,9 @@ impl Fields {
         self.set_all(name, value.map(|value| value.to_string()));
     }
 
-    /// The same for the same names and values, and only for those.
-    pub(super) fn digest(&self) -> String {
-        hex::encode(&Sha256::digest(serde_json::json!(self.0).to_string())[..16])
-    }
-
     /// For a form of something that has no revision: its stored fields, with their digest as one.
     pub(super) fn with_revision(mut self) -> Self {
-        self.set("revision", self.digest());
+        self.set("revision", digest(&json!(self.0)));
         self
     }
 
@@ -137,6 +133,11 @@ impl Fields {
     pub(super) fn revision(&self) -> Result<u64, InvalidInput> {
         self.text("revision").parse().map_err(|_| InvalidInput::general("the form is incomplete"))
     }
+}
+
+/// A short text that tells this content from any other.
+pub(super) fn digest(content: &Value) -> String {
+    hex::encode(&Sha256::digest(content.to_string())[..16])
 }
 
 pub(super) fn names_in(list: &str) -> Vec<String> {

@@ -119,14 +119,13 @@ pub(super) async fn read(request: &ConsoleRequest) -> Result<Vec<ServerGrant>, E
 }
 
 /// The ids of the groups that were ticked.
-pub(super) async fn read_groups(request: &ConsoleRequest) -> Result<Vec<String>, Error> {
-    let groups = request.registry.list_groups(&request.who).await?;
-    if !deleted_groups(&request.posted, &groups).is_empty() {
+pub(super) fn read_groups(fields: &Fields, groups: &[Group]) -> Result<Vec<String>, Error> {
+    if !deleted_groups(fields, groups).is_empty() {
         return Err(
             InvalidInput::general("a group that you ticked has been deleted; untick it").into()
         );
     }
-    Ok(request.posted.all("groups").into())
+    Ok(fields.all("groups").into())
 }
 
 pub(super) fn deleted_groups<'a>(fields: &'a Fields, groups: &[Group]) -> Vec<&'a String> {

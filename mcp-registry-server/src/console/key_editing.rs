@@ -81,7 +81,7 @@ async fn update(request: &ConsoleRequest, id: i64) -> Result<ApiKey, Error> {
     update.rate = fields.rate()?.into();
     (update.groups, update.servers) = match role {
         Role::Caller => (
-            Patch::Value(grants::read_groups(request).await?),
+            Patch::Value(grants::read_groups(fields, &groups)?),
             grants::read_or_all(request).await?.into(),
         ),
         _ => (Patch::Null, Patch::Null),

@@ -98,7 +98,8 @@ async fn issue(request: &ConsoleRequest) -> Result<ApiKey, Error> {
     let mut new = NewApiKey::new(fields.text("name")).role(role);
     (new.expires_in_days, new.rate) = (fields.count("expiresInDays", "days")?, fields.rate()?);
     if role == Role::Caller {
-        new = grants::read_groups(request).await?.into_iter().fold(new, NewApiKey::group);
+        let groups = request.registry.list_groups(&request.who).await?;
+        new = grants::read_groups(fields, &groups)?.into_iter().fold(new, NewApiKey::group);
         new = grants::read(request).await?.into_iter().fold(new, NewApiKey::grant);
     }
     request.registry.create_key(&request.who, request.who.project_id(), new).await

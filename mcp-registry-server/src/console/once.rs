@@ -14,10 +14,10 @@ use axum::{
 };
 use http::{HeaderValue, StatusCode, Uri, header};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tracing::Instrument;
 
 use super::{
+    form::digest,
     page::{self, Reply},
     request::ConsoleRequest,
 };
@@ -87,7 +87,7 @@ impl ConsoleRequest {
             uri.to_string(),
             Vec::from_iter(self.posted.typed())
         ]);
-        hex::encode(&Sha256::digest(content.to_string())[..16])
+        digest(&content)
     }
 
     async fn kept_answer(&self, id: &str) -> Result<Option<Answer>, Error> {

@@ -13,7 +13,7 @@ use crate::{
     Error,
     console::{
         confinement,
-        form::Fields,
+        form::{Fields, digest},
         request::ConsoleRequest,
         servers,
         text::{self, url_encoded},
@@ -88,21 +88,22 @@ impl Preview {
             };
             return Err(InvalidInput::new("config", problem).into());
         }
-        let mut source = Fields::default();
-        source.set("config", fields.multiline("config").trim());
-        source.set("client", fields.text("client"));
-        let mut preview = Self { digest: source.digest(), ..Self::default() };
+        let source = serde_json::json!([fields.multiline("config").trim(), fields.text("client")]);
+        let mut preview = Self { digest: digest(&source), ..Self::default() };
         let (typed, servers) =
             (carried(fields)?, request.registry.project_servers(&request.who).await?);
         let taken: HashSet<_> = servers.iter().map(|server| &server.settings.name).collect();
-        let readings = STAND_INS.iter().map(|stand_in| read_with(fields, &bare, stand_in));
-        let readings = readings.collect::<Result<Vec<_>, _>>()?;
-        for (index, bare) in bare.iter().enumerate() {
-            let reading = |number: usize| &readings[number].entries[index];
-            let server = |number| to_server(request, reading(number), &typed);
-            let mut row = Row::new(index, reading(0));
-            let mut others = (1..STAND_INS.len()).map(server);
-            match server(0) {
+        let entries = read_with(fields, &bare, STAND_INS[0])?.entries;
+        let outcomes = Vec::from_iter(entries.iter().map(|it| to_server(request, it, &typed)));
+        let other_stand_ins =
+            if outcomes.iter().any(Result::is_err) { &STAND_INS[1..] } else { &[] };
+        let rereadings = other_stand_ins.iter().map(|stand_in| read_with(fields, &bare, stand_in));
+        let rereadings = rereadings.collect::<Result<Vec<_>, _>>()?;
+        for (index, (outcome, bare)) in outcomes.into_iter().zip(&bare).enumerate() {
+            let mut row = Row::new(index, &entries[index]);
+            let mut others =
+                rereadings.iter().map(|it| to_server(request, &it.entries[index], &typed));
+            match outcome {
                 Ok(server) => {
                     row.target = Some(servers::target(&server));
                     row.restrictions = restrictions(&server);
