@@ -96,7 +96,6 @@ async fn use_each_client(registry: &Api, sign_in: impl AsyncFn(&Chromium)) {
             let said = tokio::time::timeout(Duration::from_secs(120), run(client, chromium, allow));
             assert_eq!(said.await.as_deref().map(str::trim), Ok("a note"), "client {index}");
         }
-        expect_only_missing_icons(chromium).await;
     })
     .await;
 }
@@ -107,12 +106,6 @@ async fn allow(chromium: &Chromium) {
     let text = chromium.run_script("return document.body.innerText").await.to_string();
     assert!(text.contains("Allow"), "{text}");
     chromium.click("Allow").await;
-}
-
-/// The pages of clients and providers have no icon.
-async fn expect_only_missing_icons(chromium: &Chromium) {
-    let log = chromium.take_log().await;
-    assert!(log.iter().all(|line| line.contains("favicon.ico")), "{log:?}");
 }
 
 #[tokio::test]
@@ -244,7 +237,6 @@ async fn two_people_are_two_to_a_fastmcp_server(mut storage: Storage) {
             eventually("it returns", async || parameter(&address().await, "code").is_some()).await;
             let code = parameter(&address().await, "code").unwrap();
             people.push(client.tokens(client.redeem(&code, &changes).await));
-            expect_only_missing_icons(chromium).await;
         })
         .await;
     }

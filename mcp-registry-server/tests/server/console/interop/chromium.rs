@@ -211,7 +211,9 @@ impl Chromium {
         let entries = log.as_array().unwrap().iter();
         let faults =
             entries.filter(|entry| entry["level"] == "SEVERE" || entry["level"] == "WARNING");
-        faults.map(|entry| entry["message"].as_str().unwrap().to_owned()).collect()
+        let messages = faults.map(|entry| entry["message"].as_str().unwrap().to_owned());
+        // The pages of clients and providers have no icon, and Chromium asks for one in its own time.
+        messages.filter(|message| !message.contains("/favicon.ico ")).collect()
     }
 
     pub async fn run_script(&self, script: &str) -> Value {
