@@ -21,7 +21,7 @@ use nix::{
     unistd::Pid,
 };
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// A program that runs until it is dropped.
 pub struct Process {
@@ -68,7 +68,7 @@ impl Process {
             if let Some(status) = self.child.try_wait()? {
                 bail!("{} ended before it was ready ({status})", self.name);
             }
-            ensure!(start.elapsed() < PATIENCE, "{} was not ready in {PATIENCE:?}", self.name);
+            ensure!(start.elapsed() < TIMEOUT, "{} was not ready in {TIMEOUT:?}", self.name);
             thread::sleep(start.elapsed() / 100);
         }
         Ok(())

@@ -47,6 +47,7 @@
 //! | `temporal` | durable runs on Temporal, with its official SDK | no |
 //! | `cli` | the `mcp-agent` command | no |
 
+mod abilities;
 mod agent;
 mod approval;
 mod context;
@@ -54,9 +55,9 @@ mod credentials;
 pub mod durable;
 mod error;
 mod event;
+mod id_and_filter;
 mod mcp;
 mod message;
-mod profile;
 mod provider;
 mod run;
 #[cfg(feature = "temporal")]
@@ -65,6 +66,7 @@ mod tool;
 #[cfg(feature = "local")]
 mod toolset;
 
+pub use abilities::{Abilities, Api};
 pub use agent::{Agent, AgentBuilder, Run, ToolSearch};
 pub use approval::{Decision, McpCall, PendingCall};
 pub use context::RunContext;
@@ -73,7 +75,7 @@ pub use event::{Event, RunOutput};
 pub use futures_util::{future::BoxFuture, stream::BoxStream};
 #[cfg(feature = "local")]
 pub use mcp::LocalTools;
-pub use mcp::{Mcp, McpServerTool, NativeServer, NativeTools, Resolved};
+pub use mcp::{Mcp, McpServerTool, NativeTools, Resolved};
 #[cfg(feature = "local")]
 pub use mcp_core::connect::{self, Target};
 pub use mcp_core::search::Embedder;
@@ -82,11 +84,11 @@ pub use mcp_core::{
 };
 pub use message::{
     Approval, Attachment, Media, Message, NativeCall, NativeListing, NativeResult, Original,
-    Prompt, Reply, Stop, ToolCall, ToolReturn, Usage,
+    Prompt, Reply, Stop, ToolCall, ToolReturn, Usage, Workaround,
 };
 pub use provider::{
-    Abilities, Api, HttpProvider, IntoProvider, ModelRequest, ModelSettings, NativeEntry,
-    OutputSchema, Provider, ProviderError, TextSink, Workaround,
+    HttpProvider, IntoProvider, ModelRequest, ModelSettings, NativeEntry, NativeServer,
+    OutputSchema, Provider, ProviderError, TextSink,
 };
 pub use run::RunState;
 pub use tool::ToolDefinition;

@@ -7,7 +7,7 @@ use tokio::{
     sync::Notify,
 };
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Apart from the test's own runtime, which may be blocked, paused or absent.
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -27,7 +27,7 @@ pub(crate) async fn wait<T>(
 ) -> T {
     let mut deadline = {
         let _real_clock = RUNTIME.enter();
-        Box::pin(tokio::time::sleep(PATIENCE))
+        Box::pin(tokio::time::sleep(TIMEOUT))
     };
     loop {
         let change = changed.notified();
@@ -36,7 +36,7 @@ pub(crate) async fn wait<T>(
         }
         tokio::select! {
             () = change => {}
-            () = &mut deadline => panic!("waited {PATIENCE:?} for {what}"),
+            () = &mut deadline => panic!("waited {TIMEOUT:?} for {what}"),
         }
     }
 }

@@ -7,12 +7,12 @@ use tracing::Instrument;
 
 use super::{
     Executor,
+    journal::{FileJournal, Recorded},
     run::{Control, Origin, Setup},
     spans,
 };
 use crate::{
     ConfigError, Decision, Error, RunError, RunOutput, RunState,
-    durable::{FileJournal, Recorded},
     run::{Next, Operation, RunLoop},
 };
 

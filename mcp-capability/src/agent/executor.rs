@@ -70,7 +70,7 @@ impl<D: Send + Sync + 'static> Executor<D> {
     /// The capability that an operation means. A deploy may have moved it, or removed it.
     pub(super) fn find(&self, server: &ServerRef) -> Option<(usize, &Mcp<D>)> {
         let all = self.setup.capabilities().enumerate();
-        let named = all.filter(|(_, it)| it.settings().profile.name() == &*server.id);
+        let named = all.filter(|(_, it)| it.settings().id_and_filter.name() == &*server.id);
         named.min_by_key(|(position, _)| position.abs_diff(server.position))
     }
 

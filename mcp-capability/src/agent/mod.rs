@@ -4,6 +4,7 @@ mod builder;
 mod driver;
 mod events;
 mod executor;
+mod journal;
 mod model;
 mod output;
 mod run;
@@ -16,6 +17,7 @@ use std::{fmt, sync::Arc};
 
 pub use builder::AgentBuilder;
 pub use executor::Executor;
+pub use journal::{FileJournal, JournalError};
 pub use run::Run;
 pub use search::ToolSearch;
 

@@ -5,11 +5,11 @@ use mcp_core::Json;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::{Agent, Executor, Options, driver, events::Events, output::OutputType};
+use super::{Agent, Executor, FileJournal, Options, driver, events::Events, output::OutputType};
 use crate::{
     Attachment, BoxFuture, BoxStream, ConfigError, Decision, Error, Event, IntoProvider, Mcp,
     Message, ModelSettings, Prompt, Provider, RunContext, RunError, RunOutput, RunState,
-    durable::FileJournal, message::push_paragraph, run::Limits,
+    message::push_paragraph, run::Limits,
 };
 
 /// One run of an agent, which starts when it is awaited or [streamed](Self::stream).
@@ -306,7 +306,7 @@ impl<D> Setup<D> {
             super::builder::check_capabilities(self.capabilities(), self.provider.abilities())?;
         }
         let mut settings = self.capabilities().map(Mcp::settings);
-        match settings.find(|it| is_durable && it.profile.id().is_none()) {
+        match settings.find(|it| is_durable && it.id_and_filter.id().is_none()) {
             Some(nameless) => Err(nameless.needs_id("a durable run")),
             None => Ok(()),
         }

@@ -28,7 +28,7 @@ impl<D> Mcp<D> {
     pub fn local_fallback(self, server: impl Into<McpToolset>) -> Self {
         let toolset = server.into();
         self.edit(|settings| {
-            settings.profile.merge(toolset.profile());
+            settings.id_and_filter.merge(toolset.id_and_filter());
             settings.local = Local::Toolset(toolset);
         })
     }

@@ -16,8 +16,8 @@ mod sign_in;
 use std::{fmt, sync::Arc, time::Duration};
 
 use mcp_core::{HttpTransport, ToolFilter};
+pub use native::McpServerTool;
 pub(crate) use native::NativeSide;
-pub use native::{McpServerTool, NativeServer};
 #[cfg(feature = "local")]
 pub use resolve::LocalTools;
 pub use resolve::{NativeTools, Resolved};
@@ -25,7 +25,8 @@ use settings::{Local, Native, Prefix, Settings};
 pub(crate) use side::{RunServer, Side};
 
 use crate::{
-    ConfigError, McpCall, RunContext, approval::Guard, context::Callback, profile::Profile,
+    ConfigError, McpCall, RunContext, approval::Guard, context::Callback,
+    id_and_filter::IdAndFilter,
 };
 
 type NativeFunction<D> = Arc<dyn Fn(&RunContext<D>) -> Option<McpServerTool> + Send + Sync>;
@@ -86,7 +87,7 @@ impl<D> Mcp<D> {
     pub fn url(url: impl AsRef<str>) -> Self {
         Self::new(Settings::default()).edit(|settings| {
             let url = settings.accept(url.as_ref().parse(), "the server's URL");
-            settings.profile = url.as_ref().map(Profile::of_url).unwrap_or_default();
+            settings.id_and_filter = url.as_ref().map(IdAndFilter::of_url).unwrap_or_default();
             settings.shared_url = url.map(HttpTransport::new);
             settings.local = Local::at(settings.shared_url.clone());
         })
@@ -95,8 +96,8 @@ impl<D> Mcp<D> {
     /// A server that only the provider connects to, unless you add a
     /// [`local_fallback`](Self::local_fallback). It needs no MCP client.
     pub fn native(tool: McpServerTool) -> Self {
-        let profile = tool.profile.clone();
-        Self::new(Settings { profile, native: Native::Tool(tool), ..Settings::default() })
+        let id_and_filter = tool.id_and_filter.clone();
+        Self::new(Settings { id_and_filter, native: Native::Tool(tool), ..Settings::default() })
     }
 
     /// Like [`native`](Self::native), with the server chosen at the start of each run. On `None`
@@ -133,7 +134,7 @@ impl<D> Mcp<D> {
     /// Names the capability in errors, spans and durable steps, and labels a native server.
     /// It must be unique within an agent.
     pub fn id(self, id: impl Into<String>) -> Self {
-        self.edit(|settings| settings.profile.set_id(id.into()))
+        self.edit(|settings| settings.id_and_filter.set_id(id.into()))
     }
 
     /// Says what the server is for: to the provider, and in the list of deferred capabilities.
@@ -154,7 +155,7 @@ impl<D> Mcp<D> {
     /// Offers only these tools, by the server's own names, on either side. An empty list offers none.
     /// A second list narrows the first.
     pub fn allowed_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.edit(|settings| settings.profile.narrow(&ToolFilter::only(names)))
+        self.edit(|settings| settings.id_and_filter.narrow(&ToolFilter::only(names)))
     }
 
     /// Hides the tools, and connects to nothing, until the model calls `load_capability` with this
@@ -195,7 +196,7 @@ impl<D> Mcp<D> {
     /// The id: the one that was set, else the native tool's, else the host name. A server with no
     /// URL has none.
     pub fn resolved_id(&self) -> Option<String> {
-        self.settings.profile.id().map(str::to_owned)
+        self.settings.id_and_filter.id().map(str::to_owned)
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -227,7 +228,7 @@ impl<D> Mcp<D> {
             matches!(settings.local, Local::Off) && !matches!(settings.native, Native::Function);
         if is_always_native {
             let mut server =
-                self.native_server(settings.native_tool(), &settings.profile.filter)?;
+                self.native_server(settings.native_tool(), &settings.id_and_filter.filter)?;
             server.authorize(&settings.credentials);
             self.check_native(&server, abilities)?;
         }

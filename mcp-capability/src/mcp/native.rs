@@ -9,10 +9,10 @@ use super::{
     settings::{Local, Native},
 };
 use crate::{
-    Abilities, ConfigError, Error, McpCall, NativeCall, Reply,
+    Abilities, ConfigError, Error, McpCall, NativeCall, NativeServer, Reply,
     approval::native_arguments,
     credentials::{Credentials, RunCredentials},
-    profile::Profile,
+    id_and_filter::IdAndFilter,
 };
 
 /// A server for the provider to connect to, with its own URL and credentials.
@@ -27,7 +27,7 @@ use crate::{
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct McpServerTool {
-    pub(super) profile: Profile,
+    pub(super) id_and_filter: IdAndFilter,
     pub(super) description: Option<String>,
     address: Result<Address, ConfigError>,
 }
@@ -43,9 +43,9 @@ impl McpServerTool {
     pub fn new(id: impl Into<String>, url: impl AsRef<str>) -> Self {
         let url = url.as_ref().parse().map_err(ConfigError::invalid("the native server's URL"));
         let address = url.map(|url| Address { url, credentials: Credentials::default() });
-        let mut profile = Profile::default();
-        profile.set_id(id.into());
-        Self { profile, description: None, address }
+        let mut id_and_filter = IdAndFilter::default();
+        id_and_filter.set_id(id.into());
+        Self { id_and_filter, description: None, address }
     }
 
     /// A bearer token, as `abc` or `Bearer abc`.
@@ -75,7 +75,7 @@ impl McpServerTool {
 
     /// Offers only these tools. The list binds a local fallback too.
     pub fn allowed_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.profile.narrow(&ToolFilter::only(names));
+        self.id_and_filter.narrow(&ToolFilter::only(names));
         self
     }
 
@@ -97,51 +97,6 @@ impl McpServerTool {
     }
 }
 
-/// A server as a provider is told of it in one run. The provider can honour every field.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct NativeServer {
-    /// The id, as a letter followed by letters, digits, `_` and `-`.
-    pub label: String,
-    /// Where the server is.
-    pub url: HttpUrl,
-    /// The token for it.
-    pub authorization_token: Option<BearerToken>,
-    /// Other headers for it.
-    pub headers: Headers,
-    /// If set, the only tools to offer. Never empty, which some providers read as all.
-    pub allowed_tools: Option<Vec<String>>,
-    /// What it is for.
-    pub description: Option<String>,
-    /// Whether the provider must ask before each call.
-    pub needs_approval: bool,
-}
-
-impl NativeServer {
-    /// Adds credentials, and moves a bearer token among the headers to where providers want it.
-    pub(super) fn authorize(&mut self, credentials: &Credentials) {
-        self.headers.extend(&credentials.headers);
-        let in_header = self.headers.get("authorization").map(|value| value.expose().trim());
-        let is_bearer =
-            |value: &&str| value.get(..7).is_some_and(|s| s.eq_ignore_ascii_case("bearer "));
-        let in_header =
-            in_header.filter(is_bearer).and_then(|value| BearerToken::parse(value).ok());
-        let earlier = self.authorization_token.take();
-        self.authorization_token = credentials.token.clone().or(in_header).or(earlier);
-        if self.authorization_token.is_some() {
-            self.headers.retain(|name| !name.eq_ignore_ascii_case("authorization"));
-        }
-    }
-
-    pub(crate) fn add_secrets_to(&self, scrubber: &mut Scrubber) {
-        scrubber.add_url(&self.url);
-        scrubber.add_headers(&self.headers);
-        if let Some(token) = &self.authorization_token {
-            scrubber.add(token.expose());
-        }
-    }
-}
-
 fn label_from(id: &str) -> String {
     let label = names::prefix_from(id);
     names::portable(&if label.starts_with('_') { format!("mcp{label}") } else { label })
@@ -155,11 +110,11 @@ impl<D> Mcp<D> {
         filter: &ToolFilter,
     ) -> Result<NativeServer, ConfigError> {
         let settings = &self.settings;
-        let (profile, mut address) = match (tool, &settings.shared_url) {
-            (Some(tool), _) => (&tool.profile, tool.checked()?.clone()),
+        let (id_and_filter, mut address) = match (tool, &settings.shared_url) {
+            (Some(tool), _) => (&tool.id_and_filter, tool.checked()?.clone()),
             (None, Some(http)) => {
                 let credentials = Credentials { token: None, headers: http.headers.clone() };
-                (&settings.profile, Address { url: http.url.clone(), credentials })
+                (&settings.id_and_filter, Address { url: http.url.clone(), credentials })
             }
             (None, None) => return Err(ConfigError::NoNativeUrl { id: settings.name() }),
         };
@@ -168,7 +123,7 @@ impl<D> Mcp<D> {
         }
         let description = tool.and_then(|tool| tool.description.as_ref());
         let mut server = NativeServer {
-            label: label_from(profile.name()),
+            label: label_from(id_and_filter.name()),
             url: address.url,
             authorization_token: None,
             headers: Headers::new(),
@@ -210,7 +165,8 @@ impl<D> Mcp<D> {
             "no provider can pass results through `on_tool_result`"
         } else if settings.result_limits.is_some() {
             "no provider can limit the size of a result"
-        } else if server.allowed_tools.is_none() && !settings.profile.filter.denied.is_empty() {
+        } else if server.allowed_tools.is_none() && !settings.id_and_filter.filter.denied.is_empty()
+        {
             "providers take a list of allowed tools, not of denied ones"
         } else {
             return Ok(());

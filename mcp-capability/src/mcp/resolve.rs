@@ -2,7 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Mcp, NativeServer, Side, native::NativeSide};
+use super::{Mcp, Side, native::NativeSide};
+use crate::NativeServer;
 use crate::{
     Abilities, Approval, BoxFuture, Error, McpCall, NativeCall, RunContext,
     approval::{Verdict, approve_only_with},
@@ -216,7 +217,7 @@ impl LocalTools {
 #[cfg(feature = "local")]
 impl fmt::Debug for LocalTools {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let id = self.side.settings.profile.name();
+        let id = self.side.settings.id_and_filter.name();
         f.debug_struct("LocalTools").field("id", &id).finish_non_exhaustive()
     }
 }

@@ -9,7 +9,7 @@ use super::McpServerTool;
 use crate::{
     ConfigError,
     credentials::Credentials,
-    profile::Profile,
+    id_and_filter::IdAndFilter,
     tool::{Listing, ResultLimits},
 };
 
@@ -23,7 +23,7 @@ pub(crate) struct Settings {
     pub(super) native: Native,
     pub(super) local: Local,
     pub(super) is_from_entry: bool,
-    pub profile: Profile,
+    pub id_and_filter: IdAndFilter,
     pub(super) description: Option<String>,
     pub(super) prefix: Option<Prefix>,
     pub(super) credentials: Credentials,
@@ -86,7 +86,7 @@ impl Settings {
 
     /// What errors call the capability, even if it has no id.
     pub fn name(&self) -> String {
-        self.profile.name().into()
+        self.id_and_filter.name().into()
     }
 
     /// What goes before each tool's name.
@@ -94,7 +94,7 @@ impl Settings {
         match &self.prefix {
             None => String::new(),
             Some(Prefix::Text(text)) => format!("{text}_"),
-            Some(Prefix::FromId) => format!("{}_", names::prefix_from(self.profile.name())),
+            Some(Prefix::FromId) => format!("{}_", names::prefix_from(self.id_and_filter.name())),
         }
     }
 
@@ -150,19 +150,19 @@ impl Settings {
         if let Some(fault) = &self.fault {
             return Err(fault.clone());
         }
-        if self.profile.chosen_id().is_some_and(|id| id.trim().is_empty()) {
+        if self.id_and_filter.chosen_id().is_some_and(|id| id.trim().is_empty()) {
             return Err(ConfigError::Empty("a capability's id"));
         }
         match &self.prefix {
             Some(Prefix::Text(text)) if text.is_empty() => {
                 return Err(ConfigError::Empty("`tool_prefix`"));
             }
-            Some(Prefix::FromId) if self.profile.chosen_id().is_none() => {
+            Some(Prefix::FromId) if self.id_and_filter.chosen_id().is_none() => {
                 return Err(self.needs_id("`tool_prefix_from_id`"));
             }
             _ => {}
         }
-        if self.is_deferred && self.profile.chosen_id().is_none() {
+        if self.is_deferred && self.id_and_filter.chosen_id().is_none() {
             return Err(self.needs_id("`defer_loading`"));
         }
         let native_has_own_token = match &self.native {

@@ -48,15 +48,16 @@ impl<D: Send + Sync + 'static> Mcp<D> {
     ) -> Result<RunServer, Error> {
         let settings = &self.settings;
         let returned = self.native_function.as_ref().and_then(|function| function(context));
-        let (mut profile, mut secrets) = (settings.profile.clone(), settings.secrets().clone());
+        let (mut id_and_filter, mut secrets) =
+            (settings.id_and_filter.clone(), settings.secrets().clone());
         if let Some(tool) = &returned {
-            profile.narrow(&tool.profile.filter);
+            id_and_filter.narrow(&tool.id_and_filter.filter);
             tool.add_secrets_to(Arc::<Scrubber>::make_mut(&mut secrets));
         }
         let view = View {
             id: settings.name(),
             prefix: settings.prefix(),
-            filter: profile.filter,
+            filter: id_and_filter.filter,
             abilities,
         };
         let credentials = match self.run_credentials(context, secrets.clone()).await {
@@ -109,7 +110,7 @@ impl<D: Send + Sync + 'static> Mcp<D> {
         let may_share = !self.has_credentials() && !self.signs_in() && toolset.is_open().await;
         let toolset = match may_share {
             true => toolset.clone(),
-            false => toolset.for_run(self.settings.profile.name(), credentials.clone()),
+            false => toolset.for_run(self.settings.id_and_filter.name(), credentials.clone()),
         };
         let result_hook = self.result_hook.clone().map(|hook| -> ResultHook {
             let context = context.clone();

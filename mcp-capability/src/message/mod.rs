@@ -4,6 +4,7 @@ pub(crate) mod json_text;
 mod original;
 mod prompt;
 mod usage;
+mod workaround;
 
 use mcp_core::Json;
 pub use original::Original;
@@ -13,7 +14,9 @@ pub use prompt::{Attachment, Prompt};
 use serde::{Deserialize, Serialize};
 pub use usage::Usage;
 
-use crate::{Warning, Workaround};
+pub use workaround::Workaround;
+
+use crate::Warning;
 
 /// One entry of a conversation.
 ///

@@ -85,7 +85,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for RawOrBuffered<D> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.0.deserialize_newtype_struct(name, EitherAnswer { name, visitor })
+        self.0.deserialize_newtype_struct(name, RawOrBufferedVisitor { name, visitor })
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
@@ -98,12 +98,12 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for RawOrBuffered<D> {
     }
 }
 
-struct EitherAnswer<V> {
+struct RawOrBufferedVisitor<V> {
     name: &'static str,
     visitor: V,
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for EitherAnswer<V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for RawOrBufferedVisitor<V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Message, ModelRequest, NativeServer, Reply, ToolDefinition,
     message::{replies, split_at_last_prompt},
-    tool::schema::{Enforcer, enforceable},
+    tool::schema::{StrictProvider, enforceable},
 };
 
 const BETA_HEADER: &str = "anthropic-beta";
@@ -43,7 +43,7 @@ pub(super) fn declare(tool: &ToolDefinition) -> Json {
 }
 
 pub(super) fn output_format(output: &OutputSchema) -> Option<Json> {
-    let schema = enforceable(output.shown(), Enforcer::Anthropic)?;
+    let schema = enforceable(output.shown(), StrictProvider::Anthropic)?;
     Some(Json::of(&object([("type", Json::of("json_schema")), ("schema", schema)])))
 }
 

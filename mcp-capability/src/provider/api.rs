@@ -1,27 +1,11 @@
 use mcp_core::Json;
 
 use super::{
-    Abilities, OutputSchema, anthropic, anthropic_reply, attachment, chat, chat_reply, google,
+    Abilities, Api, OutputSchema, anthropic, anthropic_reply, attachment, chat, chat_reply, google,
     google_reply, responses, responses_reply,
     wire::{Body, StreamDecoder, parse},
 };
 use crate::{ModelRequest, NativeServer, ProviderError, Reply, ToolDefinition};
-
-/// A provider's wire format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Api {
-    /// `openai`: the Responses API.
-    OpenAi,
-    /// `openai-chat`: Chat Completions, also of Ollama, vLLM, llama.cpp and Mistral.
-    OpenAiChat,
-    /// `anthropic`: the Messages API.
-    Anthropic,
-    /// `xai`: xAI's version of the Responses API.
-    Xai,
-    /// `google`: Gemini's Interactions API.
-    Google,
-}
 
 /// What a request needs for the provider to connect to an MCP server. It holds credentials, so it
 /// has no `Debug`.
@@ -37,10 +21,6 @@ pub struct NativeEntry {
 }
 
 impl Api {
-    pub(super) const ALL: [Self; 5] =
-        [Self::OpenAi, Self::OpenAiChat, Self::Anthropic, Self::Xai, Self::Google];
-    pub(crate) const COUNT: usize = Self::ALL.len();
-
     /// The part of a model's name before the colon.
     pub fn name(self) -> &'static str {
         match self {

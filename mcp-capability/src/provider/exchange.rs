@@ -12,12 +12,12 @@ use reqwest::{Response, header::CONTENT_TYPE};
 use sse_stream::SseByteStream;
 
 use super::{
-    Api, ModelRequest, ProviderError, TextSink, anthropic, client,
+    Api, ModelRequest, ProviderError, TextSink, Workaround, anthropic, client,
     endpoint::{self, Endpoint, NetworkError},
     google,
     retry::{self, RetryAdvice},
     wire::{Body, error_text},
-    workaround::{Workaround, Workarounds, blames_some_schema},
+    workaround::{Workarounds, blames_some_schema},
 };
 use crate::{Message, Reply, ToolDefinition};
 

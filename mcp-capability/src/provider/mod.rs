@@ -15,6 +15,7 @@ mod google;
 mod google_reply;
 mod hosted_search;
 mod http;
+mod native_server;
 mod output;
 mod responses;
 mod responses_reply;
@@ -24,14 +25,14 @@ mod workaround;
 
 use std::sync::Arc;
 
-pub use api::{Api, NativeEntry};
+pub use api::NativeEntry;
 pub use error::ProviderError;
 pub use http::HttpProvider;
+pub use native_server::NativeServer;
 pub use output::OutputSchema;
 use serde::Serialize;
-pub use workaround::Workaround;
 
-use crate::{BoxFuture, ConfigError, Message, NativeServer, Reply, ToolDefinition};
+use crate::{Abilities, Api, BoxFuture, ConfigError, Message, Reply, ToolDefinition, Workaround};
 
 /// Something that answers model requests. [`HttpProvider`] is the built-in one.
 ///
@@ -111,27 +112,6 @@ impl IntoProvider for String {
     fn into_provider(self) -> Result<Arc<dyn Provider>, ConfigError> {
         self.as_str().into_provider()
     }
-}
-
-/// What a provider can do, which decides the side that a capability runs on.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Abilities {
-    /// It connects to MCP servers itself, with a bearer token and a list of allowed tools.
-    pub native_mcp: bool,
-    /// It sends such a server other headers too.
-    pub native_headers: bool,
-    /// It can ask before each call to such a server.
-    pub native_approvals: bool,
-    /// It takes only parameter names of up to 64 letters, digits, `_`, `.` and `-`.
-    pub plain_parameter_names: bool,
-    /// It asks the model for an answer that fits [`ModelRequest::output`]. Otherwise the agent
-    /// does so in the instructions.
-    pub output_schema: bool,
-    /// It searches [`ModelRequest::deferred_tools`] itself.
-    pub tool_search: bool,
-    /// The most tools that it takes in one request, if it has a limit.
-    pub max_tools: Option<usize>,
 }
 
 /// One request to a model.

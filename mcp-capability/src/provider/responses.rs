@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Message, ModelRequest, NativeServer, Reply, ToolDefinition, ToolReturn,
-    tool::schema::{Enforcer, enforceable},
+    tool::schema::{StrictProvider, enforceable},
 };
 
 pub(super) fn declare(tool: &ToolDefinition) -> Json {
@@ -36,7 +36,7 @@ pub(super) fn output_format(output: &OutputSchema, r#type: Option<&'static str>)
         schema: Json,
         strict: bool,
     }
-    let closed = enforceable(output.shown(), Enforcer::OpenAi);
+    let closed = enforceable(output.shown(), StrictProvider::OpenAi);
     let strict = closed.is_some();
     // Even without strict mode, the root must have `properties`.
     let schema = closed.unwrap_or_else(|| {

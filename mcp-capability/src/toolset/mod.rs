@@ -24,7 +24,7 @@ use self::{
     handlers::Handlers,
     session::State,
 };
-use crate::{ConfigError, Error, profile::Profile, tool::Listing};
+use crate::{ConfigError, Error, id_and_filter::IdAndFilter, tool::Listing};
 
 /// A connection to one MCP server: its tools, resources and prompts, and the questions it may ask.
 ///
@@ -58,7 +58,7 @@ pub struct McpToolset {
 #[derive(Clone)]
 struct Config {
     target: Result<Target, ConfigError>,
-    profile: Profile,
+    id_and_filter: IdAndFilter,
     /// Whether the server is a registry's gateway, whose `Authorization` header is the registry's key.
     is_gateway: bool,
     connector: Option<Connector>,
@@ -85,7 +85,9 @@ impl McpToolset {
 
     fn of(target: Result<Target, ConfigError>) -> Self {
         let config = Config {
-            profile: Profile::of_transport(target.as_ref().ok().and_then(Target::transport)),
+            id_and_filter: IdAndFilter::of_transport(
+                target.as_ref().ok().and_then(Target::transport),
+            ),
             target,
             is_gateway: false,
             connector: None,
@@ -107,7 +109,7 @@ impl McpToolset {
 
     /// What errors and spans call the server, in place of its host or command.
     pub fn id(self, id: impl Into<String>) -> Self {
-        self.edit(|config| config.profile.set_id(id.into()))
+        self.edit(|config| config.id_and_filter.set_id(id.into()))
     }
 
     /// Connects through `connector`, for its size limits, proxy and environment settings.
@@ -148,7 +150,7 @@ impl McpToolset {
 
     /// The server's usable tools, under its own names.
     pub async fn tools(&self) -> Result<Vec<Tool>, Error> {
-        let (listing, filter) = (self.listing(Duration::ZERO).await?, &self.profile().filter);
+        let (listing, filter) = (self.listing(Duration::ZERO).await?, &self.id_and_filter().filter);
         Ok(listing.tools.iter().filter(|tool| filter.admits(tool.name())).cloned().collect())
     }
 
@@ -158,10 +160,14 @@ impl McpToolset {
         name: &str,
         arguments: impl Into<Json>,
     ) -> Result<ToolResult, Error> {
-        let (listing, profile) = (self.listing(Duration::ZERO).await?, self.profile());
-        match listing.tools.iter().find(|tool| tool.name() == name && profile.filter.admits(name)) {
+        let (listing, id_and_filter) = (self.listing(Duration::ZERO).await?, self.id_and_filter());
+        match listing
+            .tools
+            .iter()
+            .find(|tool| tool.name() == name && id_and_filter.filter.admits(name))
+        {
             Some(tool) => self.call(tool, arguments.into()).await,
-            None => Err(Error::UnknownTool { id: profile.name().into(), tool: name.into() }),
+            None => Err(Error::UnknownTool { id: id_and_filter.name().into(), tool: name.into() }),
         }
     }
 
@@ -236,8 +242,8 @@ impl McpToolset {
         self.config.target.as_ref().map_err(Clone::clone)
     }
 
-    pub(crate) fn profile(&self) -> &Profile {
-        &self.config.profile
+    pub(crate) fn id_and_filter(&self) -> &IdAndFilter {
+        &self.config.id_and_filter
     }
 
     pub(crate) fn is_gateway(&self) -> bool {
@@ -258,6 +264,8 @@ impl McpToolset {
 
 impl fmt::Debug for McpToolset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("McpToolset").field("id", &self.profile().name()).finish_non_exhaustive()
+        f.debug_struct("McpToolset")
+            .field("id", &self.id_and_filter().name())
+            .finish_non_exhaustive()
     }
 }

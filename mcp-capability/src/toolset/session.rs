@@ -85,7 +85,7 @@ impl McpToolset {
     }
 
     fn session_name(&self) -> &str {
-        self.state.run.as_ref().map_or_else(|| self.profile().name(), |run| &run.id)
+        self.state.run.as_ref().map_or_else(|| self.id_and_filter().name(), |run| &run.id)
     }
 
     /// The target, less any fixed header that the run's token function has taken over.

@@ -68,8 +68,8 @@ fn launch(script: &Path) -> Result<StdioTransport, String> {
 impl From<ServerEntry> for McpToolset {
     fn from(entry: ServerEntry) -> Self {
         Self::from(entry.transport).edit(|config| {
-            config.profile.set_id(entry.name);
-            config.profile.narrow(&entry.tools);
+            config.id_and_filter.set_id(entry.name);
+            config.id_and_filter.narrow(&entry.tools);
             config.is_gateway = entry.is_gateway;
             config.connect_timeout = entry.connect_timeout;
             config.call_timeout = entry.call_timeout;

@@ -72,7 +72,7 @@ fn arguments(
     params: &JsonObject,
     tool: &Tool,
 ) -> impl Iterator<Item = (HeaderName, Option<String>)> {
-    marked(tool).unwrap_or_default().into_iter().map(|Marked { header, path }| {
+    marked(tool).unwrap_or_default().into_iter().map(|HeaderParameter { header, path }| {
         let value = path.iter().fold(params.get("arguments").cloned(), |parent, name| {
             parent?.to_object()?.swap_remove(name)
         });
@@ -110,13 +110,13 @@ fn scalar_text(value: &Json) -> Option<String> {
     }
 }
 
-pub(crate) struct Marked {
+pub(crate) struct HeaderParameter {
     header: HeaderName,
     path: Vec<String>,
 }
 
 /// The arguments that a tool wants in headers, or why its marks are invalid.
-pub(crate) fn marked(tool: &Tool) -> Result<Vec<Marked>, String> {
+pub(crate) fn marked(tool: &Tool) -> Result<Vec<HeaderParameter>, String> {
     let mut found = Vec::new();
     if tool.input_schema().as_str().contains(ANNOTATION) {
         let schema = tool.input_schema().parse().map_err(|error| error.to_string())?;
@@ -129,7 +129,7 @@ pub(crate) fn marked(tool: &Tool) -> Result<Vec<Marked>, String> {
 fn collect(
     schema: &Value,
     path: Option<Vec<String>>,
-    found: &mut Vec<Marked>,
+    found: &mut Vec<HeaderParameter>,
 ) -> Result<(), String> {
     let keywords = match schema {
         Value::Object(keywords) => keywords,
@@ -153,7 +153,11 @@ fn collect(
     Ok(())
 }
 
-fn mark(schema: &Value, path: Option<Vec<String>>, earlier: &[Marked]) -> Result<Marked, String> {
+fn mark(
+    schema: &Value,
+    path: Option<Vec<String>>,
+    earlier: &[HeaderParameter],
+) -> Result<HeaderParameter, String> {
     let path = path.filter(|path| !path.is_empty()).ok_or("it is not on a plain property")?;
     let header = schema[ANNOTATION]
         .as_str()
@@ -169,5 +173,5 @@ fn mark(schema: &Value, path: Option<Vec<String>>, earlier: &[Marked]) -> Result
     if kinds.peek().is_none() || !kinds.all(is_scalar) {
         return Err("its property is not a string, integer or boolean".into());
     }
-    Ok(Marked { header, path })
+    Ok(HeaderParameter { header, path })
 }

@@ -175,7 +175,7 @@ fn weigh(terms: &[Term]) -> impl Iterator<Item = (TermId, f32)> + use<> {
     let words: f32 = terms.iter().map(|term| term.words).sum();
     let average = USUAL_WORDS * terms.len().max(1) as f32 / words.max(1.0);
     let text: String = terms.iter().flat_map(|term| [&*term.text, " "]).collect();
-    let weigher = EmbedderBuilder::<TermHasher, AtSpaces>::with_avgdl(average).build();
+    let weigher = EmbedderBuilder::<TermHasher, SplitAtSpaces>::with_avgdl(average).build();
     weigher.embed(&text).0.into_iter().map(|it| (it.index, it.value))
 }
 
@@ -190,9 +190,9 @@ impl TokenEmbedder for TermHasher {
 }
 
 #[derive(Default)]
-struct AtSpaces;
+struct SplitAtSpaces;
 
-impl Tokenizer for AtSpaces {
+impl Tokenizer for SplitAtSpaces {
     fn tokenize(&self, text: &str) -> Vec<String> {
         text.split_whitespace().map(String::from).collect()
     }

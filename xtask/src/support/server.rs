@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::command::describe;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Server {
     name: String,
@@ -37,9 +37,7 @@ impl Server {
 
     /// The next line of its standard output.
     pub fn next_line(&mut self) -> Result<String> {
-        self.lines
-            .recv_timeout(PATIENCE)
-            .with_context(|| format!("`{}` printed no line", self.name))
+        self.lines.recv_timeout(TIMEOUT).with_context(|| format!("`{}` printed no line", self.name))
     }
 
     /// Waits until it is ready, and fails if it exits first.
@@ -49,7 +47,7 @@ impl Server {
             if let Some(status) = self.child.try_wait()? {
                 bail!("`{}` ended before it was ready ({status})", self.name);
             }
-            ensure!(start.elapsed() < PATIENCE, "`{}` was not ready in {PATIENCE:?}", self.name);
+            ensure!(start.elapsed() < TIMEOUT, "`{}` was not ready in {TIMEOUT:?}", self.name);
             thread::sleep(Duration::from_millis(50));
         }
         Ok(())

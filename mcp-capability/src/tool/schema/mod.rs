@@ -15,17 +15,17 @@ use mcp_core::{Json, JsonObject};
 pub(super) use root::{Renames, flatten_root};
 use serde::de::DeserializeOwned;
 pub(crate) use standard::standardize;
-pub(crate) use subset::{Enforcer, enforceable, for_gemini};
+pub(crate) use subset::{StrictProvider, enforceable, for_gemini};
 pub(super) use version_1::with_array_items;
 
 /// How a keyword's value holds other schemas.
-enum Holds {
+enum Subschemas {
     One,
     List,
     ByName,
 }
 
-fn holds_schemas(keyword: &str) -> Option<Holds> {
+fn holds_schemas(keyword: &str) -> Option<Subschemas> {
     match keyword {
         "items"
         | "additionalProperties"
@@ -37,9 +37,11 @@ fn holds_schemas(keyword: &str) -> Option<Holds> {
         | "not"
         | "if"
         | "then"
-        | "else" => Some(Holds::One),
-        "anyOf" | "oneOf" | "allOf" | "prefixItems" => Some(Holds::List),
-        "properties" | "patternProperties" | "dependentSchemas" | "$defs" => Some(Holds::ByName),
+        | "else" => Some(Subschemas::One),
+        "anyOf" | "oneOf" | "allOf" | "prefixItems" => Some(Subschemas::List),
+        "properties" | "patternProperties" | "dependentSchemas" | "$defs" => {
+            Some(Subschemas::ByName)
+        }
         _ => None,
     }
 }
@@ -49,13 +51,15 @@ fn rewrite_children(schema: &mut JsonObject, mut rewrite: impl FnMut(&Json) -> J
     schema.retain(|keyword, value| {
         let rewritten = match holds_schemas(keyword) {
             None => return true,
-            Some(Holds::One) if is_boolean(value) && keyword.ends_with("Properties") => {
+            Some(Subschemas::One) if is_boolean(value) && keyword.ends_with("Properties") => {
                 return true;
             }
-            Some(Holds::One) => Some(rewrite(value)),
-            Some(Holds::List) => (value.parse::<Vec<Json>>().ok().filter(|list| !list.is_empty()))
-                .map(|list| Json::of(&list.iter().map(&mut rewrite).collect::<Vec<_>>())),
-            Some(Holds::ByName) => value.to_object().map(|mut members| {
+            Some(Subschemas::One) => Some(rewrite(value)),
+            Some(Subschemas::List) => {
+                (value.parse::<Vec<Json>>().ok().filter(|list| !list.is_empty()))
+                    .map(|list| Json::of(&list.iter().map(&mut rewrite).collect::<Vec<_>>()))
+            }
+            Some(Subschemas::ByName) => value.to_object().map(|mut members| {
                 members.values_mut().for_each(|member| *member = rewrite(member));
                 Json::of(&members)
             }),

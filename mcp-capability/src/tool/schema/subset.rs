@@ -80,21 +80,21 @@ fn properties(schema: &JsonObject) -> JsonObject {
 
 /// A provider that holds a model's answer to a schema while it is generated.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Enforcer {
+pub(crate) enum StrictProvider {
     OpenAi,
     Anthropic,
 }
 
-/// The schema of an answer as `enforcer` takes it, with every object closed. It is `None` if that
+/// The schema of an answer as `provider` takes it, with every object closed. It is `None` if that
 /// would rule out answers that matter, such as the entries of a map.
-pub(crate) fn enforceable(schema: &Json, enforcer: Enforcer) -> Option<Json> {
-    if enforcer == Enforcer::Anthropic && is_recursive(schema) {
+pub(crate) fn enforceable(schema: &Json, provider: StrictProvider) -> Option<Json> {
+    if provider == StrictProvider::Anthropic && is_recursive(schema) {
         return None;
     }
-    close(schema, enforcer)
+    close(schema, provider)
 }
 
-fn close(schema: &Json, enforcer: Enforcer) -> Option<Json> {
+fn close(schema: &Json, provider: StrictProvider) -> Option<Json> {
     let mut schema = schema.to_object()?;
     let has = |keywords: &[&str]| keywords.iter().any(|keyword| schema.contains_key(*keyword));
     let is_typed = has(&["type", "enum", "const", "$ref", "anyOf", "oneOf"]);
@@ -113,7 +113,7 @@ fn close(schema: &Json, enforcer: Enforcer) -> Option<Json> {
             return None;
         }
         let properties = properties(&schema);
-        if enforcer == Enforcer::OpenAi {
+        if provider == StrictProvider::OpenAi {
             schema.insert("required".into(), Json::of(&Vec::from_iter(properties.keys())));
         }
         schema.insert("properties".into(), Json::of(&properties));
@@ -128,12 +128,12 @@ fn close(schema: &Json, enforcer: Enforcer) -> Option<Json> {
     narrow(&mut schema, |keyword, _| match keyword {
         "format" => has_string_format,
         "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf"
-        | "minItems" | "maxItems" => enforcer == Enforcer::OpenAi,
+        | "minItems" | "maxItems" => provider == StrictProvider::OpenAi,
         _ => false,
     });
     let mut is_whole = true;
     rewrite_children(&mut schema, |child| {
-        let closed = close(child, enforcer);
+        let closed = close(child, provider);
         is_whole &= closed.is_some();
         closed.unwrap_or_else(Json::empty_object)
     });

@@ -3,6 +3,7 @@
 mod address;
 #[cfg(feature = "confine")]
 mod confine;
+mod invocation;
 mod launch;
 
 pub(super) use address::{Guard, Reach, SystemResolver};

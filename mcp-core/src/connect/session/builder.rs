@@ -2,11 +2,10 @@ use std::{fmt, sync::Arc};
 
 use futures_util::FutureExt;
 
-use super::{Connector, Session, ToolList, answers::with_defaults};
+use super::{Connector, answers::with_defaults};
 use crate::{
     Headers, Json, JsonObject, Limits,
     connect::{
-        Error,
         auth::TokenSource,
         policy::Trust,
         transport::{Answers, Sink, Target},
@@ -14,7 +13,7 @@ use crate::{
     protocol::{Notification, Question, RpcError},
 };
 
-/// The settings of a [`Session`]. Clone one to open several sessions that differ a little.
+/// The settings of a [`Session`](super::Session). Clone one to open several sessions that differ a little.
 #[derive(Clone)]
 #[must_use]
 pub struct SessionBuilder {
@@ -35,12 +34,14 @@ pub struct SessionBuilder {
     pub(super) output: Option<tokio::sync::watch::Sender<String>>,
 }
 
-impl SessionBuilder {
-    pub(super) fn new(connector: Connector, target: Target) -> Self {
-        Self {
+impl Connector {
+    /// Starts to describe a session. Nothing happens until [`SessionBuilder::connect`].
+    pub fn session(&self, target: impl Into<Target>) -> SessionBuilder {
+        let target = target.into();
+        SessionBuilder {
             name: target.label().into(),
-            limits: connector.limits(),
-            connector,
+            limits: self.limits(),
+            connector: self.clone(),
             target,
             trust: Trust::default(),
             tokens: None,
@@ -55,7 +56,9 @@ impl SessionBuilder {
             output: None,
         }
     }
+}
 
+impl SessionBuilder {
     /// What errors and spans call the server, in place of its host or command.
     pub fn name(mut self, name: impl AsRef<str>) -> Self {
         self.name = name.as_ref().into();
@@ -96,16 +99,6 @@ impl SessionBuilder {
         self
     }
 
-    /// The steps of its [`sign_in`](Self::sign_in), under its trust and limits. `None` if it has
-    /// none, or the target is not a URL.
-    #[cfg(feature = "sign-in")]
-    pub fn sign_in_steps(mut self) -> Option<crate::connect::SignInSteps> {
-        let (settings, http) = (self.sign_in.take()?, self.target.http_mut()?.clone());
-        let context = super::settings::Settings::new(self).context;
-        let server = crate::connect::auth::Server { context, http };
-        Some(crate::connect::SignInSteps { settings, server })
-    }
-
     /// Declares that we answer this kind of question. `handler` takes the request's `params` and
     /// returns its result, or a reason that the server is told. For rmcp's types, wrap it in
     /// [`typed`](super::typed).
@@ -137,7 +130,7 @@ impl SessionBuilder {
     }
 
     /// Passes on, in order, the notifications that no [`Request::notify`](super::Request::notify)
-    /// takes. `handler` must not block. For change notices use [`Session::subscribe`].
+    /// takes. `handler` must not block. For change notices use [`Session::subscribe`](super::Session::subscribe).
     pub fn on_notification(
         mut self,
         handler: impl Fn(Notification) + Send + Sync + 'static,
@@ -171,19 +164,6 @@ impl SessionBuilder {
     pub fn without_connection_reuse(mut self) -> Self {
         self.reuse_connections = false;
         self
-    }
-
-    /// Launches or reaches the server and agrees on a protocol revision.
-    pub async fn connect(self) -> Result<Session, Error> {
-        Ok(Box::pin(Session::open(self, false)).await?.0)
-    }
-
-    /// Connects, and lists the tools as [`Session::list_tools_again`] does. With a stateless server
-    /// the two take one round trip, since both requests go out together.
-    pub async fn connect_and_list(self, earlier: &ToolList) -> Result<(Session, ToolList), Error> {
-        let (session, early_page) = Box::pin(Session::open(self, true)).await?;
-        let tools = session.read_tools(earlier, early_page).await?;
-        Ok((session, tools))
     }
 }
 

@@ -23,7 +23,7 @@ impl Connection {
     /// Runs `server/discover` or `initialize`, whichever `version` has.
     pub async fn start(sender: Sender, version: &ProtocolVersion) -> Result<Self, Error> {
         let method = if sender.is_modern { method::DISCOVER } else { method::INITIALIZE };
-        let span = spans::request(&sender.settings, method, &JsonObject::new());
+        let span = spans::request(&sender.settings.dialer, method, &JsonObject::new());
         let outcome = match sender.is_modern {
             true => discover(&sender).instrument(span.clone()).await,
             false => initialize(&sender, version).instrument(span.clone()).await,

@@ -8,14 +8,12 @@ use ipnet::IpNet;
 use quick_cache::sync::Cache;
 use rmcp::model::ProtocolVersion;
 
-use super::SessionBuilder;
 use crate::{
     HttpUrl, Limits,
     connect::{
         Error, auth,
         http_client::Pools,
         policy::{LaunchPolicy, Resolver, SystemResolver},
-        transport::Target,
     },
 };
 
@@ -61,11 +59,6 @@ impl Connector {
     /// Starts a connector with settings of its own.
     pub fn builder() -> ConnectorBuilder {
         ConnectorBuilder::default()
-    }
-
-    /// Starts to describe a session. Nothing happens until [`SessionBuilder::connect`].
-    pub fn session(&self, target: impl Into<Target>) -> SessionBuilder {
-        SessionBuilder::new(self.clone(), target.into())
     }
 
     /// The limits that its sessions start with.

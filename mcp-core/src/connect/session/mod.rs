@@ -54,6 +54,31 @@ struct Inner {
     _close_on_drop: DropGuard,
 }
 
+impl SessionBuilder {
+    /// Launches or reaches the server and agrees on a protocol revision.
+    pub async fn connect(self) -> Result<Session, Error> {
+        Ok(Box::pin(Session::open(self, false)).await?.0)
+    }
+
+    /// Connects, and lists the tools as [`Session::list_tools_again`] does. With a stateless server
+    /// the two take one round trip, since both requests go out together.
+    pub async fn connect_and_list(self, earlier: &ToolList) -> Result<(Session, ToolList), Error> {
+        let (session, early_page) = Box::pin(Session::open(self, true)).await?;
+        let tools = session.read_tools(earlier, early_page).await?;
+        Ok((session, tools))
+    }
+
+    /// The steps of its [`sign_in`](Self::sign_in), under its trust and limits. `None` if it has
+    /// none, or the target is not a URL.
+    #[cfg(feature = "sign-in")]
+    pub fn sign_in_steps(mut self) -> Option<crate::connect::SignInSteps> {
+        let (settings, http) = (self.sign_in.take()?, self.target.http_mut()?.clone());
+        let context = Settings::new(self).context;
+        let server = crate::connect::auth::Server { context, http };
+        Some(crate::connect::SignInSteps { settings, server })
+    }
+}
+
 impl Session {
     async fn open(
         builder: SessionBuilder,
@@ -61,7 +86,7 @@ impl Session {
     ) -> Result<(Self, Option<EarlyPage>), Error> {
         let settings = Arc::new(Settings::new(builder));
         let close_on_drop = settings.context.closed.clone().drop_guard();
-        let span = spans::connect(&settings);
+        let span = spans::connect(&settings.dialer);
         let mut handshake = Handshake::new(&settings, lists_early);
         let connection = handshake.connect().instrument(span.clone()).await;
         let inner = Inner {
@@ -144,7 +169,7 @@ impl Session {
     }
 
     fn span(&self, method: &str, params: &JsonObject) -> Span {
-        let span = spans::request(&self.0.settings, method, params);
+        let span = spans::request(&self.0.settings.dialer, method, params);
         if !span.is_disabled() {
             span.record("mcp.protocol.version", &*self.server().protocol_version);
         }
@@ -207,18 +232,6 @@ impl Session {
                 is_unexplained.then(|| self.0.current.lock().sender.link.inbox.diagnosis());
             settings.report(error.with_note(diagnosis.flatten()), &span)
         })
-    }
-
-    /// One request. If the server turned it away for its session or revision, it did not run, and
-    /// goes once more after a new handshake.
-    async fn round_trip(&self, request: &Request) -> Result<Json, Error> {
-        let mut is_first = true;
-        loop {
-            match self.connection().await?.sender.send(request).await {
-                Err(error) if error.is_session_refusal() && is_first => is_first = false,
-                outcome => return outcome,
-            }
-        }
     }
 
     /// The current connection, replaced first if it is spent: once, however many callers wait.

@@ -22,7 +22,7 @@ const MIN_POLL_MS: u64 = 10;
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Session {
-    /// The only way to [`Accepted`], so that none of its failures can pass for a call that never ran.
+    /// Once the server has accepted the request, every error says that it may have run.
     pub(super) async fn send_and_follow(&self, mut request: Request) -> Result<Json, Error> {
         // In revision 2025-11-25 it is the client that asks for a task.
         let asks_for_task =

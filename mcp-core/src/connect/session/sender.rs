@@ -11,7 +11,7 @@ use crate::{
     Json, JsonObject,
     connect::{
         Error,
-        transport::{Link, Outgoing, Route},
+        transport::{Link, Outgoing, PendingRequest},
     },
     json::member,
     protocol::{meta, method, mirrored},
@@ -59,7 +59,7 @@ impl Sender {
             is_repeatable: request.is_repeatable(),
             reserve: hooks.reserve.clone(),
         };
-        let route = Route {
+        let pending = PendingRequest {
             hooks: hooks.clone(),
             progress_token,
             is_subscription: method == method::LISTEN,
@@ -67,7 +67,7 @@ impl Sender {
         };
         // Without sessions, closing the HTTP request is itself the cancellation.
         let needs_cancel = !is_stateless && !request.is_handshake();
-        self.link.round_trip(id, message, route, needs_cancel).await
+        self.link.round_trip(id, message, pending, needs_cancel).await
     }
 
     /// The `_meta` to send, and the caller's own progress token if ours has replaced it.

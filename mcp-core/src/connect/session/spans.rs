@@ -2,31 +2,30 @@
 
 use tracing::{Span, field::Empty};
 
-use super::settings::Settings;
 use crate::{
     JsonObject, Transport,
-    connect::{Error, ErrorKind},
+    connect::{Error, ErrorKind, transport::Dialer},
     trace,
 };
 
 /// Covers all that comes before the first request: launch, tokens and each handshake.
-pub(super) fn connect(settings: &Settings) -> Span {
+pub(super) fn connect(dialer: &Dialer) -> Span {
     tracing::info_span!(
         "connect",
-        otel.name = format_args!("connect {}", settings.context.name),
+        otel.name = format_args!("connect {}", dialer.context.name),
         otel.status_code = Empty,
         error.type = Empty,
-        mcp.server.name = &*settings.context.name,
+        mcp.server.name = &*dialer.context.name,
     )
 }
 
-pub(super) fn request(settings: &Settings, method: &str, params: &JsonObject) -> Span {
+pub(super) fn request(dialer: &Dialer, method: &str, params: &JsonObject) -> Span {
     let span = trace::mcp_span(trace::Side::Client, method, params);
     if span.is_disabled() {
         return span;
     }
-    span.record("mcp.server.name", &*settings.context.name);
-    if let Some(Transport::Http(http)) = settings.dialer.target.transport() {
+    span.record("mcp.server.name", &*dialer.context.name);
+    if let Some(Transport::Http(http)) = dialer.target.transport() {
         span.record("network.transport", "tcp");
         span.record("network.protocol.name", "http");
         trace::record_server(&span, &http.url);

@@ -44,8 +44,8 @@ pub fn decode(text: &str) -> Vec<Frame> {
     let text = text.trim();
     let is_plain =
         memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_none() && !may_have_surrogates(text);
-    if is_plain && let Some(reply) = large::read(text) {
-        return vec![reply];
+    if is_plain && let Some((id, result)) = large::read(text) {
+        return vec![Frame::Reply { id: Some(id), outcome: Ok(result), is_marked: true }];
     }
     if is_plain && let Ok(members) = serde_json::from_str(text) {
         return frame(&members).into_iter().collect();

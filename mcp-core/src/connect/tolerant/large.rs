@@ -10,7 +10,6 @@ use serde::{
 };
 use sonic_rs::LazyValue;
 
-use super::Frame;
 use crate::{Json, json::Excerpt};
 
 /// Below this, a copy and a second reading cost less than the notes.
@@ -58,14 +57,14 @@ impl<'de: 'a, 'a> Visitor<'de> for Members<'a> {
     }
 }
 
-/// `None` for a small message, and for any but a reply of the usual form.
-pub fn read(text: &str) -> Option<Frame> {
+/// A reply's id and result. `None` for a small message, and for any but a reply of the usual form.
+pub fn read(text: &str) -> Option<(i64, Json)> {
     if text.len() < MIN_BYTES {
         return None;
     }
     let reply = sonic_rs::from_str(text).ok().filter(|it: &Reply<'_>| it.jsonrpc == "2.0")?;
     let (_, result) = Source(text, text.into()).object(&reply.result)?;
-    Some(Frame::Reply { id: Some(reply.id), outcome: Ok(result), is_marked: true })
+    Some((reply.id, result))
 }
 
 /// The text that was read, and the copy that its large parts share.
@@ -154,7 +153,7 @@ mod tests {
             let text = large_reply_with(&odd);
             let plain = text.parse::<Json>().ok().and_then(|it| it.to_object());
             match (read(&text), plain) {
-                (Some(Frame::Reply { outcome: Ok(ours), .. }), Some(plain)) => {
+                (Some((_, ours)), Some(plain)) => {
                     assert_same_parts(&ours, &plain["result"]);
                 }
                 (ours, plain) => prop_assert!(ours.is_none() && plain.is_none()),

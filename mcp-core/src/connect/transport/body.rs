@@ -11,7 +11,7 @@ use reqwest::Response;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
 
-use super::route::Reserve;
+use super::pending::Reserve;
 use crate::connect::{
     Error,
     http_client::broken,

@@ -15,9 +15,9 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Answers, Route, Sink, Subscribers,
+    Answers, PendingRequest, Sink, Subscribers,
+    pending::Reserve,
     questions::{Cause, OpenQuestions},
-    route::Reserve,
 };
 use crate::{
     Json, JsonObject,
@@ -67,7 +67,7 @@ struct State {
 
 struct Waiter {
     reply: oneshot::Sender<Result<Json, Error>>,
-    route: Route,
+    request: PendingRequest,
     /// Made when something first needs to know that the request has ended.
     ended: Option<DropGuard>,
 }
@@ -96,9 +96,9 @@ impl Drop for Expected<'_> {
         let mut state = self.inbox.state.lock();
         let waiter = state.waiting.remove(&self.id);
         state.has_abandoned |= waiter.is_some();
-        if let Some(waiter) = waiter.as_ref().filter(|it| it.route.may_cause_questions) {
+        if let Some(waiter) = waiter.as_ref().filter(|it| it.request.may_cause_questions) {
             state.abandoned_by.retain(|_, since| since.elapsed() < TIME_TO_STOP);
-            state.abandoned_by.insert(waiter.route.hooks.caller, Instant::now());
+            state.abandoned_by.insert(waiter.request.hooks.caller, Instant::now());
         }
         // The waiter holds a caller's closure, which must not be dropped under the lock.
         drop(state);
@@ -119,13 +119,13 @@ impl Inbox {
         }
     }
 
-    pub fn expect(&self, id: i64, route: Route) -> Result<Expected<'_>, Error> {
+    pub fn expect(&self, id: i64, request: PendingRequest) -> Result<Expected<'_>, Error> {
         let mut state = self.state.lock();
         if let Some(end) = &state.end {
             return Err(end.clone().sent(false));
         }
         let (sender, reply) = oneshot::channel();
-        state.waiting.insert(id, Waiter { reply: sender, route, ended: None });
+        state.waiting.insert(id, Waiter { reply: sender, request, ended: None });
         Ok(Expected { inbox: self, id, reply })
     }
 
@@ -161,6 +161,13 @@ impl Inbox {
         frames
     }
 
+    /// Delivers each message of an event on a stream that all requests share.
+    pub async fn deliver_event(&self, event: &Sse) {
+        for frame in self.read_event(event) {
+            self.deliver_shared(frame).await;
+        }
+    }
+
     /// Delivers from a stream that all requests share. Only now is it known whose reply this is, so
     /// the stream waits here until that caller has room for it.
     pub async fn deliver_shared(&self, frame: Frame) {
@@ -180,7 +187,7 @@ impl Inbox {
         let mut state = Reserve::applies_to(bytes).then(|| self.state.lock())?;
         let id = id.or_else(|| state.only_call())?;
         let waiter = state.waiting.get_mut(&id)?;
-        Some((bytes, waiter.route.hooks.reserve.clone(), waiter.ended()))
+        Some((bytes, waiter.request.hooks.reserve.clone(), waiter.ended()))
     }
 
     /// `origin` is the request whose HTTP response carried the frame.
@@ -249,9 +256,10 @@ impl Inbox {
             method::LOG => origin.or_else(|| state.only_call()),
             _ => subscription.or(origin.filter(|id| state.is_subscription(*id))),
         };
-        let route = owner.and_then(|id| state.waiting.get(&id)).map(|waiter| &waiter.route);
-        let (sink, progress_token) =
-            route.map(|it| (it.hooks.sink.clone(), it.progress_token.clone())).unwrap_or_default();
+        let request = owner.and_then(|id| state.waiting.get(&id)).map(|waiter| &waiter.request);
+        let (sink, progress_token) = request
+            .map(|it| (it.hooks.sink.clone(), it.progress_token.clone()))
+            .unwrap_or_default();
         drop(state);
 
         if let Some(token) = progress_token.filter(|_| notification.method == method::PROGRESS) {
@@ -348,15 +356,15 @@ impl Inbox {
 
 impl State {
     fn is_subscription(&self, id: i64) -> bool {
-        self.waiting.get(&id).is_some_and(|waiter| waiter.route.is_subscription)
+        self.waiting.get(&id).is_some_and(|waiter| waiter.request.is_subscription)
     }
 
     fn only_call(&self) -> Option<i64> {
-        self.only(|route| !route.is_subscription)
+        self.only(|request| !request.is_subscription)
     }
 
-    fn only(&self, counts: impl Fn(&Route) -> bool) -> Option<i64> {
-        let mut found = self.waiting.iter().filter(|(_, waiter)| counts(&waiter.route));
+    fn only(&self, counts: impl Fn(&PendingRequest) -> bool) -> Option<i64> {
+        let mut found = self.waiting.iter().filter(|(_, waiter)| counts(&waiter.request));
         found.next().filter(|_| found.next().is_none()).map(|(&id, _)| id)
     }
 
@@ -364,8 +372,8 @@ impl State {
     /// belongs to the only request that can have caused it, if there is just one.
     fn cause_of_question(&mut self, origin: Option<i64>) -> Cause {
         let only_cause = || {
-            let id = self.only(|route| route.may_cause_questions)?;
-            let caller = self.waiting[&id].route.hooks.caller;
+            let id = self.only(|request| request.may_cause_questions)?;
+            let caller = self.waiting[&id].request.hooks.caller;
             let is_rival = |(&other, since): (&u64, &Instant)| {
                 other != caller && since.elapsed() < TIME_TO_STOP
             };
@@ -373,10 +381,10 @@ impl State {
         };
         let Some(waiter) = origin.or_else(only_cause).and_then(|id| self.waiting.get_mut(&id))
         else {
-            let is_wanted = self.waiting.values().any(|it| it.route.hooks.on_question.is_some());
+            let is_wanted = self.waiting.values().any(|it| it.request.hooks.on_question.is_some());
             return if is_wanted { Cause::Unknown } else { Cause::Session };
         };
-        let handler = waiter.route.hooks.on_question.clone();
+        let handler = waiter.request.hooks.on_question.clone();
         handler.map_or(Cause::Session, |handler| Cause::Request(handler, waiter.ended()))
     }
 }

@@ -14,8 +14,7 @@ use super::{
     body::{self, Body},
     endpoint::{Endpoint, HttpRequest, retry_after, status_error},
     inbox::Inbox,
-    listener::deliver,
-    route::Reserve,
+    pending::Reserve,
 };
 use crate::connect::{
     Error,
@@ -58,7 +57,7 @@ impl LegacySse {
         inbox.spawn(async move {
             readers_inbox.end(loop {
                 match events.next().await {
-                    Some(Ok(event)) => deliver(&event, &readers_inbox).await,
+                    Some(Ok(event)) => readers_inbox.deliver_event(&event).await,
                     Some(Err(error)) => break error,
                     None => break Error::lost("the server closed the event stream"),
                 }

@@ -1,43 +1,24 @@
 //! One open connection to a server, over whichever transport it has.
 
-use std::{
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, AtomicI64, Ordering},
-    },
-    time::Duration,
+use std::sync::{
+    Arc, Weak,
+    atomic::{AtomicBool, AtomicI64, Ordering},
 };
 
-use bytes::Bytes;
-use http::HeaderMap;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::{
-    Answers, Route, Sink, Target, endpoint::Endpoint, inbox::Inbox, legacy_sse::LegacySse,
-    pipe::Pipe, process, route::Reserve, streamable::Streamable, target::Kind,
+    Dialer, Outgoing, PendingRequest, endpoint::Endpoint, inbox::Inbox, legacy_sse::LegacySse,
+    outgoing::NOTICE_TIMEOUT, pipe::Pipe, process, streamable::Streamable, target::Kind,
 };
 use crate::{
     Json, Transport,
-    connect::{Error, auth::TokenSource, context::Context, policy::LaunchPolicy},
+    connect::{Error, context::Context},
     protocol::method,
 };
-
-/// How long a message that needs no answer may hold anything up.
-pub(super) const NOTICE_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// All that it takes to open links to one server.
-pub struct Dialer {
-    pub context: Arc<Context>,
-    pub target: Target,
-    pub launch: Arc<LaunchPolicy>,
-    pub tokens: Option<Arc<dyn TokenSource>>,
-    pub reuse_connections: bool,
-    pub answers: Answers,
-    pub on_notification: Option<Sink>,
-}
 
 impl Dialer {
     /// The link sets `replies_on_get` if its server turns out to reply on the listening stream.
@@ -48,24 +29,32 @@ impl Dialer {
     ) -> Result<Arc<Link>, Error> {
         let Self { context, answers, on_notification, .. } = self;
         let inbox = Arc::new(Inbox::new(context.clone(), answers.clone(), on_notification.clone()));
-        let carrier = match &self.target.0 {
-            Kind::Pipe(open) => Carrier::Pipe(Pipe::in_process(open, &inbox).await?),
+        let channel = match &self.target.0 {
+            Kind::Pipe(open) => Channel::Pipe(Pipe::in_process(open, &inbox).await?),
             Kind::Transport(Transport::Stdio(stdio)) => {
-                Carrier::Pipe(process::launch(&self.launch, stdio, &inbox)?)
+                Channel::Pipe(process::launch(&self.launch, stdio, &inbox)?)
             }
             Kind::Transport(Transport::Http(http)) => {
                 let endpoint = Endpoint::new(self, http).await?;
                 if legacy_sse {
-                    Carrier::LegacySse(Box::new(LegacySse::open(endpoint, &inbox).await?))
+                    Channel::LegacySse(Box::new(LegacySse::open(endpoint, &inbox).await?))
                 } else {
                     let http = Streamable::new(endpoint, inbox.clone(), replies_on_get.clone());
-                    Carrier::Streamable(Arc::new(http))
+                    Channel::Streamable(Arc::new(http))
                 }
             }
         };
         let (last_id, cancellations) = Default::default();
-        let link = Arc::new(Link { inbox, carrier, last_id, cancellations });
-        let _ = link.inbox.questions.link.set(Arc::downgrade(&link));
+        let link = Arc::new(Link { inbox, channel, last_id, cancellations });
+        let weak = Arc::downgrade(&link);
+        link.inbox.questions.reply_with(Box::new(move |answer| {
+            let link = weak.upgrade();
+            Box::pin(async move {
+                if let Some(link) = link {
+                    link.post(&answer).await;
+                }
+            })
+        }));
         link.inbox.spawn(close_with_session(Arc::downgrade(&link), context.clone()));
         Ok(link)
     }
@@ -82,34 +71,22 @@ async fn close_with_session(link: Weak<Link>, context: Arc<Context>) {
 
 pub struct Link {
     pub inbox: Arc<Inbox>,
-    carrier: Carrier,
+    channel: Channel,
     /// Ids go on counting across handshakes, so a late reply is never taken for another.
     last_id: AtomicI64,
     /// What the server is still to be told to stop. Closing waits for these.
     cancellations: TaskTracker,
 }
 
-enum Carrier {
+enum Channel {
     Pipe(Pipe),
     Streamable(Arc<Streamable>),
     LegacySse(Box<LegacySse>),
 }
 
-/// One message, ready to send.
-#[derive(Default)]
-pub struct Outgoing {
-    pub body: Bytes,
-    /// Set for a request.
-    pub id: Option<i64>,
-    /// Empty before revision 2026-07-28.
-    pub mirrored: HeaderMap,
-    pub is_repeatable: bool,
-    pub reserve: Reserve,
-}
-
 impl Link {
     pub fn is_streamable_http(&self) -> bool {
-        matches!(self.carrier, Carrier::Streamable(_))
+        matches!(self.channel, Channel::Streamable(_))
     }
 
     /// Starts at 1, since hand-written servers take an id of 0 for none.
@@ -123,10 +100,10 @@ impl Link {
         self: &Arc<Self>,
         id: i64,
         message: Outgoing,
-        route: Route,
+        request: PendingRequest,
         needs_cancel: bool,
     ) -> Result<Json, Error> {
-        let mut reply = self.inbox.expect(id, route)?;
+        let mut reply = self.inbox.expect(id, request)?;
         let mut cancel =
             CancelOnDrop { link: self, id, closing: needs_cancel.then(|| self.delay_closing()) };
         let outcome = tokio::select! {
@@ -156,29 +133,29 @@ impl Link {
     }
 
     async fn send(&self, message: Outgoing) -> Result<(), Error> {
-        match &self.carrier {
-            Carrier::Pipe(pipe) => pipe.send(message).await,
-            Carrier::Streamable(http) => http.send(message).await,
-            Carrier::LegacySse(sse) => Box::pin(sse.send(message)).await,
+        match &self.channel {
+            Channel::Pipe(pipe) => pipe.send(message).await,
+            Channel::Streamable(http) => http.send(message).await,
+            Channel::LegacySse(sse) => Box::pin(sse.send(message)).await,
         }
     }
 
     /// Names the revision on later HTTP requests, or starts afresh with none.
     pub fn set_protocol_version(&self, version: Option<&str>) {
-        if let Carrier::Streamable(http) = &self.carrier {
+        if let Channel::Streamable(http) = &self.channel {
             http.set_protocol_version(version);
         }
     }
 
     /// Makes sure that messages which belong to no request can arrive.
     pub async fn listen(&self) {
-        if let Carrier::Streamable(http) = &self.carrier {
+        if let Channel::Streamable(http) = &self.channel {
             http.listen().await;
         }
     }
 
     fn close(&self) {
-        if let Carrier::Streamable(http) = &self.carrier {
+        if let Channel::Streamable(http) = &self.channel {
             http.end_session();
         }
         self.inbox.end(Error::closed());

@@ -2,22 +2,25 @@
 //! HTTP+SSE, or the application's own rmcp values.
 
 mod body;
+mod dialer;
 mod endpoint;
 mod inbox;
 mod legacy_sse;
 mod link;
-mod listener;
+mod outgoing;
+mod pending;
 mod pipe;
 mod process;
 mod questions;
 mod rmcp_targets;
-mod route;
 mod streamable;
 mod subscribers;
 mod target;
 
-pub(super) use link::{Dialer, Link, Outgoing};
+pub(super) use dialer::Dialer;
+pub(super) use link::Link;
+pub(super) use outgoing::Outgoing;
+pub(super) use pending::{Hooks, PendingRequest, Sink};
 pub(super) use questions::Answers;
-pub(super) use route::{Hooks, Route, Sink};
 pub(super) use subscribers::Subscribers;
 pub use target::Target;

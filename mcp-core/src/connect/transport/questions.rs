@@ -1,13 +1,12 @@
 //! Answers what a server asks of us.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
-use super::Link;
 use crate::{
     Json,
     connect::BoxFuture,
@@ -19,6 +18,8 @@ const MAX_OPEN_QUESTIONS: usize = 64;
 
 pub type QuestionHandler =
     Arc<dyn Fn(Question, Json) -> BoxFuture<'static, Result<Json, RpcError>> + Send + Sync>;
+
+type SendAnswer = Box<dyn Fn(Json) -> BoxFuture<'static, ()> + Send + Sync>;
 
 /// A session's handler for each kind of question.
 #[derive(Clone, Default)]
@@ -64,14 +65,18 @@ pub enum Cause {
 pub struct OpenQuestions {
     answers: Answers,
     /// Set once the link is open. A question can come before that.
-    pub link: SetOnce<Weak<Link>>,
+    send: SetOnce<SendAnswer>,
     /// The server's id of each, which some use more than once, and the token that withdraws it.
     open: Mutex<Vec<(Json, Arc<CancellationToken>)>>,
 }
 
 impl OpenQuestions {
     pub fn new(answers: Answers) -> Self {
-        Self { answers, link: SetOnce::new(), open: Mutex::default() }
+        Self { answers, send: SetOnce::new(), open: Mutex::default() }
+    }
+
+    pub fn reply_with(&self, send: SendAnswer) {
+        let _ = self.send.set(send);
     }
 
     /// Returns the task that answers the question, unless too many are open.
@@ -90,14 +95,13 @@ impl OpenQuestions {
         open.push((id.clone(), withdrawn.clone()));
         Some(async move {
             let answer = withdrawn.run_until_cancelled(this.answer(&method, params, cause)).await;
-            let link = this.link.wait().await.upgrade();
-            if let (Some(answer), Some(link)) = (answer, link) {
+            if let Some(answer) = answer {
                 let outcome = match answer {
                     Ok(result) => ("result", result),
                     Err(error) => ("error", Json::of(&error)),
                 };
                 let members = [("jsonrpc", Json::of("2.0")), ("id", id), outcome];
-                link.post(&IndexMap::from(members)).await;
+                this.send.wait().await(Json::of(&IndexMap::from(members))).await;
             }
             this.open.lock().retain(|(_, token)| !Arc::ptr_eq(token, &withdrawn));
         })

@@ -44,7 +44,7 @@ struct Shared {
     loaded: OnceCell<()>,
     cached: Mutex<Option<CachedToken>>,
     renewals: Renewals,
-    waits: Mutex<Waits>,
+    waits: Mutex<WaitingTime>,
 }
 
 #[derive(Clone)]
@@ -281,16 +281,16 @@ impl TokenSource for UserTokens {
 
 /// The time during which at least one request was waiting.
 #[derive(Default)]
-struct Waits {
+struct WaitingTime {
     past: Duration,
     since: Option<Instant>,
     open: usize,
 }
 
-struct Waiting<'a>(&'a Mutex<Waits>);
+struct Waiting<'a>(&'a Mutex<WaitingTime>);
 
 impl<'a> Waiting<'a> {
-    fn begin(shared: &'a Mutex<Waits>) -> Self {
+    fn begin(shared: &'a Mutex<WaitingTime>) -> Self {
         let mut waits = shared.lock();
         waits.open += 1;
         waits.since.get_or_insert_with(Instant::now);

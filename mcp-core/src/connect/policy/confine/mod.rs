@@ -16,7 +16,7 @@ use paths::{Access, Rules};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
-use super::launch::Invocation;
+use super::invocation::Invocation;
 use crate::{
     StdioTransport,
     registry::{ConfinementReport, Means, Protection, Sandbox},

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{Invocation, launcher};
-use crate::{connect::policy::launch::CERTIFICATE_VARIABLES, registry::Sandbox};
+use crate::{connect::policy::invocation::CERTIFICATE_VARIABLES, registry::Sandbox};
 
 /// What every sandbox may read, so that programs start, look up names and find fonts.
 const SYSTEM: [&str; 12] = [

@@ -39,15 +39,8 @@
 //! }
 //! ```
 
-mod journal;
-mod replay;
-mod version_1;
-
-pub use journal::{FileJournal, JournalError};
-pub(crate) use replay::Recorded;
-
 pub use crate::{
-    agent::Executor,
+    agent::{Executor, FileJournal, JournalError},
     approval::Verdict,
     run::{
         AskModel, CallTool, ListTools, Listed, LoadedServer, ModelChanges, NativeReview, Next,

@@ -6,11 +6,13 @@ use mcp_core::Json;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::{
-    AskModel, Executor, FileJournal, Listed, Operation, Outcome, Step,
-    journal::{Record, on_one_line},
+use super::{FileJournal, Record, on_one_line};
+use crate::{
+    Error,
+    agent::Executor,
+    message::version_1_form,
+    run::{AskModel, Listed, Operation, Outcome, Step},
 };
-use crate::{Error, message::version_1_form};
 
 impl FileJournal {
     fn first_request_digest(&self) -> Option<&str> {

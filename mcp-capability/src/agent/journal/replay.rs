@@ -6,13 +6,13 @@ use mcp_core::Json;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{
-    Executor, FileJournal, JournalError, Listed, Listing, Operation, Outcome, Step, Verdict,
-    journal::{Header, Record, State, VERSION},
-};
+use super::{FileJournal, Header, JournalError, Record, State, VERSION};
 use crate::{
-    BoxError, Decision, Error, Message, Provider, Reply, RunState, ToolReturn, run::Clearance,
-    tool::OUTCOME_UNKNOWN,
+    BoxError, Decision, Error, Message, Provider, Reply, RunState, ToolReturn,
+    agent::Executor,
+    approval::Verdict,
+    run::{Clearance, Listed, Operation, Outcome, Step},
+    tool::{Listing, OUTCOME_UNKNOWN},
 };
 
 const REVIEW: &str = "agent.approve";

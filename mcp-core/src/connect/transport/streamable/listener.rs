@@ -12,12 +12,11 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{
+use super::Streamable;
+use crate::connect::transport::{
     body::{self, Events},
     endpoint::HttpRequest,
-    inbox::Inbox,
-    route::Reserve,
-    streamable::Streamable,
+    pending::Reserve,
 };
 
 /// The pauses before reopening a stream. We stop asking after this many in a row bring nothing.
@@ -54,12 +53,6 @@ impl Position {
     }
 }
 
-pub async fn deliver(event: &Sse, inbox: &Inbox) {
-    for frame in inbox.read_event(event) {
-        inbox.deliver_shared(frame).await;
-    }
-}
-
 /// Opens the listening stream and keeps it open. Returns whether the server seems to offer one.
 pub async fn start(http: &Arc<Streamable>) -> bool {
     let (report, offered) = oneshot::channel();
@@ -75,7 +68,7 @@ pub async fn start(http: &Arc<Streamable>) -> bool {
             let empty_streams = position.empty_streams;
             while let Some(Ok(event)) = events.next().await {
                 position.advance(&event);
-                deliver(&event, &http.inbox).await;
+                http.inbox.deliver_event(&event).await;
             }
             // New event ids alone do not keep a stream that closes at once going for ever.
             position.empty_streams =

@@ -1,5 +1,7 @@
 //! Streamable HTTP: each message is a POST, answered with JSON or with a stream of events.
 
+mod listener;
+
 use std::{
     future::pending,
     sync::{
@@ -18,14 +20,14 @@ use parking_lot::Mutex;
 use reqwest::Response;
 use tokio::{sync::OnceCell, time::timeout};
 
+use self::listener::Position;
 use super::{
     Outgoing,
     body::{self, Body, Events},
     endpoint::{Endpoint, HttpRequest, retry_after, status_error},
     inbox::Inbox,
-    link::NOTICE_TIMEOUT,
-    listener::{self, Position},
-    route::Reserve,
+    outgoing::NOTICE_TIMEOUT,
+    pending::Reserve,
 };
 use crate::{
     Json,

@@ -1,5 +1,8 @@
 //! The journal's file: a header, and then one record for each change of a step.
 
+mod replay;
+mod version_1;
+
 use std::{
     collections::HashMap,
     fmt,
@@ -13,7 +16,9 @@ use mcp_core::Json;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub(super) const VERSION: u32 = 2;
+pub(super) use self::replay::Recorded;
+
+const VERSION: u32 = 2;
 /// How a line can begin. A torn line that begins otherwise was never ours.
 const LINE_STARTS: [&[u8]; 2] = [br#"{"step":"#, br#"{"version":"#];
 
@@ -22,10 +27,10 @@ const LINE_STARTS: [&[u8]; 2] = [br#"{"step":"#, br#"{"version":"#];
 /// Each record is one line of JSON and is on the disk before the run goes on. The file holds the
 /// model's replies and the tools' results. It is locked while it is open.
 pub struct FileJournal {
-    pub(super) path: PathBuf,
+    path: PathBuf,
     file: Arc<Mutex<File>>,
     /// `None` in a new file, and in one of version 1.
-    pub(super) header: Option<Header>,
+    header: Option<Header>,
     /// What earlier attempts left, by [kind](kind_of) and key.
     records: HashMap<(String, String), Record>,
 }
@@ -52,7 +57,7 @@ pub enum JournalError {
 
 /// Says whose run the journal holds.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Header {
+struct Header {
     pub version: u32,
     pub run_id: Arc<str>,
     pub owner: Option<String>,
@@ -61,7 +66,7 @@ pub(super) struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Record {
+struct Record {
     pub step: String,
     pub key: String,
     /// In version 1, a digest of the step's input.
@@ -72,7 +77,7 @@ pub(super) struct Record {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum State {
+enum State {
     Started,
     Failed,
     Finished(Json),
@@ -141,24 +146,24 @@ impl FileJournal {
     }
 
     /// Whether the model has been asked. Until then, the journal may be given to another prompt.
-    pub(super) fn has_begun(&self) -> bool {
+    fn has_begun(&self) -> bool {
         self.records.values().any(|it| {
             it.step == "model.request" && !matches!(it.state, State::Failed)
                 || kind_of(&it.step) == "call"
         })
     }
 
-    pub(super) fn is_version_1(&self) -> bool {
+    fn is_version_1(&self) -> bool {
         self.header.is_none() && self.has_begun()
     }
 
     /// What an earlier attempt left of a step. One that failed is to be done again, so it has none.
-    pub(super) fn recorded(&self, step: &str, key: &str) -> Option<&Record> {
+    fn recorded(&self, step: &str, key: &str) -> Option<&Record> {
         let record = self.records.get(&(kind_of(step).into(), key.into()));
         record.filter(|record| !matches!(record.state, State::Failed))
     }
 
-    pub(super) async fn append(&self, entry: &(impl Serialize + Sync)) -> Result<(), JournalError> {
+    async fn append(&self, entry: &(impl Serialize + Sync)) -> Result<(), JournalError> {
         let mut line = on_one_line(Json::of(entry).as_str());
         line.push(b'\n');
         let file = self.file.clone();
@@ -172,7 +177,7 @@ impl FileJournal {
 }
 
 /// JSON that is kept as it came can have line breaks between its tokens.
-pub(super) fn on_one_line(json: &str) -> Vec<u8> {
+fn on_one_line(json: &str) -> Vec<u8> {
     json.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect()
 }
 

@@ -4,7 +4,7 @@ use mcp_core::{HttpUrl, ToolFilter};
 
 /// The id and the tool filter of a toolset, a native server or a capability.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Profile {
+pub(crate) struct IdAndFilter {
     id: Id,
     pub filter: ToolFilter,
 }
@@ -20,7 +20,7 @@ enum Id {
     Chosen(String),
 }
 
-impl Profile {
+impl IdAndFilter {
     /// Takes the host name alone, since any other part of a URL can hold a credential.
     pub fn of_url(url: &HttpUrl) -> Self {
         let host = url.host().trim_matches(['[', ']']).replace(':', "-");

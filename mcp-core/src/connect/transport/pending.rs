@@ -22,7 +22,7 @@ pub struct Hooks {
 
 /// A request that waits for its reply.
 #[derive(Default)]
-pub struct Route {
+pub struct PendingRequest {
     pub hooks: Hooks,
     /// The caller's own progress token, which the server never saw.
     pub progress_token: Option<Json>,
@@ -31,7 +31,7 @@ pub struct Route {
     pub may_cause_questions: bool,
 }
 
-/// Waits until the caller has room for a reply.
+/// WaitingTime until the caller has room for a reply.
 #[derive(Clone, Default)]
 pub struct Reserve(pub Option<Arc<dyn Fn(usize) -> BoxFuture<'static, ()> + Send + Sync>>);
 
