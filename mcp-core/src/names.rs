@@ -39,6 +39,19 @@ pub fn shortened(name: &str, length: usize) -> std::borrow::Cow<'_, str> {
     format!("{}_{}", &name[..kept], short_hash(name)).into()
 }
 
+/// The beginning of the longer name, if `short` has the form that [`shortened`] gives.
+pub fn kept_by_shortening(short: &str) -> Option<&str> {
+    let (kept, hash) = short.rsplit_once('_')?;
+    (hash.len() == HASH_LENGTH && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(kept)
+}
+
+/// Whether `short` is what [`shortened`] makes of the longer `name`.
+pub fn is_shortened_to(name: &str, short: &str) -> bool {
+    name.len() > short.len()
+        && kept_by_shortening(short).is_some_and(|kept| name.starts_with(kept))
+        && shortened(name, short.len()) == short
+}
+
 /// A server's name as a tool prefix: each run of other characters becomes one `_`.
 pub fn prefix_from(server_name: &str) -> String {
     match words(server_name).join("_") {

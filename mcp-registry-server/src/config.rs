@@ -85,7 +85,7 @@ pub struct GatewayConfig {
     pub allow_origins: Vec<String>,
     /// Requests and event streams at once. Default: 8,192.
     pub max_requests: usize,
-    /// Those of one key. Default: 4,096.
+    /// Requests and event streams at once for one key. Default: 4,096.
     pub max_requests_per_key: usize,
     /// The bytes of large messages that are in memory at once. Default: 128 MiB.
     pub max_buffered_bytes: usize,
@@ -93,11 +93,11 @@ pub struct GatewayConfig {
     pub max_requests_per_upstream: usize,
     /// Launched servers that run at once. Default: as many as fit in the machine's memory.
     pub max_processes: usize,
-    /// Those of one key. Default: 32.
+    /// Launched servers that run at once for one key. Default: 32.
     pub max_processes_per_key: usize,
     /// Open sessions with HTTP servers. Default: 2,048.
     pub max_sessions: usize,
-    /// Those of one key. Default: 512.
+    /// Open sessions with HTTP servers for one key. Default: 512.
     pub max_sessions_per_key: usize,
     /// How long a command may take to start, whoever has stopped waiting. Default: 10 minutes.
     pub start_timeout: Duration,

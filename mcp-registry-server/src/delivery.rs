@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use tokio::sync::mpsc;
 
-use crate::{Principal, calls::Permit, listening::ConnectionInUse};
+use crate::{Principal, calls::Permit, connections::ConnectionInUse};
 
 /// How long a client may take no bytes of a reply.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(25);

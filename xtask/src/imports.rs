@@ -19,16 +19,18 @@ struct Layout {
     parent: &'static [&'static str],
     /// From the top. A module may import those below it, and those beside it short of a circle.
     /// Every folder must be named here. A single file may be left out, and is then open to all.
+    /// With no layers, all modules stand side by side.
     layers: &'static [&'static [&'static str]],
 }
 
-const LAYOUTS: [Layout; 2] = [
+const LAYOUTS: &[Layout] = &[
     Layout {
         source: "mcp-registry-server/src",
         parent: &[],
         layers: &[
-            &["api", "gateway", "console", "oauth", "listening"],
-            &["registry"],
+            &["http_server"],
+            &["api", "gateway", "console", "oauth", "delivery", "observe"],
+            &["registry", "maintenance"],
             &["calls", "project_file"],
             &["catalog", "upstreams"],
             &["servers", "identity"],
@@ -47,11 +49,29 @@ const LAYOUTS: [Layout; 2] = [
             &["error", "redact"],
         ],
     },
+    Layout { source: "mcp-core/src", parent: &["connect", "session"], layers: &[] },
+    Layout { source: "mcp-core/src", parent: &["connect", "transport"], layers: &[] },
+    Layout { source: "mcp-core/src", parent: &["connect", "auth"], layers: &[] },
+    Layout { source: "mcp-core/src", parent: &["connect", "tolerant"], layers: &[] },
+    Layout { source: "mcp-core/src", parent: &["connect", "policy"], layers: &[] },
+    Layout {
+        source: "mcp-capability/src",
+        parent: &[],
+        layers: &[
+            &["temporal"],
+            &["durable"],
+            &["agent"],
+            &["run"],
+            &["mcp"],
+            &["toolset", "provider"],
+            &["tool", "message"],
+        ],
+    },
 ];
 
 pub fn check() -> Result<()> {
     let mut faults = Vec::new();
-    for layout in &LAYOUTS {
+    for layout in LAYOUTS {
         faults.extend(layout.faults(root())?);
     }
     ensure!(faults.is_empty(), "imports must run one way:\n{}", faults.join("\n"));
@@ -98,7 +118,10 @@ impl Layout {
     }
 
     fn layer_of(&self, module: &str) -> Option<usize> {
-        self.layers.iter().position(|layer| layer.contains(&module))
+        match self.layers {
+            [] => Some(0),
+            layers => layers.iter().position(|layer| layer.contains(&module)),
+        }
     }
 
     fn child_named_by<'a>(&self, path: &'a [String]) -> Option<&'a String> {

@@ -3,6 +3,7 @@
 use std::{cell::RefCell, env, io::Write, ops::Range, time::Duration};
 
 use anyhow::Result;
+use mcp_capability::mcp_core::names;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -96,15 +97,22 @@ fn questions(bench: &Bench) -> Result<()> {
 }
 
 fn merged(bench: &Bench) -> Result<()> {
+    const LONG_NAME: &str = "a-server-with-a-long-name";
     let registry = Registry::new(None)?;
     let (key, meter) = (registry.caller_key(Value::Null)?, registry.process.meter());
     let client = |query| McpClient::new(&format!("{}/mcp{query}", registry.url), &key, 1);
     for servers in [0..50, 50..500] {
         let count = servers.end;
         for index in servers {
-            registry.add(&format!("server{index}"), &[&bench.upstream.with_prompts()])?;
+            let name = if index == 0 { LONG_NAME.into() } else { format!("server{index}") };
+            registry.add(&name, &[&bench.upstream.with_prompts()])?;
         }
         let title = |what| format!("{count} servers of 20 tools: {what}");
+        let short = names::shortened(&format!("{LONG_NAME}_echo0"), 24).into_owned();
+        let client_of_short_names = client("?max-name-length=24")?;
+        let call = move |length| client_of_short_names.call(&short, Shape::default(), length);
+        let what = "a call by a shortened name, whose result names a resource";
+        time(bench, &title(what.into()), Contender::new(OURS, meter, call))?;
         for (kind, each) in [("tools", 20), ("prompts", 1), ("resources", 1)] {
             let client = client("")?;
             let list = move |length| client.list(kind, count * each, length);

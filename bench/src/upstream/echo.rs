@@ -25,6 +25,7 @@ pub const LEGACY: &str = "2025-11-25";
 const USER: &str = "user-";
 const COMPLETE: &str = r#""resultType":"complete""#;
 const QUESTION: &str = r#""resultType":"input_required","requestState":"asked","inputRequests":{"sure":{"method":"elicitation/create","params":{"message":"Go on?","requestedSchema":{"type":"object","properties":{}}}}}"#;
+const NAMES_RESOURCE: &str = r#","_meta":{"ui":{"resourceUri":"echo:notes"}}"#;
 const UNCACHED: &str = r#""ttlMs":0,"cacheScope":"private""#;
 
 static LISTINGS: AtomicU64 = AtomicU64::new(0);
@@ -170,6 +171,7 @@ fn reply(request: &Request<'_>, tools: usize, kind: &str) -> Option<String> {
         request.params.as_ref().and_then(|it| it.arguments.as_ref()),
     ) {
         ("tools/call", Some(Arguments { ask: true, .. })) if !is_accepted => QUESTION.into(),
+        ("tools/call", Some(arguments)) if kind == "prompts" => echo(arguments) + NAMES_RESOURCE,
         ("tools/call", Some(arguments)) => echo(arguments),
         ("tools/list", _) => {
             LISTINGS.fetch_add(1, Relaxed);

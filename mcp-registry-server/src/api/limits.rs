@@ -43,7 +43,7 @@ pub(super) async fn unless_database_is_lost(
     request: Request,
     next: Next,
 ) -> Result<Response, Error> {
-    registry.store.unless_lost(async { Ok(next.run(request).await) }).await
+    registry.store.unless_database_down(async { Ok(next.run(request).await) }).await
 }
 
 /// Counts a body of at most `--max-body-bytes` before it is read.

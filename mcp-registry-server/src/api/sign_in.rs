@@ -1,6 +1,6 @@
 use axum::extract::State;
 use http::request::Parts;
-use mcp_core::registry::{Role, SignInLink, Success};
+use mcp_core::registry::{SignInLink, Success};
 
 use super::{Data, Reply, extract::Path, servers::ServerId};
 use crate::{Principal, PublicUrl, Registry};
@@ -23,9 +23,7 @@ pub async fn sign_in_link(
 ) -> Reply<SignInLink> {
     let server = registry.usable_server(&who, &id).await?;
     server.check_signs_in()?;
-    if !server.has_each_user_sign_in() {
-        who.require(Role::Editor)?;
-    }
+    server.check_may_sign_in(&who)?;
     let url = PublicUrl::of(registry.config(), &request)?.sign_in_link(&who, &server);
     Ok(Data(SignInLink { url }))
 }

@@ -216,7 +216,7 @@ impl ClientSessions {
     async fn read(&self, session: &ClientSession) -> Result<(Preferences, bool), Error> {
         let row = self
             .store
-            .unless_lost(self.store.client_session(session.caller_id, &session.id))
+            .unless_database_down(self.store.client_session(session.caller_id, &session.id))
             .await?;
         let preferences =
             row.preferences.map(|json| from_json("session", json.as_bytes())).transpose()?;

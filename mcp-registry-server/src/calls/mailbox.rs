@@ -38,7 +38,7 @@ impl Mailbox {
         background.spawn_until_halted(mailbox.clone().collect(store.session_changes()));
         background.every(SWEEP_INTERVAL, store, async |store| {
             store
-                .unless_lost(store.delete_old_mail())
+                .unless_database_down(store.delete_old_mail())
                 .await
                 .unwrap_or_else(|error| error.log_cause());
         });
@@ -68,7 +68,10 @@ impl Mailbox {
         if address.starts_with(&self.replica) {
             return Ok(self.deliver(address, message));
         }
-        self.store.unless_lost(self.store.send_mail(address, message.as_str())).await.map(|()| true)
+        self.store
+            .unless_database_down(self.store.send_mail(address, message.as_str()))
+            .await
+            .map(|()| true)
     }
 
     fn deliver(&self, address: &str, message: Json) -> bool {
@@ -91,7 +94,7 @@ impl Mailbox {
                 _ => continue,
             };
             for address in addresses {
-                match self.store.unless_lost(self.store.take_mail(&address)).await {
+                match self.store.unless_database_down(self.store.take_mail(&address)).await {
                     Ok(mail) => {
                         _ = mail
                             .and_then(|it| from_json("mail", &it).ok())

@@ -3,7 +3,6 @@
 //! Every tool call takes the five steps in `tool_call`: resolve, authorize, admit, send, record.
 //! The other `requests` take the middle three.
 
-mod attachment;
 mod client_sessions;
 mod log;
 mod log_reports;
@@ -15,9 +14,11 @@ mod rates;
 mod requests;
 mod search;
 mod send;
+mod sign_in_tools;
 mod subscriptions;
 mod suspended;
 mod tool_call;
+mod upstream_subscription;
 
 use std::sync::Arc;
 
@@ -141,7 +142,7 @@ impl Context {
     ) -> Result<T, CallError> {
         tokio::select! {
             biased;
-            () = self.who().loses(is_allowed) => Err(CallError::Revoked),
+            () = self.who().until_access_lost(is_allowed) => Err(CallError::Revoked),
             outcome = work => outcome,
         }
     }

@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{
     Calls, Context, Scope,
-    attachment::{Attachment, list_notices, without_subscription_id},
+    upstream_subscription::{UpstreamSubscription, list_notices, without_subscription_id},
 };
 use crate::{
     CallError,
@@ -29,7 +29,7 @@ pub(crate) struct Listener {
     interests: Interests,
     log_level: LogLevel,
     /// The one server that was addressed, or those of the merged route's subscribed resources.
-    attachments: Vec<Attachment>,
+    subscriptions: Vec<UpstreamSubscription>,
     changes: Changes<Change>,
     upstream_notices: broadcast::Receiver<Arc<UpstreamNotice>>,
     have_lists_changed: bool,
@@ -48,18 +48,18 @@ impl Calls {
     ) -> Result<Listener, CallError> {
         context.permit.admit()?;
         let (changes, upstream_notices) = (self.store.changes(), self.catalog.upstream_notices());
-        let attachments = match &context.scope {
+        let subscriptions = match &context.scope {
             Scope::Merged => self.attachments_for_uris(context, &mut interests).await,
             Scope::Server(server) => {
                 // A caller who has yet to sign in hears when their tools appear.
                 let is_whole = match context.access(server) {
                     Err(CallError::SignInRequired { .. }) => false,
-                    access => access?.is_whole(),
+                    access => access?.has_full_grant(),
                 };
                 if !is_whole {
                     interests = Interests { tools: interests.tools, ..Default::default() };
                 }
-                vec![Attachment::new(&server.id, interests.clone())]
+                vec![UpstreamSubscription::new(&server.id, interests.clone())]
             }
         };
         Ok(Listener {
@@ -67,7 +67,7 @@ impl Calls {
             context: context.clone(),
             interests,
             log_level,
-            attachments,
+            subscriptions,
             changes,
             upstream_notices,
             have_lists_changed: false,
@@ -82,21 +82,21 @@ impl Calls {
         &self,
         context: &Context,
         interests: &mut Interests,
-    ) -> Vec<Attachment> {
-        let mut attachments = indexmap::IndexMap::new();
+    ) -> Vec<UpstreamSubscription> {
+        let mut subscriptions = indexmap::IndexMap::new();
         for given in std::mem::take(&mut interests.resource_uris) {
             let Ok((access, own)) = self.catalog.resolve_uri(&context.caller, &given).await else {
                 continue;
             };
             let id = &access.server.id;
-            let attachment = attachments
+            let subscription = subscriptions
                 .entry(id.clone())
-                .or_insert_with(|| Attachment::new(id, Interests::default()));
-            attachment.interests.resource_uris.insert(own.clone());
-            attachment.uri_prefixes.push((given.clone(), own));
+                .or_insert_with(|| UpstreamSubscription::new(id, Interests::default()));
+            subscription.interests.resource_uris.insert(own.clone());
+            subscription.uri_prefixes.push((given.clone(), own));
             interests.resource_uris.insert(given);
         }
-        attachments.into_values().collect()
+        subscriptions.into_values().collect()
     }
 }
 
@@ -108,7 +108,7 @@ impl Listener {
     /// Subscribes at the servers. Where that fails, [`Self::next`] keeps trying.
     pub async fn attach(&mut self) -> Result<(), CallError> {
         let attaching = self
-            .attachments
+            .subscriptions
             .iter_mut()
             .map(|it| it.attach(&self.calls, &self.context, self.log_level));
         join_all(Vec::from_iter(attaching)).await.into_iter().collect()
@@ -126,13 +126,14 @@ impl Listener {
             }
             let (calls, context, level) = (&*self.calls, &self.context, self.log_level);
             let mut waiting = FuturesUnordered::new();
-            for (index, attachment) in self.attachments.iter_mut().enumerate() {
-                waiting.push(async move { (attachment.next(calls, context, level).await, index) });
+            for (index, subscription) in self.subscriptions.iter_mut().enumerate() {
+                waiting
+                    .push(async move { (subscription.next(calls, context, level).await, index) });
             }
             tokio::select! {
                 Some((notice, index)) = async move { waiting.next().await } => match notice {
                     Some(notice) => self.pass_on(notice),
-                    None if self.is_merged() => drop(self.attachments.swap_remove(index)),
+                    None if self.is_merged() => drop(self.subscriptions.swap_remove(index)),
                     None => return None,
                 },
                 () = context.who().outdated() => self.have_rights_changed = true,
@@ -153,7 +154,7 @@ impl Listener {
 
     /// A client whose grants have changed is told at once, even if that ends its stream.
     async fn renew_rights(&mut self) -> Option<()> {
-        let who = self.context.who().renewed().await?;
+        let who = self.context.who().reload_with_retry().await?;
         let old = std::mem::replace(&mut self.context.caller.who, who);
         self.have_rights_changed = false;
         let is_same = match &self.context.scope {
@@ -165,7 +166,7 @@ impl Listener {
             Scope::Merged => old.has_same_grants(self.context.who()),
         };
         if !is_same {
-            self.attachments.iter_mut().for_each(Attachment::detach);
+            self.subscriptions.iter_mut().for_each(UpstreamSubscription::detach);
             self.queued.extend(list_notices(&self.interests));
         }
         Some(())
@@ -216,10 +217,12 @@ impl Listener {
         if !is_for_us || project_id != who.project_id() || !self.is_addressed(server_id) {
             return;
         }
-        let is_whole = who.grant(server_id).is_some_and(|tools| tools.admits_all());
         if notice.method == method::TOOLS_CHANGED {
             self.have_lists_changed = true;
-        } else if self.is_merged() && is_whole && self.interests.include(notice) {
+        } else if self.is_merged()
+            && who.has_full_grant(server_id)
+            && self.interests.include(notice)
+        {
             self.pass_on(without_subscription_id(notice.clone()));
         }
     }

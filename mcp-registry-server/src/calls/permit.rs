@@ -22,7 +22,7 @@ pub(super) struct Quotas {
     bytes: Arc<Quota>,
     /// Replies that may go beyond `bytes`. Without them, replies that are each half read could
     /// wait for one another for ever.
-    overdrafts: Arc<Quota>,
+    over_limit_replies: Arc<Quota>,
     freed: Notify,
 }
 
@@ -34,7 +34,7 @@ impl Quotas {
                 config.max_requests_per_key,
             ),
             bytes: Quota::new(config.max_buffered_bytes),
-            overdrafts: Quota::new(2),
+            over_limit_replies: Quota::new(2),
             freed: Notify::new(),
         })
     }
@@ -49,9 +49,9 @@ pub(crate) struct Permit {
 
 #[derive(Default)]
 struct Held {
-    place: Option<Share>,
+    request_slot: Option<Share>,
     request_bytes: usize,
-    /// `usize::MAX` with an overdraft.
+    /// `usize::MAX` for a reply that may go over the limit.
     reply_bytes: usize,
     memory: Vec<Share>,
 }
@@ -76,8 +76,8 @@ impl Permit {
     /// Takes a place among the requests under way, so that overload gets a refusal and not a queue.
     pub(super) fn admit(&self) -> Result<(), Error> {
         let mut held = self.held.lock();
-        if held.place.is_none() {
-            held.place = Some(
+        if held.request_slot.is_none() {
+            held.request_slot = Some(
                 self.quotas
                     .requests
                     .take(self.caller, 1, "requests at once")
@@ -88,7 +88,7 @@ impl Permit {
     }
 
     pub(super) fn is_admitted(&self) -> bool {
-        self.held.lock().place.is_some()
+        self.held.lock().request_slot.is_some()
     }
 
     /// Makes room for a request that has grown to `size`, or refuses it. Nothing has run yet.
@@ -106,7 +106,10 @@ impl Permit {
         let held = &mut *self.held.lock();
         if size > held.reply_bytes.max(FREE_BYTES) {
             let overdraft = |refusal| {
-                self.quotas.overdrafts.take(self.caller, 1, "").map_err(|_| Error::Busy(refusal))
+                self.quotas
+                    .over_limit_replies
+                    .take(self.caller, 1, "")
+                    .map_err(|_| Error::Busy(refusal))
             };
             let (share, reserved) = match self.take_bytes(size - held.reply_bytes) {
                 Ok(share) => (share, size),

@@ -21,7 +21,7 @@ use crate::{
     background::Background,
     identity::{Principal, RateLimit},
     servers::Server,
-    store::{Spending, Store},
+    store::{AdmittedCalls, Store},
 };
 
 const SYNC_INTERVAL: Duration = Duration::from_millis(250);
@@ -61,7 +61,7 @@ impl Rates {
         // A failure is tried again, and the feed already reports a database that is lost.
         background.every(SYNC_INTERVAL, &rates, async |rates| _ = rates.sync().await);
         background.every(TRIM_INTERVAL, store, async |store| {
-            let deleted = store.unless_lost(store.delete_buckets_full_at(now())).await;
+            let deleted = store.unless_database_down(store.delete_buckets_full_at(now())).await;
             deleted.unwrap_or_else(|error| error.log_cause());
         });
         rates
@@ -149,11 +149,11 @@ impl Rates {
     async fn exchange(&self) -> Result<(), Error> {
         let (store, began, spending) = (&self.store, now(), self.unsynced());
         if !spending.is_empty() {
-            store.unless_lost(store.add_spending(&spending)).await?;
+            store.unless_database_down(store.add_spending(&spending)).await?;
         }
-        let used = store.unless_lost(store.used_buckets(began)).await;
+        let used = store.unless_database_down(store.used_buckets(began)).await;
         let buckets = &mut *self.buckets.lock();
-        for Spending { bucket, cost, .. } in spending {
+        for AdmittedCalls { bucket, cost, .. } in spending {
             let bucket = buckets.entry(bucket).or_default();
             (bucket.unsynced, bucket.unsynced_since) = (bucket.unsynced - cost, began);
         }
@@ -165,10 +165,10 @@ impl Rates {
         Ok(())
     }
 
-    fn unsynced(&self) -> Vec<Spending> {
+    fn unsynced(&self) -> Vec<AdmittedCalls> {
         let spending = |(id, bucket): (&Arc<str>, &Bucket)| {
             let Bucket { unsynced: cost, unsynced_since: since, .. } = *bucket;
-            (cost > 0).then(|| Spending { bucket: id.clone(), since, cost })
+            (cost > 0).then(|| AdmittedCalls { bucket: id.clone(), since, cost })
         };
         let mut all = Vec::from_iter(self.buckets.lock().iter().filter_map(spending));
         all.sort_by(|a, b| a.bucket.cmp(&b.bucket));

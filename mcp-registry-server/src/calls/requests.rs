@@ -13,6 +13,7 @@ use serde_json::json;
 use super::{
     Calls, ClientRequest, Context, Scope, ToolMode, search,
     send::{edit, param},
+    sign_in_tools::with_sign_in_tools,
 };
 use crate::{
     CallError,
@@ -73,9 +74,9 @@ impl Calls {
         let (info, masker) = (upstream.session.server(), &upstream.masker);
         let masked = |object: Json| masker.json(object).to_object().unwrap_or_default();
         let mut capabilities = masked(info.capabilities.clone());
-        // An older server's tasks are seen through here, and an older client gets none.
+        // The gateway waits for an older server's tasks itself, and gives an older client none.
         capabilities.retain(|name, _| {
-            matches!(&**name, "tools" | "logging") || name != "tasks" && access.is_whole()
+            matches!(&**name, "tools" | "logging") || name != "tasks" && access.has_full_grant()
         });
         if capabilities.contains_key("extensions") && !(is_modern && info.is_modern()) {
             edit(&mut capabilities, "extensions", |all| {
@@ -107,7 +108,7 @@ impl Calls {
                 Scope::Server(server) => self.catalog.list_one(&context.access(server)?).await,
             }
         };
-        let mut served = context.unless_revoked(listing).await?;
+        let mut served = with_sign_in_tools(&context.scope, context.unless_revoked(listing).await)?;
         if let Some(length) = context.max_name_length {
             served.tools.iter_mut().for_each(|definition| _ = shorten_name(definition, length));
         }
@@ -142,7 +143,7 @@ impl Calls {
                 let asked = given.as_deref().zip(own.as_deref());
                 return Ok(self
                     .catalog
-                    .with_readable_uris(&context.caller, &access.server, result, asked)
+                    .qualify_uris(&context.caller, &access.server, result, asked)
                     .await);
             };
             let access = context.whole_access(server)?;
@@ -181,9 +182,10 @@ impl Calls {
         request: ClientRequest,
     ) -> Result<Json, CallError> {
         let upstream = self.upstreams.lease(access, Purpose::Request).await?;
-        let is_whole =
-            |who: &Principal| who.grant(&access.server.id).is_some_and(|it| it.admits_all());
-        context.while_allowed(is_whole, self.send(context, access, &upstream, request, None)).await
+        let is_allowed = |who: &Principal| who.has_full_grant(&access.server.id);
+        context
+            .while_allowed(is_allowed, self.send(context, access, &upstream, request, None))
+            .await
     }
 
     /// Finds the server that a request is for, and gives the request that server's own name or URI.
@@ -232,7 +234,7 @@ fn may_pass(request: &ClientRequest, access: &Access) -> bool {
         // A lenient server could take another spelling for a call, which nobody would log.
         other if other.to_uppercase().trim_start().starts_with("TOOLS") => false,
         // Nobody knows what it does, so it could be a way to a tool.
-        _ => access.is_unguarded(),
+        _ => access.has_no_tool_restrictions(),
     }
 }
 
@@ -252,7 +254,7 @@ impl Context {
 
     /// Access to all of that server, as anything but tools needs.
     pub(super) fn whole_access(&self, server: &Arc<Server>) -> Result<Access, CallError> {
-        let access = Some(self.access(server)?).filter(Access::is_whole);
+        let access = Some(self.access(server)?).filter(Access::has_full_grant);
         access.ok_or(CallError::NoMethod("this key is limited to some tools of this server"))
     }
 }

@@ -57,7 +57,8 @@ impl ClientRequest {
 }
 
 impl Calls {
-    /// Between modern peers the client takes each further step itself. Otherwise we do.
+    /// If the client or the server is of an older revision, this also follows tasks and rounds of input.
+    /// Otherwise the client does that itself.
     pub(super) async fn send(
         &self,
         context: &Context,

@@ -36,7 +36,7 @@ const LONGEST_CALL: Duration = Duration::from_secs(86_400);
 
 type Work = BoxFuture<'static, Result<Json, CallError>>;
 
-struct Asked {
+struct OpenQuestion {
     kind: Question,
     params: Json,
     answer: oneshot::Sender<Json>,
@@ -79,7 +79,7 @@ impl Calls {
         let (asking, mut questions) = mpsc::unbounded_channel();
         request.ask = Some(Arc::new(move |kind, params| {
             let (answer, answered) = oneshot::channel();
-            let _ = asking.send(Asked { kind, params, answer });
+            let _ = asking.send(OpenQuestion { kind, params, answer });
             answered
                 .map(|it| {
                     it.map_err(|_| RpcError::new(RpcError::INTERNAL, "the client gave no answer"))
@@ -161,12 +161,12 @@ struct Suspended {
     mailbox: Arc<Mailbox>,
     context: Context,
     work: MaybeDone<Work>,
-    questions: mpsc::UnboundedReceiver<Asked>,
+    questions: mpsc::UnboundedReceiver<OpenQuestion>,
     notices: NoticeRelay,
 }
 
 impl Suspended {
-    async fn run(mut self, mut asked: Asked, mut inbox: Inbox) -> Option<()> {
+    async fn run(mut self, mut asked: OpenQuestion, mut inbox: Inbox) -> Option<()> {
         let (mailbox, who) = (&self.mailbox, self.context.who());
         let send = async |address: &str, message| {
             mailbox.send(who.id(), address, message).await.ok().filter(|it| *it)
@@ -182,7 +182,7 @@ impl Suspended {
             };
             let mut cancellation = mailbox.open(who.id());
             send(&resume.confirm_to, Json::of(&cancellation.address)).await?;
-            let Asked { answer, .. } = asked;
+            let OpenQuestion { answer, .. } = asked;
             let _ = resume.answer.map(|it| answer.send(it));
             self.notices.resume(resume.notices_to);
             let next_question = loop {
@@ -217,7 +217,7 @@ impl Suspended {
     }
 }
 
-fn input_required(asked: &Asked, inbox: &Inbox) -> Json {
+fn input_required(asked: &OpenQuestion, inbox: &Inbox) -> Json {
     let (method, params, state) = (asked.kind.method(), &asked.params, &inbox.address);
     let question = format!(r#"{{"{KEY}":{{"method":"{method}","params":{params}}}}}"#);
     let result = format!(

@@ -12,7 +12,6 @@ use mcp_core::{
 use super::{Calls, ClientRequest, Context, Scope};
 use crate::{
     CallError, Error,
-    catalog::find_shortened,
     identity::Principal,
     servers::{Access, Server},
     store::{CallRow, now},
@@ -107,27 +106,21 @@ impl Call<'_> {
             context.unless_revoked(pin!(self.resolve(context, &mut request))).await?;
         let tool = self.tool.clone();
         let rest = pin!(async {
-            // A tool that is out of bounds looks like one that does not exist.
-            if !server.allows(self.who, &tool) {
-                return Err(CallError::unknown_tool(merged_name.as_ref().unwrap_or(&tool)));
-            }
+            server.authorize(self.who, &tool, merged_name.as_ref().unwrap_or(&tool))?;
             let access = self.calls.access(context, &server).await?;
             context.permit.admit()?;
             self.calls.rates.admit(self.who, &server).await?;
             let result = self.send(context, &access, request).await?;
             Ok(match context.scope {
                 Scope::Merged => {
-                    self.calls
-                        .catalog
-                        .with_readable_uris(&context.caller, &server, result, None)
-                        .await
+                    self.calls.catalog.qualify_uris(&context.caller, &server, result, None).await
                 }
                 Scope::Server(_) => result,
             })
         });
         let sign_in = context.who().upstream_sign_in(&server.id);
         let is_allowed = |who: &Principal| {
-            server.allows(who, &tool) && who.upstream_sign_in(&server.id) == sign_in
+            server.allows_tool(who, &tool) && who.upstream_sign_in(&server.id) == sign_in
         };
         context.while_allowed(is_allowed, rest).await
     }
@@ -159,13 +152,11 @@ impl Call<'_> {
 
     /// The name of the tool, if it was listed under a shortened one.
     async fn full_name(&self, context: &Context) -> Result<Option<String>, CallError> {
-        let Scope::Server(server) = &context.scope else {
-            return self.calls.catalog.full_name(&context.caller, &self.tool).await;
-        };
-        let running = self.calls.upstreams.peek(&context.access(server)?);
-        let listing = running.and_then(|slot| slot.upstream()?.listings.latest());
-        let tools = listing.iter().flat_map(|it| &*it.tools).chain(server.stored_tools());
-        Ok(find_shortened(tools.map(|tool| tool.name().to_owned()), &self.tool))
+        let catalog = &self.calls.catalog;
+        match &context.scope {
+            Scope::Merged => catalog.full_merged_name(&context.caller, &self.tool).await,
+            Scope::Server(server) => Ok(catalog.full_name(&context.access(server)?, &self.tool)),
+        }
     }
 
     async fn send(
@@ -182,7 +173,7 @@ impl Call<'_> {
             mirrored::check_arguments(headers, &request.params, tool)
                 .map_err(CallError::HeaderMismatch)?;
         }
-        if matches!(context.scope, Scope::Merged) || !access.is_whole() {
+        if matches!(context.scope, Scope::Merged) || !access.has_full_grant() {
             request.withhold_tasks();
         }
         let add_to_span = |field, content: Option<&Json>| {

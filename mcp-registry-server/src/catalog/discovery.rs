@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Catalog,
-    storing::{Snapshot, When},
+    storing::{Discovered, StorePolicy},
 };
 use crate::{
     CallError, Error,
@@ -105,7 +105,7 @@ impl Catalog {
             Err(Unavailable::Overloaded(refusal)) => return Err(Error::Busy(refusal)),
         };
         let listed = list_everything(&lease, server, self.deadline(server)).await;
-        let found = |features| Snapshot::of_slot(&lease.slot, false, Some(features));
+        let found = |features| Discovered::of_slot(&lease.slot, false, Some(features));
         let attempt = listed.map(|(listing, features)| (listing, found(features)));
         self.upstreams.finish_discovery(lease);
         Ok(attempt)
@@ -118,9 +118,9 @@ impl Catalog {
         let upstream = self.upstreams.open_session(server, credentials, &client, None).await?;
         let listed = list_everything(&upstream, server, deadline).await;
         let attempt = listed.map(|(listing, features)| {
-            // Those are for the editor's own credentials, and are not reviewed.
+            // Prompts and resources that were listed with an editor's own credentials are not for others.
             let features = Some(features).filter(|_| !credentials.is_personal());
-            let found = Snapshot::of_shared_session(&upstream, listing.tools.clone(), features);
+            let found = Discovered::of_shared_session(&upstream, listing.tools.clone(), features);
             (listing, Some(found))
         });
         self.background.spawn(async move { upstream.session.close().await });
@@ -144,14 +144,15 @@ impl Catalog {
         let listed = list_everything(&lease, server, self.deadline(server)).await;
         self.upstreams.note(server, listed.as_ref().err());
         if let Ok((_, features)) = &listed {
-            self.store_listing(&lease.slot, server, When::Always, Some(features.clone())).await;
+            self.store_listing(&lease.slot, server, StorePolicy::Always, Some(features.clone()))
+                .await;
         }
         self.upstreams.finish_discovery(lease);
         listed.map(drop).map_err(|failure| CallError::unreached(name, failure, false))
     }
 }
 
-type Attempt = Result<(Arc<Listing>, Option<Snapshot>), ConnectFailure>;
+type Attempt = Result<(Arc<Listing>, Option<Discovered>), ConnectFailure>;
 
 async fn list_everything(
     upstream: &Upstream,

@@ -1,26 +1,27 @@
-//! One index for each project, from the stems of merged names to what servers offer.
+//! One index for each project, from the prefixes of merged names to what servers offer.
 //!
-//! A call reads only the stems in its name, and a list reads them all. A change drops only the
-//! stems of the server that changed.
+//! A call reads only the prefixes in its name, and a list reads them all. A change drops only the
+//! prefixes of the server that changed.
 
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::RwLock;
 
 use super::{
-    names::{Names, Offer, stems_in},
+    names::{Offer, prefixes_in},
     search::SearchIndex,
+    snapshot::ProjectSnapshot,
 };
 use crate::{
     Error,
-    servers::{Server, Servers, stem_of},
+    servers::{Server, Servers, merged_prefix},
     store::{Cache, Change},
 };
 
-/// With more stems than this to read, one query for the whole project is quicker.
+/// With more prefixes than this to read, one query for the whole project is quicker.
 const MAX_SINGLE_READS: usize = 32;
-/// Callers make names up, so there is a limit to remembering which stems have no server.
-const MAX_UNUSED_STEMS: usize = 4096;
+/// Callers make names up, so there is a limit to remembering which prefixes have no server.
+const MAX_UNUSED_PREFIXES: usize = 4096;
 
 pub(super) struct Index {
     servers: Arc<Servers>,
@@ -28,7 +29,7 @@ pub(super) struct Index {
 }
 
 struct ProjectIndex {
-    stems: RwLock<Stems>,
+    prefixes: RwLock<Prefixes>,
     unused: quick_cache::sync::Cache<String, ()>,
     /// Lists that come together share one reading.
     reading_all: tokio::sync::Mutex<()>,
@@ -36,24 +37,16 @@ struct ProjectIndex {
 }
 
 #[derive(Default)]
-struct Stems {
-    /// All servers of each stem that has been read.
+struct Prefixes {
+    /// All servers of each prefix that has been read.
     offers: HashMap<String, Vec<Arc<Offer>>>,
-    /// Whether a stem that is not in `offers` has no server, unless it has changed.
+    /// Whether a prefix that is not in `offers` has no server, unless it has changed.
     is_complete: bool,
     /// Rises with each change.
     generation: u64,
-    /// The generation of each stem's last change, which makes an earlier read unfit to keep.
+    /// The generation of each prefix's last change, which makes an earlier read unfit to keep.
     changed_at: HashMap<String, u64>,
-    overview: Option<Arc<Overview>>,
-}
-
-/// A whole project, ordered by name.
-pub(super) struct Overview {
-    pub offers: Vec<Arc<Offer>>,
-    pub names: Names,
-    /// The servers that have `userHeaders`.
-    pub personal: Vec<Arc<Server>>,
+    snapshot: Option<Arc<ProjectSnapshot>>,
 }
 
 impl Cache for Index {
@@ -61,11 +54,11 @@ impl Cache for Index {
         match change {
             Change::Server { project_id, names, .. } => {
                 let Some(project) = self.projects.read().get(project_id).cloned() else { return };
-                let stems = &mut *project.stems.write();
-                (stems.generation, stems.overview) = (stems.generation + 1, None);
-                for stem in names.iter().map(|name| stem_of(name)) {
-                    stems.offers.remove(&stem);
-                    stems.changed_at.insert(stem, stems.generation);
+                let prefixes = &mut *project.prefixes.write();
+                (prefixes.generation, prefixes.snapshot) = (prefixes.generation + 1, None);
+                for prefix in names.iter().map(|name| merged_prefix(name)) {
+                    prefixes.offers.remove(&prefix);
+                    prefixes.changed_at.insert(prefix, prefixes.generation);
                 }
             }
             Change::Project { id } | Change::ProjectDeleted { id } => {
@@ -90,9 +83,9 @@ impl Index {
             return project.clone();
         }
         let new = || {
-            let unused = quick_cache::sync::Cache::new(MAX_UNUSED_STEMS);
+            let unused = quick_cache::sync::Cache::new(MAX_UNUSED_PREFIXES);
             Arc::new(ProjectIndex {
-                stems: RwLock::default(),
+                prefixes: RwLock::default(),
                 unused,
                 reading_all: Default::default(),
                 search: Arc::default(),
@@ -105,23 +98,23 @@ impl Index {
     pub async fn candidates(&self, project_id: &str, name: &str) -> Result<Vec<Arc<Offer>>, Error> {
         let (project, mut offers, mut unread) = (self.project(project_id), Vec::new(), Vec::new());
         let generation = {
-            let stems = project.stems.read();
-            for stem in stems_in(name) {
+            let prefixes = project.prefixes.read();
+            for prefix in prefixes_in(name) {
                 let is_unused = || {
-                    !stems.changed_at.contains_key(stem)
-                        && (stems.is_complete || project.unused.get(stem).is_some())
+                    !prefixes.changed_at.contains_key(prefix)
+                        && (prefixes.is_complete || project.unused.get(prefix).is_some())
                 };
-                match stems.offers.get(stem) {
+                match prefixes.offers.get(prefix) {
                     Some(known) => offers.extend_from_slice(known),
                     None if is_unused() => {}
-                    None => unread.push(stem.to_owned()),
+                    None => unread.push(prefix.to_owned()),
                 }
             }
-            stems.generation
+            prefixes.generation
         };
         if !unread.is_empty() {
-            let servers = Box::pin(self.servers.with_stems(project_id, &unread)).await?;
-            offers.extend(project.keep(generation, unread, servers));
+            let servers = Box::pin(self.servers.with_prefixes(project_id, &unread)).await?;
+            offers.extend(project.cache_servers(generation, unread, servers));
         }
         sort_by_name(&mut offers);
         Ok(offers)
@@ -131,50 +124,49 @@ impl Index {
         self.project(project_id).search.clone()
     }
 
-    pub async fn overview(&self, project_id: &str) -> Result<Arc<Overview>, Error> {
+    pub async fn snapshot(&self, project_id: &str) -> Result<Arc<ProjectSnapshot>, Error> {
         let project = self.project(project_id);
-        let overview = project.stems.read().overview.clone();
-        match overview {
-            Some(overview) => Ok(overview),
-            None => Box::pin(self.read_overview(project_id, &project)).await,
+        let snapshot = project.prefixes.read().snapshot.clone();
+        match snapshot {
+            Some(snapshot) => Ok(snapshot),
+            None => Box::pin(self.read_snapshot(project_id, &project)).await,
         }
     }
 
-    async fn read_overview(
+    async fn read_snapshot(
         &self,
         project_id: &str,
         project: &ProjectIndex,
-    ) -> Result<Arc<Overview>, Error> {
+    ) -> Result<Arc<ProjectSnapshot>, Error> {
         let _turn = project.reading_all.lock().await;
         let (generation, is_complete, unread, mut offers) = {
-            let stems = project.stems.read();
-            if let Some(overview) = &stems.overview {
-                return Ok(overview.clone());
+            let prefixes = project.prefixes.read();
+            if let Some(snapshot) = &prefixes.snapshot {
+                return Ok(snapshot.clone());
             }
-            let unread = stems.changed_at.keys().filter(|stem| !stems.offers.contains_key(*stem));
-            let offers = Vec::from_iter(stems.offers.values().flatten().cloned());
-            (stems.generation, stems.is_complete, Vec::from_iter(unread.cloned()), offers)
+            let unread =
+                prefixes.changed_at.keys().filter(|prefix| !prefixes.offers.contains_key(*prefix));
+            let offers = Vec::from_iter(prefixes.offers.values().flatten().cloned());
+            (prefixes.generation, prefixes.is_complete, Vec::from_iter(unread.cloned()), offers)
         };
         if !is_complete || unread.len() > MAX_SINGLE_READS {
-            offers = project.keep(generation, unread, self.servers.all(project_id).await?);
+            offers = project.cache_servers(generation, unread, self.servers.all(project_id).await?);
         } else if !unread.is_empty() {
-            let servers = self.servers.with_stems(project_id, &unread).await?;
-            offers.extend(project.keep(generation, unread, servers));
+            let servers = self.servers.with_prefixes(project_id, &unread).await?;
+            offers.extend(project.cache_servers(generation, unread, servers));
         }
         sort_by_name(&mut offers);
-        let servers = offers.iter().map(|offer| &offer.server);
-        let personal = servers.filter(|it| !it.settings.user_headers.is_empty()).cloned().collect();
-        let overview = Arc::new(Overview { names: Names::of_all(&offers), personal, offers });
-        let mut stems = project.stems.write();
-        stems.is_complete = true;
-        stems.overview = (stems.generation == generation).then(|| overview.clone());
-        Ok(overview)
+        let snapshot = Arc::new(ProjectSnapshot::new(offers));
+        let mut prefixes = project.prefixes.write();
+        prefixes.is_complete = true;
+        prefixes.snapshot = (prefixes.generation == generation).then(|| snapshot.clone());
+        Ok(snapshot)
     }
 }
 
 impl ProjectIndex {
     /// Takes in a read of `asked` that began at `generation`, and returns what its servers offer.
-    fn keep(
+    fn cache_servers(
         &self,
         generation: u64,
         asked: Vec<String>,
@@ -182,16 +174,19 @@ impl ProjectIndex {
     ) -> Vec<Arc<Offer>> {
         let offers = Vec::from_iter(servers.iter().map(|it| Offer::new(it, it.shared_tools())));
         let mut found =
-            HashMap::<_, _>::from_iter(asked.into_iter().map(|stem| (stem, Vec::new())));
+            HashMap::<_, _>::from_iter(asked.into_iter().map(|prefix| (prefix, Vec::new())));
         for offer in &offers {
-            found.entry(stem_of(&offer.server.settings.name)).or_default().push(offer.clone());
+            found
+                .entry(merged_prefix(&offer.server.settings.name))
+                .or_default()
+                .push(offer.clone());
         }
-        let stems = &mut *self.stems.write();
-        for (stem, offers) in found {
-            match stems.changed_at.get(&stem) {
+        let prefixes = &mut *self.prefixes.write();
+        for (prefix, offers) in found {
+            match prefixes.changed_at.get(&prefix) {
                 Some(changed_at) if *changed_at > generation => {}
-                None if offers.is_empty() => self.unused.insert(stem, ()),
-                _ => drop(stems.offers.insert(stem, offers)),
+                None if offers.is_empty() => self.unused.insert(prefix, ()),
+                _ => drop(prefixes.offers.insert(prefix, offers)),
             }
         }
         offers

@@ -1,20 +1,17 @@
 //! The tools of a whole project behind one address.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::{join_all, select_all};
-use mcp_core::{Json, Tool, names};
+use mcp_core::{Json, Tool};
 use tokio::time::{timeout, timeout_at};
 
 use super::{
     Catalog, ServedTools,
     background_listing::BackgroundListing,
-    index::Overview,
     names::{Entry, Names, Offer, plain_name},
+    snapshot::ProjectSnapshot,
+    uris::Uris,
 };
 use crate::{
     CallError, Error,
@@ -24,16 +21,14 @@ use crate::{
 };
 
 /// The servers that a caller may use on the merged route, and those that it may not just now.
-#[derive(Default)]
 pub(super) struct UsableServers {
+    pub project: Arc<ProjectSnapshot>,
     pub servers: Vec<Access>,
     pub unavailable: Vec<(String, CallError)>,
-    /// Read when a URI is first looked up.
-    pub claims: OnceLock<super::uris::Claims>,
 }
 
 /// A server that is being asked what it offers.
-struct Asked {
+struct PendingListing {
     server: Arc<Server>,
     listing: Arc<BackgroundListing>,
     /// Whether there are no stored tools to serve meanwhile.
@@ -42,21 +37,19 @@ struct Asked {
 
 impl Catalog {
     pub async fn project_servers(&self, who: &Principal) -> Result<Vec<Arc<Server>>, Error> {
-        let overview = self.index.overview(who.project_id()).await?;
-        Ok(overview.offers.iter().map(|offer| offer.server.clone()).collect())
+        Ok(self.index.snapshot(who.project_id()).await?.servers().cloned().collect())
     }
 
-    pub(super) async fn usable(&self, caller: &Caller) -> Result<UsableServers, CallError> {
-        let mut usable = UsableServers::default();
-        for server in self.project_servers(&caller.who).await? {
-            if server.is_offered_to(&caller.who) {
-                match self.merged_access(caller, &server).await {
-                    Ok(access) => usable.servers.push(access),
-                    Err(error) => usable.unavailable.push((server.settings.name.clone(), error)),
-                }
+    async fn usable(&self, caller: &Caller) -> Result<UsableServers, CallError> {
+        let project = self.index.snapshot(caller.who.project_id()).await?;
+        let (mut servers, mut unavailable) = (Vec::new(), Vec::new());
+        for server in project.servers().filter(|server| server.is_usable_by(&caller.who)) {
+            match project.access(caller, server) {
+                Ok(access) => servers.push(access),
+                Err(error) => unavailable.push((server.settings.name.clone(), error)),
             }
         }
-        Ok(usable)
+        Ok(UsableServers { project, servers, unavailable })
     }
 
     /// Like [`Self::usable`], after asking the servers that have not been discovered under their
@@ -73,7 +66,11 @@ impl Catalog {
             let (server, is_personal) = (access.server.clone(), access.credentials.is_personal());
             let listing = (is_personal || !server.is_wholly_discovered())
                 .then(|| self.list_in_background(access))?;
-            Some(Asked { lacks_tools: is_personal || !server.is_discovered(), server, listing })
+            Some(PendingListing {
+                lacks_tools: is_personal || !server.is_discovered(),
+                server,
+                listing,
+            })
         };
         let asked = Vec::from_iter(usable.servers.iter().filter_map(ask));
         if asked.is_empty() {
@@ -86,7 +83,8 @@ impl Catalog {
             }
         };
         let has_no_tools = async || {
-            Ok::<_, CallError>(self.merge(caller, &self.usable(caller).await?).await?.is_empty())
+            let project = self.index.snapshot(caller.who.project_id()).await?;
+            Ok::<_, CallError>(self.merge(caller, &project).is_empty())
         };
         wait_for(false).await;
         // With nothing else to serve, waiting for a command delays nobody.
@@ -102,7 +100,7 @@ impl Catalog {
             }
         }
         let mut usable = self.usable(caller).await?;
-        for Asked { server, listing, .. } in asked.iter().filter(|it| it.lacks_tools) {
+        for PendingListing { server, listing, .. } in asked.iter().filter(|it| it.lacks_tools) {
             let name = &server.settings.name;
             let late =
                 || CallError::failed(format!("MCP server `{name}` has not listed its tools yet"));
@@ -115,10 +113,9 @@ impl Catalog {
     /// Serves stored tools, so that it launches nothing that has been discovered.
     pub async fn list_merged(self: &Arc<Self>, caller: &Caller) -> Result<ServedTools, CallError> {
         let mut usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
-        let tools = self.merge(caller, &usable).await?.into_iter().map(|(name, entry)| {
-            let definition = entry.definition(&name);
-            usable.with_readable_view(&entry.server, definition)
-        });
+        let uris = Uris::new(&usable.project, caller);
+        let tools = self.merge(caller, &usable.project).into_iter();
+        let tools = tools.map(|(name, it)| uris.qualify_in_tool(&it.server, it.definition(&name)));
         let tools: Vec<Json> = tools.collect();
         for access in usable.servers.iter().filter(|it| !it.credentials.is_personal()) {
             let name = &access.server.settings.name;
@@ -133,35 +130,38 @@ impl Catalog {
 
     /// The caller's tools by merged name. A session of its own shows what it has, in place of
     /// what is stored.
-    pub(super) async fn merge(
+    pub(super) fn merge(
         &self,
         caller: &Caller,
-        usable: &UsableServers,
-    ) -> Result<Vec<(String, Arc<Entry>)>, CallError> {
-        let overview = self.index.overview(caller.who.project_id()).await?;
-        let own_names = self.own_names(caller, usable, &overview);
-        let entries = own_names.as_ref().unwrap_or(&overview.names).entries.iter();
+        project: &ProjectSnapshot,
+    ) -> Vec<(String, Arc<Entry>)> {
+        let own_names = self.own_names(caller, project);
+        let entries = own_names.as_ref().unwrap_or(&project.names).entries.iter();
         let allowed = entries.filter(|(_, entry)| is_allowed(caller, entry));
-        Ok(allowed.map(|(name, entry)| (name.clone(), entry.clone())).collect())
+        allowed.map(|(name, entry)| (name.clone(), entry.clone())).collect()
     }
 
     /// The project's names as this caller has them, if its own sessions may make them differ.
-    pub(super) fn own_names(
+    pub(super) fn own_names(&self, caller: &Caller, project: &ProjectSnapshot) -> Option<Names> {
+        let own =
+            Vec::from_iter(project.offers.iter().map(|it| self.own_offer(caller, project, it)));
+        let differs = own.iter().zip(&project.offers).any(|(own, it)| !Arc::ptr_eq(own, it));
+        differs.then(|| Names::of_all(&own))
+    }
+
+    /// What a server offers this caller, which is `stored` unless their own session has other tools.
+    pub(super) fn own_offer(
         &self,
         caller: &Caller,
-        usable: &UsableServers,
-        overview: &Overview,
-    ) -> Option<Names> {
-        let own = HashMap::<_, _>::from_iter(
-            usable.servers.iter().filter_map(|it| Some((&it.server.id, self.own_listing(it)?))),
-        );
-        let own_offer = |offer: &Arc<Offer>| match own.get(&offer.server.id) {
-            None if !caller.brings_credentials_for(&offer.server) => offer.clone(),
-            listing => offer_from(&offer.server, listing.map(|it| &**it)),
-        };
-        let is_personal = |offer: &Arc<Offer>| caller.brings_credentials_for(&offer.server);
-        (!own.is_empty() || overview.offers.iter().any(is_personal))
-            .then(|| Names::of_all(&Vec::from_iter(overview.offers.iter().map(own_offer))))
+        project: &ProjectSnapshot,
+        stored: &Arc<Offer>,
+    ) -> Arc<Offer> {
+        let server = &stored.server;
+        let access = server.is_usable_by(&caller.who).then(|| project.access(caller, server).ok());
+        match access.flatten().and_then(|access| self.own_listing(&access)) {
+            None if !caller.brings_credentials_for(server) => stored.clone(),
+            listing => offer_from(server, listing.as_deref()),
+        }
     }
 
     /// The tools of the caller's own session, if they are not the stored ones.
@@ -173,20 +173,6 @@ impl Catalog {
         (slot.is_personal() || server.differs_from(&listing) && is_current()).then_some(listing)
     }
 
-    /// The merged name that was cut to `short` for a client that takes no longer ones.
-    pub async fn full_name(
-        &self,
-        caller: &Caller,
-        short: &str,
-    ) -> Result<Option<String>, CallError> {
-        let names = self
-            .merge(caller, &self.usable(caller).await?)
-            .await?
-            .into_iter()
-            .map(|(name, _)| name);
-        Ok(find_shortened(names, short))
-    }
-
     /// Where a merged name leads. Whether the caller may go there is yet to be checked.
     pub async fn resolve(
         &self,
@@ -195,7 +181,7 @@ impl Catalog {
     ) -> Result<(Arc<Server>, Tool), CallError> {
         let offers = self.index.candidates(caller.who.project_id(), name).await?;
         if !offers.iter().any(|offer| caller.brings_credentials_for(&offer.server))
-            && let Some(entry) = Names::around(name, &offers).entries.get(name)
+            && let Some(entry) = Names::for_name(name, &offers).entries.get(name)
         {
             return Ok((entry.server.clone(), entry.tool.clone()));
         }
@@ -208,13 +194,8 @@ impl Catalog {
             .client
             .capabilities()
             .filter(|it| it.as_str().contains("io.modelcontextprotocol/ui"))?;
-        let overview = self.index.overview(caller.who.project_id()).await.ok()?;
-        let has_views = |offer: &&Arc<Offer>| {
-            offer.entries.iter().any(|it| it.tool.definition().as_str().contains("ui://"))
-        };
-        let entries = overview.offers.iter().filter(has_views).flat_map(|offer| &offer.entries);
-        let mut named =
-            entries.filter(|entry| entry.tool.name() == name && is_allowed(caller, entry));
+        let project = self.index.snapshot(caller.who.project_id()).await.ok()?;
+        let mut named = project.app_tools_named(name).iter().filter(|it| is_allowed(caller, it));
         let only = named.next().filter(|_| named.next().is_none())?;
         Some((only.server.clone(), only.tool.clone()))
     }
@@ -233,7 +214,7 @@ impl Catalog {
             let listings = offers.iter().map(|offer| async move {
                 let server = &offer.server;
                 let is_asked = asks_all || caller.brings_credentials_for(server);
-                if !is_asked || !server.is_offered_to(&caller.who) {
+                if !is_asked || !server.is_usable_by(&caller.who) {
                     return Ok(None);
                 }
                 let access = self.merged_access(caller, server).await?;
@@ -254,7 +235,7 @@ impl Catalog {
                 let tool = tools.find(|tool| plain_name(&server, tool) == name).cloned();
                 unserved = unserved.or(tool.map(|tool| (server, tool)));
             }
-            let names = Names::around(name, &offers);
+            let names = Names::for_name(name, &offers);
             if let Some(entry) = names.entries.get(name) {
                 return Ok((entry.server.clone(), entry.tool.clone()));
             }
@@ -281,7 +262,7 @@ fn offer_from(server: &Arc<Server>, listing: Option<&Listing>) -> Arc<Offer> {
 }
 
 pub(super) fn is_allowed(caller: &Caller, entry: &Entry) -> bool {
-    entry.server.allows(&caller.who, entry.tool.name())
+    entry.server.allows_tool(&caller.who, entry.tool.name())
 }
 
 fn clash(caller: &Caller, name: &str, instead: &[String], names: &Names) -> CallError {
@@ -295,17 +276,4 @@ fn clash(caller: &Caller, name: &str, instead: &[String], names: &Names) -> Call
             "tools of several servers would be named `{name}`; call {choices}, or rename a server"
         )),
     }
-}
-
-/// The one of `names` that is `short` once it is cut to that length.
-pub(crate) fn find_shortened(
-    names: impl IntoIterator<Item = String>,
-    short: &str,
-) -> Option<String> {
-    let beginning = short.get(..short.rfind('_')?)?;
-    names.into_iter().find(|name| {
-        name.len() > short.len()
-            && name.starts_with(beginning)
-            && names::shortened(name, short.len()) == short
-    })
 }

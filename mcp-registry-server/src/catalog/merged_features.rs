@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use super::{
     Catalog,
     names::{Names, Offer},
+    uris::Uris,
 };
 use crate::{
     CallError,
@@ -53,7 +54,7 @@ impl Catalog {
                 "\n\n",
             ]);
         }
-        let whole = usable.servers.iter().filter(|it| it.is_whole());
+        let whole = usable.servers.iter().filter(|it| it.has_full_grant());
         let declared =
             whole.filter_map(|it| it.server.features.capabilities.get("extensions")?.to_object());
         let extensions = declared.flatten().filter(|(name, _)| name != TASKS_EXTENSION).collect();
@@ -71,12 +72,11 @@ impl Catalog {
             let entries = prompt_names(lists).entries;
             return Ok(entries.iter().map(|(name, entry)| entry.definition(name)).collect());
         }
-        let readable = |(access, items): (&Access, Vec<Json>)| {
-            Vec::from_iter(
-                items.into_iter().map(|item| usable.with_readable_uris(&access.server, item)),
-            )
+        let uris = Uris::new(&usable.project, caller);
+        let qualified = |(access, items): (&Access, Vec<Json>)| {
+            Vec::from_iter(items.into_iter().map(|item| uris.qualify_in(&access.server, item)))
         };
-        Ok(lists.into_iter().flat_map(readable).collect())
+        Ok(lists.into_iter().flat_map(qualified).collect())
     }
 
     /// The server that a merged prompt is of, and its own name for it.
@@ -130,7 +130,7 @@ impl Catalog {
             };
             (access, live.unwrap_or_else(|| stored.unwrap_or_default().to_vec()))
         };
-        join_all(Vec::from_iter(servers.filter(|access| access.is_whole()).map(list))).await
+        join_all(Vec::from_iter(servers.filter(|access| access.has_full_grant()).map(list))).await
     }
 }
 

@@ -10,6 +10,8 @@ mod names;
 mod one_server;
 mod review;
 mod search;
+mod shortened;
+mod snapshot;
 mod status;
 mod storing;
 mod uris;
@@ -22,7 +24,11 @@ use mcp_core::{Json, Limits};
 use tokio::sync::{broadcast, mpsc};
 
 use self::{background_listing::BackgroundListings, index::Index};
-pub(crate) use self::{merged::find_shortened, search::Inventory, watch::UpstreamNotice};
+pub(crate) use self::{
+    names::{SIGN_IN_TOOL, sign_in_tool_name},
+    search::Inventory,
+    watch::UpstreamNotice,
+};
 use crate::{
     CallError, Config, GatewayConfig,
     background::Background,

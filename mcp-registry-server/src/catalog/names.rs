@@ -9,10 +9,11 @@ use indexmap::IndexMap;
 use mcp_core::{Json, Tool, names, search::Document};
 use sha2::{Digest, Sha256};
 
-use crate::servers::{STEM_CHARS, Server};
+use crate::servers::{PREFIX_CHARS, Server, merged_prefix};
 
 /// The `_` and the hash that tell clashing tools apart.
 const HASH_CHARS: usize = 9;
+pub(crate) const SIGN_IN_TOOL: &str = "sign_in_required";
 
 /// A tool that the merged route serves.
 pub(super) struct Entry {
@@ -43,7 +44,7 @@ impl Entry {
     fn hashed_name(&self) -> String {
         let seed = Json::of(&[&self.server.settings.name, self.tool.name()]);
         let hash = hex::encode(&Sha256::digest(seed.as_str())[..4]);
-        format!("{}_{hash}", beginning(&self.plain_name))
+        format!("{}_{hash}", truncated(&self.plain_name))
     }
 }
 
@@ -52,7 +53,7 @@ pub(super) struct Offer {
     pub server: Arc<Server>,
     pub entries: Vec<Arc<Entry>>,
     /// By as much of the plain name as a hashed name keeps.
-    by_beginning: HashMap<String, Vec<Arc<Entry>>>,
+    by_truncated_name: HashMap<String, Vec<Arc<Entry>>>,
 }
 
 impl Offer {
@@ -67,23 +68,25 @@ impl Offer {
                 document: OnceLock::new(),
             })
         };
-        let entries = Vec::from_iter(tools.into_iter().map(entry));
-        let mut by_beginning = HashMap::<_, Vec<_>>::new();
+        // A disabled server takes no names, so that its tools clash with no other's.
+        let tools = tools.into_iter().filter(|_| !server.settings.disabled);
+        let entries = Vec::from_iter(tools.map(entry));
+        let mut by_truncated_name = HashMap::<_, Vec<_>>::new();
         for entry in &entries {
-            by_beginning
-                .entry(beginning(&entry.plain_name).to_owned())
+            by_truncated_name
+                .entry(truncated(&entry.plain_name).to_owned())
                 .or_default()
                 .push(entry.clone());
         }
-        Arc::new(Self { server: server.clone(), entries, by_beginning })
+        Arc::new(Self { server: server.clone(), entries, by_truncated_name })
     }
 
     /// The entries that could have this merged name, or keep another from having it.
     fn contenders(&self, name: &str) -> impl Iterator<Item = &Arc<Entry>> {
-        let as_plain = beginning(name);
+        let as_plain = truncated(name);
         let as_hashed = name.len().checked_sub(HASH_CHARS).and_then(|end| name.get(..end));
         let keys = [Some(as_plain), as_hashed.filter(|it| *it != as_plain)];
-        keys.map(|key| self.by_beginning.get(key?)).into_iter().flatten().flatten()
+        keys.map(|key| self.by_truncated_name.get(key?)).into_iter().flatten().flatten()
     }
 }
 
@@ -101,8 +104,14 @@ impl Names {
     }
 
     /// Says the same of `name` as [`Self::of_all`], without looking at other tools.
-    pub fn around(name: &str, offers: &[Arc<Offer>]) -> Self {
+    pub fn for_name(name: &str, offers: &[Arc<Offer>]) -> Self {
         Self::of(offers.iter().flat_map(|offer| offer.contenders(name)))
+    }
+
+    /// All names that begin with `beginning`, if it is no longer than a prefix can be.
+    pub fn beginning_with(beginning: &str, offers: &[Arc<Offer>]) -> Self {
+        let entries = offers.iter().flat_map(|offer| &offer.entries);
+        Self::of(entries.filter(|entry| entry.plain_name.starts_with(beginning)))
     }
 
     /// The merged name of one of these tools.
@@ -139,13 +148,22 @@ pub(super) fn plain_name(server: &Server, tool: &Tool) -> String {
     names::portable(&format!("{}_{}", names::prefix_from(&server.settings.name), tool.name()))
 }
 
-/// Every beginning of a merged name that could be a server's stem.
-pub(super) fn stems_in(name: &str) -> impl Iterator<Item = &str> {
-    let length = name.bytes().take(STEM_CHARS).take_while(u8::is_ascii_graphic).count();
-    let beginnings = (1..=length).map(|end| &name[..end]);
-    beginnings.filter(|stem| stem.ends_with('_') || stem.len() == STEM_CHARS)
+/// The merged name of the tool that stands in for those of a server that awaits a sign-in.
+pub(crate) fn sign_in_tool_name(server_name: &str) -> String {
+    format!(
+        "{:.length$}",
+        merged_prefix(server_name) + SIGN_IN_TOOL,
+        length = PREFIX_CHARS + HASH_CHARS
+    )
 }
 
-fn beginning(name: &str) -> &str {
-    &name[..name.floor_char_boundary(STEM_CHARS)]
+/// Every beginning of a merged name that could be a server's prefix.
+pub(super) fn prefixes_in(name: &str) -> impl Iterator<Item = &str> {
+    let length = name.bytes().take(PREFIX_CHARS).take_while(u8::is_ascii_graphic).count();
+    let beginnings = (1..=length).map(|end| &name[..end]);
+    beginnings.filter(|prefix| prefix.ends_with('_') || prefix.len() == PREFIX_CHARS)
+}
+
+fn truncated(name: &str) -> &str {
+    &name[..name.floor_char_boundary(PREFIX_CHARS)]
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_core::Tool;
 
-use super::{Catalog, ServedTools, storing::When};
+use super::{Catalog, ServedTools, storing::StorePolicy};
 use crate::{
     CallError,
     servers::Access,
@@ -21,10 +21,10 @@ impl Catalog {
             upstream = self.replace(access, upstream).await?;
             listing = upstream.list_tools(server, Duration::ZERO).await?;
         }
-        self.store_listing(&upstream.slot, server, When::Changed, None).await;
+        self.store_listing(&upstream.slot, server, StorePolicy::Changed, None).await;
         let tools = listing.tools.iter();
-        let tools =
-            tools.filter(|tool| server.serves(tool) && server.allows(&access.who, tool.name()));
+        let tools = tools
+            .filter(|tool| server.serves(tool) && server.allows_tool(&access.who, tool.name()));
         Ok(ServedTools {
             tools: tools.map(|tool| tool.definition().clone()).collect(),
             unavailable: Vec::new(),
@@ -50,9 +50,9 @@ impl Catalog {
         loop {
             let listed = upstream.list_tools(server, self.config.pin_check_interval).await;
             match listed.map(|listing| listing.get(name).cloned()) {
-                Ok(Some(tool)) if !server.holds(&tool) => return Ok(Some(tool)),
+                Ok(Some(tool)) if !server.awaits_approval(&tool) => return Ok(Some(tool)),
                 Ok(Some(_)) => {}
-                _ if access.is_unguarded() => return Ok(None),
+                _ if access.has_no_tool_restrictions() => return Ok(None),
                 Ok(None) => return Err(CallError::unknown_tool(name)),
                 Err(error) => return Err(error),
             }
@@ -65,7 +65,7 @@ impl Catalog {
             upstream = &*lease.insert(Box::pin(self.replace(access, outdated)).await?);
         }
         // So that the editor finds the change that the caller is told of.
-        Box::pin(self.store_listing(&upstream.slot, server, When::Always, None)).await;
+        Box::pin(self.store_listing(&upstream.slot, server, StorePolicy::Always, None)).await;
         Err(CallError::Refused(format!(
             "the tool `{name:.255}` is new or has changed, and is held until an editor runs \
              `mcp-registry approve {}`",

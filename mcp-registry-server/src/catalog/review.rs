@@ -25,7 +25,7 @@ const MAX_EVENT_BYTES: usize = 512 << 10;
 
 impl Server {
     /// Whether the gateway holds this definition back until it is approved.
-    pub(crate) fn holds(&self, tool: &Tool) -> bool {
+    pub(crate) fn awaits_approval(&self, tool: &Tool) -> bool {
         let approved = || self.review.approved.get(tool.name());
         self.settings.pinned && !approved().is_some_and(|it| definitions::same(it, tool))
     }
@@ -59,9 +59,9 @@ impl Server {
         ToolReview { pinned: self.settings.pinned, revision: self.review.revision, pending }
     }
 
-    /// Whether the gateway serves this definition to anyone.
+    /// Whether this definition passes the server's filter and its pin.
     pub(super) fn serves(&self, tool: &Tool) -> bool {
-        !self.settings.disabled && self.settings.tools.admits(tool.name()) && !self.holds(tool)
+        self.settings.tools.admits(tool.name()) && !self.awaits_approval(tool)
     }
 
     /// The stored tools that are served to a caller who brings no credentials.
@@ -72,7 +72,7 @@ impl Server {
 
     /// The tools of the last discovery that the gateway serves to this caller.
     pub(crate) fn tools_for<'a>(&'a self, who: &'a Principal) -> impl Iterator<Item = &'a Tool> {
-        self.shared_tools().filter(|tool| self.allows(who, tool.name()))
+        self.shared_tools().filter(|tool| self.allows_tool(who, tool.name()))
     }
 
     /// Adds a discovery to `write`, which read `self`.

@@ -14,19 +14,20 @@ use tokio::sync::{RwLock, RwLockReadGuard};
 
 use super::{
     Catalog,
-    index::Overview,
     merged::is_allowed,
     names::{Entry, Offer},
+    snapshot::ProjectSnapshot,
+    uris::Uris,
 };
 use crate::{
     CallError,
     servers::{Caller, Server},
 };
 
-/// The stored tools of a project, as of one overview.
+/// The stored tools of a project, as of one snapshot.
 #[derive(Default)]
 pub(super) struct SearchIndex {
-    overview: Option<Arc<Overview>>,
+    project: Option<Arc<ProjectSnapshot>>,
     tools: Index<Arc<Entry>>,
 }
 
@@ -63,7 +64,10 @@ impl Inventory {
 impl Catalog {
     pub async fn inventory(self: &Arc<Self>, caller: &Caller) -> Result<Inventory, CallError> {
         let usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
-        Ok(Inventory { tools: self.merge(caller, &usable).await?, unavailable: usable.unavailable })
+        Ok(Inventory {
+            tools: self.merge(caller, &usable.project),
+            unavailable: usable.unavailable,
+        })
     }
 
     /// The best matches among the tools that the merged route would list for this caller.
@@ -73,19 +77,18 @@ impl Catalog {
         ToolQuery { query, limit }: &ToolQuery,
     ) -> Result<Vec<FoundTool>, CallError> {
         let usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
-        let project_id = caller.who.project_id();
-        let overview = self.index.overview(project_id).await?;
+        let (project, uris) = (&usable.project, Uris::new(&usable.project, caller));
         // A caller whose own sessions have other tools than the stored ones needs its own index.
-        let own_names = self.own_names(caller, &usable, &overview);
+        let own_names = self.own_names(caller, project);
         let index = match &own_names {
             Some(names) => Arc::new(RwLock::new(
                 SearchIndex::of(names.entries.values().cloned().collect()).await,
             )),
-            None => self.index.search_index(project_id),
+            None => self.index.search_index(caller.who.project_id()),
         };
         let current = async || match own_names {
             Some(_) => index.read().await,
-            None => SearchIndex::updated(&index, &overview).await,
+            None => SearchIndex::updated(&index, project).await,
         };
         let query = match &self.config.embedder {
             Some(embedder) => {
@@ -94,7 +97,7 @@ impl Catalog {
             }
             None => Query::new(query),
         };
-        let names = own_names.as_ref().unwrap_or(&overview.names);
+        let names = own_names.as_ref().unwrap_or(&project.names);
         let is_visible =
             |entry: &Arc<Entry>| is_allowed(caller, entry) && entry.tool.is_for_models();
         let limit = limit.unwrap_or(ToolQuery::DEFAULT_LIMIT).clamp(1, ToolQuery::MAX_LIMIT);
@@ -107,7 +110,7 @@ impl Catalog {
                 server_name: entry.server.settings.name.clone(),
                 tool_name: entry.tool.name().into(),
                 description: entry.tool.description().map(Into::into),
-                definition: usable.with_readable_view(&entry.server, entry.definition(name)),
+                definition: uris.qualify_in_tool(&entry.server, entry.definition(name)),
             })
         });
         Ok(found.collect())
@@ -121,18 +124,18 @@ impl SearchIndex {
         index
     }
 
-    /// The index, once it has taken in the servers that differ in `overview`.
+    /// The index, once it has taken in the servers that differ in `project`.
     async fn updated<'a>(
         lock: &'a RwLock<Self>,
-        overview: &Arc<Overview>,
+        project: &Arc<ProjectSnapshot>,
     ) -> RwLockReadGuard<'a, Self> {
         let index = lock.read().await;
-        if index.overview.as_ref().is_some_and(|it| Arc::ptr_eq(it, overview)) {
+        if index.project.as_ref().is_some_and(|it| Arc::ptr_eq(it, project)) {
             return index;
         }
         drop(index);
         let mut index = lock.write().await;
-        let before = index.overview.clone();
+        let before = index.project.clone();
         let before: HashMap<_, _> = before
             .iter()
             .flat_map(|it| &it.offers)
@@ -141,19 +144,19 @@ impl SearchIndex {
         let has_changed = |offer: &&Arc<Offer>| {
             before.get(&offer.server.id).is_none_or(|it| !Arc::ptr_eq(it, offer))
         };
-        let changed = Vec::from_iter(overview.offers.iter().filter(has_changed));
+        let changed = Vec::from_iter(project.offers.iter().filter(has_changed));
         // Nothing changes before this wait is over, so a search that is dropped leaves the index whole.
         let entries = changed.iter().flat_map(|offer| offer.entries.iter().cloned()).collect();
         let mut documents = analyzed(entries).await.into_iter();
         for offer in changed {
             index.tools.set_server(&offer.server.id, documents.by_ref().take(offer.entries.len()));
         }
-        let present: HashSet<_> = overview.offers.iter().map(|offer| &offer.server.id).collect();
+        let present: HashSet<_> = project.servers().map(|server| &server.id).collect();
         before
             .keys()
             .filter(|id| !present.contains(*id))
             .for_each(|id| index.tools.remove_server(id));
-        index.overview = Some(overview.clone());
+        index.project = Some(project.clone());
         index.downgrade()
     }
 }

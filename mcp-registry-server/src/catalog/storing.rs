@@ -1,4 +1,4 @@
-//! What a listing changes in the stored tools. One caller's session changes little.
+//! What a listing changes in the stored tools.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// What one session has shown of a server.
-pub(super) struct Snapshot {
+pub(super) struct Discovered {
     /// The tools that it began with.
     first: Arc<[Tool]>,
     /// Whether a tool that is missing from them is gone. It may only be hidden from this client.
@@ -24,7 +24,7 @@ pub(super) struct Snapshot {
     features: Option<Features>,
 }
 
-impl Snapshot {
+impl Discovered {
     /// In a session that no caller has of their own.
     pub fn of_shared_session(
         upstream: &Upstream,
@@ -79,7 +79,7 @@ impl Snapshot {
 }
 
 #[derive(PartialEq)]
-pub(super) enum When {
+pub(super) enum StorePolicy {
     Always,
     /// Only if this upstream's tools have changed. Two sessions that differ for good would
     /// otherwise overwrite each other with every request.
@@ -92,7 +92,7 @@ impl Catalog {
         &self,
         slot: &Slot,
         server: &Server,
-        when: When,
+        policy: StorePolicy,
         features: Option<Features>,
     ) {
         let Some(upstream) = slot.upstream() else { return };
@@ -103,8 +103,8 @@ impl Catalog {
         if has_changed && is_news && slot.owner().caller().is_some() {
             self.announce_tools(slot.owner(), server);
         }
-        if (has_changed || when == When::Always)
-            && let Some(found) = Snapshot::of_slot(slot, stored.is_none(), features)
+        if (has_changed || policy == StorePolicy::Always)
+            && let Some(found) = Discovered::of_slot(slot, stored.is_none(), features)
         {
             let outcome = self.store_discovery(server, Some(found), None).await;
             outcome.unwrap_or_else(|error| error.log_cause());
@@ -118,7 +118,7 @@ impl Catalog {
     pub(super) async fn store_discovery(
         &self,
         server: &Server,
-        found: Option<Snapshot>,
+        found: Option<Discovered>,
         connected: Option<bool>,
     ) -> Result<(), Error> {
         let news = |server: &Server| {
@@ -171,10 +171,10 @@ impl Server {
 
     /// Whether a process has a definition that an approved one has since replaced.
     pub(super) fn is_superseded(&self, tool: &Tool) -> bool {
-        self.holds(tool)
+        self.awaits_approval(tool)
             && self
                 .stored_tools()
                 .iter()
-                .any(|stored| stored.name() == tool.name() && !self.holds(stored))
+                .any(|stored| stored.name() == tool.name() && !self.awaits_approval(stored))
     }
 }

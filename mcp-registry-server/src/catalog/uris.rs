@@ -4,15 +4,17 @@
 //! so that every replica can tell where to read it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     ops::Bound,
     sync::Arc,
 };
 
-use indexmap::IndexMap;
 use mcp_core::{Json, JsonObject, connect::Catalog as Kind};
 
-use super::{Catalog, merged::UsableServers};
+use super::{
+    Catalog,
+    snapshot::{ProjectSnapshot, ServerSet},
+};
 use crate::{
     CallError,
     servers::{Access, Caller, Server},
@@ -27,57 +29,61 @@ const URI_KEYS: [&str; 5] =
 /// The keys that lead to those. Nothing else is looked into, such as a tool's own output.
 const CONTAINER_KEYS: [&str; 6] = ["content", "contents", "messages", "resource", "_meta", "ui"];
 const MAX_DEPTH: usize = 6;
+/// How many servers the refusal of an ambiguous URI names.
+const MAX_CHOICES: usize = 10;
 
-/// The resources that a caller's servers had at their last discovery. A server is known by its
-/// place in the [`UsableServers`].
+/// Which servers of a project had which resources at their last discovery.
 #[derive(Default)]
-pub(crate) struct Claims {
-    /// The servers whose resources the caller may read, by id.
-    servers: IndexMap<String, usize>,
-    uris: BTreeMap<String, Vec<usize>>,
-    /// What each template has before its first variable.
-    prefixes: BTreeMap<String, Vec<usize>>,
+pub(super) struct ResourceOwners {
+    all: ServerSet,
+    /// Those that have resources, or are not discovered yet.
+    possible: ServerSet,
+    by_uri: BTreeMap<String, ServerSet>,
+    /// By what each template has before its first variable.
+    by_template: BTreeMap<String, ServerSet>,
+    template_lengths: BTreeSet<usize>,
 }
 
-impl Claims {
-    fn of(servers: &[Access]) -> Self {
-        let mut claims = Self::default();
-        for (place, access) in servers.iter().enumerate() {
-            let features = &access.server.features;
-            // One that is not discovered yet may have some.
-            if !access.is_whole()
-                || features.discovered_at != 0 && !features.offers(Kind::Resources)
-            {
+impl ResourceOwners {
+    fn of(project: &ProjectSnapshot) -> Self {
+        let mut owners = Self::default();
+        for server in project.servers() {
+            owners.all.insert(server);
+            let features = &server.features;
+            if features.discovered_at != 0 && !features.offers(Kind::Resources) {
                 continue;
             }
             let field = |kind, key| {
                 let items = features.list(kind).unwrap_or_default().iter();
                 items.filter_map(move |item| item.to_object()?.get(key)?.parse::<String>().ok())
             };
-            claims.servers.insert(access.server.id.clone(), place);
+            owners.possible.insert(server);
             for uri in field(Kind::Resources, "uri") {
-                claims.uris.entry(uri).or_default().push(place);
+                owners.by_uri.entry(uri).or_default().insert(server);
             }
             for template in field(Kind::ResourceTemplates, "uriTemplate") {
-                claims.prefixes.entry(fixed_part(&template).into()).or_default().push(place);
+                owners.by_template.entry(fixed_part(&template).into()).or_default().insert(server);
             }
         }
-        claims
+        owners.template_lengths = owners.by_template.keys().map(String::len).collect();
+        owners
     }
 
-    /// The servers that a URI or a template with no id in front could be meant for: those that
-    /// claim it, or else all. One may come more than once.
-    fn claimants<'a>(&'a self, uri: &'a str) -> impl Iterator<Item = usize> {
+    /// The owners of each resource and template that a URI or a template could match.
+    fn matching<'a>(&'a self, uri: &'a str) -> impl Iterator<Item = &'a ServerSet> {
         let fixed = fixed_part(uri);
         let is_template = fixed.len() < uri.len();
-        let later = self.uris.range::<str, _>((Bound::Included(fixed), Bound::Unbounded));
-        let uris =
-            later.take_while(move |(it, _)| *it == uri || is_template && it.starts_with(fixed));
-        let prefixes = (self.prefixes.iter())
-            .filter(move |(it, _)| fixed.starts_with(*it) || is_template && it.starts_with(fixed));
-        let mut claimants = uris.chain(prefixes).flat_map(|(_, places)| places).peekable();
-        let all = claimants.peek().is_none().then(|| self.servers.values());
-        claimants.chain(all.into_iter().flatten()).copied()
+        let beginning_alike = move |table: &'a BTreeMap<String, ServerSet>| {
+            let later = table.range::<str, _>((Bound::Included(fixed), Bound::Unbounded));
+            later.map_while(move |(it, owners)| {
+                (is_template && it.starts_with(fixed)).then_some(owners)
+            })
+        };
+        let lengths = self.template_lengths.range(..=fixed.len());
+        (self.by_uri.get(uri).into_iter())
+            .chain(lengths.filter_map(|&end| self.by_template.get(fixed.get(..end)?)))
+            .chain(beginning_alike(&self.by_uri))
+            .chain(beginning_alike(&self.by_template))
     }
 }
 
@@ -85,37 +91,64 @@ fn fixed_part(template: &str) -> &str {
     template.split('{').next().unwrap_or_default()
 }
 
-impl UsableServers {
-    fn claims(&self) -> &Claims {
-        self.claims.get_or_init(|| Claims::of(&self.servers))
+/// The resources of a project, as far as one caller may read them.
+pub(super) struct Uris<'a> {
+    project: &'a ProjectSnapshot,
+    caller: &'a Caller,
+}
+
+impl<'a> Uris<'a> {
+    pub fn new(project: &'a ProjectSnapshot, caller: &'a Caller) -> Self {
+        Self { project, caller }
     }
 
-    /// The form in which a caller is given a URI of this server.
-    fn readable(&self, server: &Server, uri: String) -> String {
-        let Some(&own) = self.claims().servers.get(&server.id) else { return uri };
-        let is_plain = self.claims().claimants(&uri).all(|place| place == own);
-        if is_plain && self.qualified(&uri).is_none() { uri } else { qualify(server, &uri) }
+    pub fn qualify_in(&self, server: &Server, json: Json) -> Json {
+        map_uris(json, 0, &|uri| self.for_caller(server, uri))
+    }
+
+    /// A tool's `_meta` may name the page that shows its results.
+    pub fn qualify_in_tool(&self, server: &Server, definition: Json) -> Json {
+        let has_page = memchr::memmem::find(definition.as_str().as_bytes(), b"\"ui:").is_some();
+        if has_page { self.qualify_in(server, definition) } else { definition }
+    }
+
+    fn owners(&self) -> &'a ResourceOwners {
+        self.project.resource_owners.get_or_init(|| ResourceOwners::of(self.project))
+    }
+
+    fn access(&self, server: &Arc<Server>) -> Option<Access> {
+        self.project.access(self.caller, server).ok().filter(Access::has_full_grant)
+    }
+
+    /// The servers that a URI or a template with no id in front could be meant for: those that
+    /// have a match, or else all that may have resources. One may come more than once.
+    fn candidates<'b>(&'b self, uri: &'b str) -> impl Iterator<Item = Access> {
+        let readable = |servers| {
+            ServerSet::usable_by(servers, &self.caller.who).filter_map(|it| self.access(it))
+        };
+        let mut matching = self.owners().matching(uri).flat_map(readable).peekable();
+        let possible = matching.peek().is_none().then(|| readable(&self.owners().possible));
+        matching.chain(possible.into_iter().flatten())
+    }
+
+    /// The form in which the caller is given a URI of this server.
+    fn for_caller(&self, server: &Server, uri: String) -> String {
+        let is_readable =
+            self.owners().possible.get(&server.id).and_then(|it| self.access(it)).is_some();
+        let is_ambiguous = || {
+            self.candidates(&uri).any(|it| it.server.id != server.id) || self.split(&uri).is_some()
+        };
+        if is_readable && is_ambiguous() { qualify(server, &uri) } else { uri }
     }
 
     /// The server and its own URI, if `uri` has an id in front.
-    fn qualified(&self, uri: &str) -> Option<(&Access, String)> {
+    fn split(&self, uri: &str) -> Option<(Access, String)> {
         let (scheme, rest) = match uri.strip_prefix(APP_SCHEME) {
             Some(rest) => (APP_SCHEME, rest),
             None => ("", uri.strip_prefix(SCHEME)?),
         };
         let (id, rest) = rest.split_once('/')?;
-        let access = self.servers.iter().find(|it| it.server.id == id && it.is_whole())?;
-        Some((access, format!("{scheme}{rest}")))
-    }
-
-    pub(super) fn with_readable_uris(&self, server: &Server, json: Json) -> Json {
-        map_uris(json, 0, &|uri| self.readable(server, uri))
-    }
-
-    /// A tool's definition, whose `_meta` may name the page that shows its results.
-    pub(super) fn with_readable_view(&self, server: &Server, definition: Json) -> Json {
-        let has_view = memchr::memmem::find(definition.as_str().as_bytes(), b"\"ui:").is_some();
-        if has_view { self.with_readable_uris(server, definition) } else { definition }
+        Some((self.access(self.owners().all.get(id)?)?, format!("{scheme}{rest}")))
     }
 }
 
@@ -133,21 +166,25 @@ impl Catalog {
         caller: &Caller,
         uri: &str,
     ) -> Result<(Access, String), CallError> {
-        let usable = self.usable(caller).await?;
-        if let Some((access, own)) = usable.qualified(uri) {
-            return Ok((access.clone(), own));
+        let project = self.index.snapshot(caller.who.project_id()).await?;
+        let uris = Uris::new(&project, caller);
+        if let Some(found) = uris.split(uri) {
+            return Ok(found);
         }
-        let places = BTreeSet::from_iter(usable.claims().claimants(uri));
-        match Vec::from_iter(places.into_iter().map(|place| &usable.servers[place]))[..] {
+        let mut seen = HashSet::new();
+        let candidates = uris.candidates(uri).filter(|it| seen.insert(it.server.id.clone()));
+        let mut candidates = Vec::from_iter(candidates.take(MAX_CHOICES));
+        candidates.sort_by_cached_key(|it| it.server.settings.name.to_lowercase());
+        match &candidates[..] {
             [only] => Ok((only.clone(), uri.to_owned())),
             [] => Err(CallError::Refused(format!(
                 "unknown resource `{uri:.255}`, or not one that this key may read"
             ))),
-            ref several => {
-                let choice = |it: &&Access| {
+            several => {
+                let choice = |it: &Access| {
                     format!("`{:.320}` for `{}`", qualify(&it.server, uri), it.server.settings.name)
                 };
-                let choices = Vec::from_iter(several.iter().take(10).map(choice)).join(" or ");
+                let choices = Vec::from_iter(several.iter().map(choice)).join(" or ");
                 Err(CallError::Refused(format!(
                     "nothing says which server has this resource; use {choices}"
                 )))
@@ -157,7 +194,7 @@ impl Catalog {
 
     /// A result of this server, with each resource that it names in a form that the merged route
     /// can read. `asked` is a URI as the caller gave it, and as the server got it.
-    pub async fn with_readable_uris(
+    pub async fn qualify_uris(
         &self,
         caller: &Caller,
         server: &Arc<Server>,
@@ -171,10 +208,10 @@ impl Catalog {
             return result;
         }
         // The call has run, so its result goes out even if the project cannot be read just now.
-        let usable = Box::pin(self.usable(caller)).await.ok();
-        map_uris(result, 0, &|uri| match (asked, &usable) {
+        let project = self.index.snapshot(caller.who.project_id()).await.ok();
+        map_uris(result, 0, &|uri| match (asked, &project) {
             (Some((given, own)), _) if own == uri => given.to_owned(),
-            (_, Some(usable)) => usable.readable(server, uri),
+            (_, Some(project)) => Uris::new(project, caller).for_caller(server, uri),
             (_, None) => qualify(server, &uri),
         })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mcp_core::Headers;
 
-use super::Catalog;
+use super::{Catalog, snapshot::ProjectSnapshot};
 use crate::{
     CallError,
     servers::{Access, Caller, Server},
@@ -17,19 +17,30 @@ impl Catalog {
         caller: &Caller,
         server: &Arc<Server>,
     ) -> Result<Access, CallError> {
-        let mut headers = Headers::new();
-        if caller.brings_credentials_for(server) && server.is_offered_to(&caller.who) {
-            let overview = self.index.overview(caller.who.project_id()).await?;
-            headers = headers_for(caller, server, &overview.personal)?;
+        if !caller.sends_headers_for(server) {
+            return caller.access(server, Headers::new());
         }
-        caller.access(server, headers)
+        self.index.snapshot(caller.who.project_id()).await?.access(caller, server)
+    }
+}
+
+impl ProjectSnapshot {
+    /// Like [`Catalog::merged_access`], for a project that has been read.
+    pub fn access(&self, caller: &Caller, server: &Arc<Server>) -> Result<Access, CallError> {
+        match caller.sends_headers_for(server) && server.is_usable_by(&caller.who) {
+            true => caller.access(server, headers_for(caller, server, self)?),
+            false => caller.access(server, Headers::new()),
+        }
     }
 }
 
 impl Caller {
     pub(super) fn brings_credentials_for(&self, server: &Server) -> bool {
-        server.has_each_user_sign_in()
-            || self.user_headers.iter().any(|(name, _)| server.takes_header(name))
+        server.has_each_user_sign_in() || self.sends_headers_for(server)
+    }
+
+    fn sends_headers_for(&self, server: &Server) -> bool {
+        self.user_headers.iter().any(|(name, _)| server.takes_header(name))
     }
 }
 
@@ -38,14 +49,14 @@ impl Caller {
 fn headers_for(
     caller: &Caller,
     server: &Server,
-    personal: &[Arc<Server>],
+    project: &ProjectSnapshot,
 ) -> Result<Headers, CallError> {
     let origin = |server: &Server| server.settings.http().map(|http| http.url.origin());
     let mut headers = caller.user_headers.clone();
     headers.retain(|name| server.takes_header(name));
     for (name, _) in headers.iter() {
         // Otherwise any editor could put a server in the place of the one that it is for.
-        if !server.trust.is_trusted() && !caller.who.has_chosen_servers() {
+        if !server.trust.is_trusted() && caller.who.chosen_servers().is_none() {
             return Err(CallError::Refused(format!(
                 "on `/mcp`, `X-Upstream-{name}` goes only to a trusted server; use `/mcp/{id}`, \
                  or have an operator run `mcp-registry trust {id} --project {project}`",
@@ -53,9 +64,9 @@ fn headers_for(
                 id = server.id
             )));
         }
-        let mut rivals = personal.iter().filter(|it| it.is_offered_to(&caller.who));
-        if let Some(rival) = rivals.find(|it| it.takes_header(name) && origin(it) != origin(server))
-        {
+        let mut takers =
+            project.servers_taking(name).into_iter().flat_map(|it| it.usable_by(&caller.who));
+        if let Some(rival) = takers.find(|it| origin(it) != origin(server)) {
             return Err(CallError::Refused(format!(
                 "both `{}` and `{}` take `X-Upstream-{name}`, and it must not reach the wrong \
                  one; use `/mcp/{{server}}`, or a key that is limited to one of them",

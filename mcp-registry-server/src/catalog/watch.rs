@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Catalog, discovery::features_of, storing::When};
+use super::{Catalog, discovery::features_of, storing::StorePolicy};
 use crate::{
     CallError,
     servers::Server,
@@ -124,9 +124,9 @@ impl Catalog {
                 };
                 // An older process must not undo the discovery of an upgrade.
                 let when = if upstream.session.is_stateful() && features.is_none() {
-                    When::Changed
+                    StorePolicy::Changed
                 } else {
-                    When::Always
+                    StorePolicy::Always
                 };
                 self.store_listing(slot, &server, when, features).await;
             }
@@ -142,7 +142,7 @@ impl Catalog {
             if slot.was_used()
                 && let Ok(Some(server)) = self.upstreams.current_server(slot).await
             {
-                self.store_listing(slot, &server, When::Changed, None).await;
+                self.store_listing(slot, &server, StorePolicy::Changed, None).await;
             }
         }
     }
@@ -151,7 +151,7 @@ impl Catalog {
     pub async fn refresh(&self, slot: &Slot, server: &Server) -> Result<(), CallError> {
         if let Some(upstream) = slot.upstream() {
             upstream.list_tools(server, Duration::ZERO).await?;
-            self.store_listing(slot, server, When::Always, None).await;
+            self.store_listing(slot, server, StorePolicy::Always, None).await;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Revision,
-    shape::{Mender, Object, Text, quoted, read},
+    shape::{Object, Repairer, Text, quoted, read},
     shapes::{CALL_RESULT, MEDIA_BLOCK, RESOURCE, RESOURCE_BLOCK, TEXT_BLOCK},
 };
 
@@ -67,7 +67,7 @@ fn outline(json: &Json, levels: usize) -> Json {
     outlined.unwrap_or_else(|| json.clone())
 }
 
-pub(super) fn call_result<'a>(mender: &mut Mender, text: &'a str) -> Option<Text<'a>> {
+pub(super) fn call_result<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     // Hand-written servers send a bare string or a bare list of blocks.
     let Some(mut result) = Object::read(text) else {
         let wrapped = format!(r#"{{"content":{text}}}"#);
@@ -92,7 +92,7 @@ pub(super) fn call_result<'a>(mender: &mut Mender, text: &'a str) -> Option<Text
 }
 
 /// A block that the client cannot take becomes text, so that the model knows of it.
-pub(super) fn block<'a>(mender: &mut Mender, text: &'a str) -> Option<Text<'a>> {
+pub(super) fn block<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     let Some(mut block) = Object::read(text) else {
         let bare = read::<String>(text).unwrap_or_else(|| text.to_owned());
         return (text != "null").then(|| text_block(&bare));

@@ -21,7 +21,7 @@ use mcp_core::{
 };
 use quick_cache::{Weighter, sync::Cache};
 
-use self::shape::{Mender, Shape};
+use self::shape::{Repairer, Shape};
 
 const CACHE_BYTES: u64 = 16 << 20;
 
@@ -91,7 +91,7 @@ impl ResultForm {
 /// A sentence for an editor about each change that some client sees in a tool's definition.
 pub(crate) fn changes_to(tool: &Tool) -> Vec<String> {
     let [legacy, modern] = [Revision::WithLinks, Revision::Modern].map(|revision| {
-        let mut mender = Mender::new(revision);
+        let mut mender = Repairer::new(revision);
         mender.mend(&shapes::TOOL, tool.definition().as_str());
         mender.notes
     });
@@ -111,7 +111,7 @@ enum Verdict {
 
 impl Verdict {
     fn of(shape: &Shape, json: &Json, revision: Revision) -> Self {
-        match Mender::new(revision).mend(shape, json.as_str()) {
+        match Repairer::new(revision).mend(shape, json.as_str()) {
             Some(Cow::Borrowed(text)) if std::ptr::eq(text, json.as_str()) => Self::Acceptable,
             Some(text) => text.parse().map_or(Self::Unusable, Self::Mended),
             None => Self::Unusable,
@@ -182,7 +182,7 @@ mod tests {
             let text = value.to_string();
             for shape in all.flatten() {
                 for revision in [Revision::First, Revision::WithLinks, Revision::Modern] {
-                    if let Some(mended) = Mender::new(revision).mend(shape, &text) {
+                    if let Some(mended) = Repairer::new(revision).mend(shape, &text) {
                         let again = Verdict::of(shape, &mended.parse().unwrap(), revision);
                         prop_assert!(matches!(again, Verdict::Acceptable), "{mended}");
                     }

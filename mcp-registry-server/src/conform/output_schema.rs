@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Revision,
-    shape::{Mender, Object, Text, read},
+    shape::{Object, Repairer, Text, read},
     shapes::object_schema,
 };
 
@@ -15,7 +15,7 @@ use super::{
 const ROOT_KEYWORDS: [&str; 3] = ["$schema", "$defs", "definitions"];
 const BAD_REFERENCE: &str = "a `$ref` in it leads outside it, nowhere or in a circle";
 
-pub(super) fn mend<'a>(mender: &mut Mender, text: &'a str) -> Option<Text<'a>> {
+pub(super) fn mend<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     let schema = match mender.revision {
         Revision::Modern => Object::read(text)?.into_text(),
         _ => as_object_schema(mender, text)?,
@@ -29,7 +29,7 @@ pub(super) fn mend<'a>(mender: &mut Mender, text: &'a str) -> Option<Text<'a>> {
 
 /// Before 2026-07-28 structured content is an object. Another value is wrapped as
 /// `{"result": VALUE}`, as the official servers do it.
-fn as_object_schema<'a>(mender: &mut Mender, text: &'a str) -> Option<Text<'a>> {
+fn as_object_schema<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     let mut schema = Object::read(text)?;
     let kind = schema.get("type").and_then(read::<Value>);
     let kinds = kind.as_ref().map(|it| it.as_array().map_or(std::slice::from_ref(it), |all| all));

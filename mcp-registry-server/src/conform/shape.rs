@@ -30,7 +30,7 @@ pub(super) enum Shape {
     List(&'static Shape),
     /// Members that are not named may be anything.
     Object(&'static [Member]),
-    Custom(for<'a> fn(&mut Mender, &'a str) -> Option<Text<'a>>),
+    Custom(for<'a> fn(&mut Repairer, &'a str) -> Option<Text<'a>>),
 }
 
 pub(super) struct Member {
@@ -126,7 +126,7 @@ pub(super) fn quoted(text: &str) -> Text<'static> {
     serde_json::Value::from(text).to_string().into()
 }
 
-pub(super) struct Mender {
+pub(super) struct Repairer {
     pub revision: Revision,
     /// The members that lead to the value at hand.
     path: Vec<&'static str>,
@@ -135,7 +135,7 @@ pub(super) struct Mender {
     noted: usize,
 }
 
-impl Mender {
+impl Repairer {
     pub fn new(revision: Revision) -> Self {
         Self { revision, path: Vec::new(), notes: IndexSet::new(), noted: 0 }
     }

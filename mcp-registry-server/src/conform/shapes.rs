@@ -4,7 +4,7 @@ use mcp_core::protocol::method;
 
 use super::{
     Revision, content, output_schema,
-    shape::{Member, Mender, Object, Shape, Text, optional, or_else, quoted, read, required},
+    shape::{Member, Object, Repairer, Shape, Text, optional, or_else, quoted, read, required},
 };
 
 use Shape::{Base64, Boolean, Count, Custom, Fraction, List, OneOf, Timestamp};
@@ -70,7 +70,7 @@ pub(super) const TOOL: Shape = Shape::Object(&[
 ]);
 
 /// The schema of an object. Before 2026-07-28 the form of its first level is prescribed too.
-pub(super) fn object_schema<'a>(mender: &mut Mender, text: &'a str) -> Option<Text<'a>> {
+pub(super) fn object_schema<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     const MEMBERS: &[Member] = &[
         or_else("type", &OneOf(&["object"]), r#""object""#),
         optional("$schema", STRING),
@@ -82,7 +82,7 @@ pub(super) fn object_schema<'a>(mender: &mut Mender, text: &'a str) -> Option<Te
 }
 
 /// Each property's schema must be an object.
-fn properties<'a>(_: &mut Mender, text: &'a str) -> Option<Text<'a>> {
+fn properties<'a>(_: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "object", "array", "null"];
     let mut properties = Object::read(text)?;
     for name in Vec::from_iter(properties.names().map(str::to_owned)) {

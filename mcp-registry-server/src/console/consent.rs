@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::response::{IntoResponse, Redirect, Response};
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use http::{StatusCode, request::Parts};
 
 use super::{
@@ -18,7 +17,7 @@ use super::{
 };
 use crate::{
     PublicUrl, Server,
-    identity::{Consent, OAuthError, RedirectUri},
+    identity::{CodeChallenge, Consent, OAuthError, RedirectUri},
     oauth::Parameters,
 };
 
@@ -40,7 +39,7 @@ struct Question<'a> {
 struct Refused {
     problem: String,
     /// Where the client is, and the link that tells it what went wrong.
-    way_back: Option<(String, String)>,
+    client_redirect: Option<(String, String)>,
 }
 
 #[derive(Template)]
@@ -52,13 +51,13 @@ struct Offer<'a> {
 }
 
 /// How the client gets its answer.
-struct WayBack {
+struct ClientRedirect {
     redirect_uri: RedirectUri,
     state: Option<String>,
     issuer: String,
 }
 
-impl WayBack {
+impl ClientRedirect {
     fn with(&self, answer: &[(&str, &str)]) -> String {
         let state = self.state.as_deref().map(|state| ("state", state));
         self.redirect_uri.with(answer.iter().copied().chain(state).chain([("iss", &*self.issuer)]))
@@ -67,27 +66,27 @@ impl WayBack {
 
 /// Shows the question, and takes the answer. Consent is asked for every time.
 pub(super) async fn authorize(request: SignedIn, parts: Parts) -> Reply {
-    let mut way_back = None;
-    match ask_or_answer(&request, &parts, &mut way_back).await {
+    let mut client_redirect = None;
+    match ask_or_answer(&request, &parts, &mut client_redirect).await {
         Ok(response) => Ok(response),
         Err(OAuthError::Registry(error)) => Err(error.into()),
         // Anyone can register any address, so nobody is sent to one without a click.
         Err(OAuthError::Refused(code, problem)) => {
-            let way_back = way_back.map(|way: WayBack| {
+            let client_redirect = client_redirect.map(|way: ClientRedirect| {
                 let link = way.with(&[("error", code), ("error_description", &problem)]);
                 (way.redirect_uri.destination().to_owned(), link)
             });
-            let refused = Refused { problem: text::sentence(&problem), way_back };
+            let refused = Refused { problem: text::sentence(&problem), client_redirect };
             Ok((StatusCode::BAD_REQUEST, page(&request, &refused)).into_response())
         }
     }
 }
 
-/// Sets `way_back` as soon as the redirect URI is known to be the client's.
+/// Sets `client_redirect` as soon as the redirect URI is known to be the client's.
 async fn ask_or_answer(
     request: &ConsoleRequest,
     parts: &Parts,
-    way_back: &mut Option<WayBack>,
+    client_redirect: &mut Option<ClientRedirect>,
 ) -> Result<Response, OAuthError> {
     let ConsoleRequest { registry, who, .. } = request;
     let raw_query = parts.uri.query().unwrap_or_default();
@@ -95,12 +94,13 @@ async fn ask_or_answer(
     let issuer = PublicUrl::of(registry.config(), parts).map_err(crate::Error::from)?;
     let client = registry.authorizations.client(who, query.require("client_id")?).await?;
     let redirect_uri = client.redirect_uri(query.get("redirect_uri"))?;
-    let way_back = way_back.insert(WayBack {
+    let client_redirect = client_redirect.insert(ClientRedirect {
         redirect_uri: redirect_uri.clone(),
         state: query.get("state").map(Into::into),
         issuer: issuer.to_string(),
     });
-    let (code_challenge, server) = (code_challenge(&query)?, server(&query, &issuer)?);
+    let code_challenge = CodeChallenge::of_request(|name| query.require(name))?;
+    let server = server(&query, &issuer)?;
     let consent = Consent { client, redirect_uri, issuer, server, code_challenge };
 
     let answer = match request.posted.text("decision") {
@@ -111,9 +111,9 @@ async fn ask_or_answer(
                 return Ok(page(request, &Offer { request, consent: &consent, servers }));
             }
             let code = registry.authorizations.allow(who, &consent).await?;
-            way_back.with(&[("code", code.expose())])
+            client_redirect.with(&[("code", code.expose())])
         }
-        "deny" => way_back.with(&[("error", "access_denied")]),
+        "deny" => client_redirect.with(&[("error", "access_denied")]),
         _ => {
             let here = format!("/oauth/authorize?{raw_query}");
             let switch = single_sign_on::link(registry, &request.base, &here).unwrap_or_default();
@@ -142,21 +142,9 @@ async fn own_servers(
             .server
             .as_ref()
             .is_none_or(|it| *it == server.id || *it == server.settings.name);
-        is_meant && server.has_each_user_sign_in() && server.is_offered_to(who)
+        is_meant && server.has_each_user_sign_in() && server.is_usable_by(who)
     });
     Ok(servers)
-}
-
-fn code_challenge(query: &Parameters) -> Result<String, OAuthError> {
-    if query.require("response_type")? != "code" {
-        return Err(OAuthError::new("unsupported_response_type", "`response_type` must be `code`"));
-    }
-    let challenge = query.require("code_challenge")?;
-    let is_hash = BASE64_URL_SAFE_NO_PAD.decode(challenge).is_ok_and(|hash| hash.len() == 32);
-    if !is_hash || query.get("code_challenge_method") != Some("S256") {
-        return Err(OAuthError::new("invalid_request", "the client must use PKCE with `S256`"));
-    }
-    Ok(challenge.into())
 }
 
 fn server(query: &Parameters, issuer: &PublicUrl) -> Result<Option<String>, OAuthError> {

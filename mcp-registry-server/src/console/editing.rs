@@ -154,7 +154,7 @@ pub(super) async fn save(request: SignedIn, Path(Id { id }): Path<Id>) -> Reply 
             return Err(Error::StaleRevision);
         }
         let update = shown(&server).update(&request.posted)?;
-        if server.would_strand_secret(&update) {
+        if server.needs_secret_again(&update) {
             return Err(enter_again(&request.posted).into());
         }
         request.registry.servers.update(&request.who, &id, update, Some(server.revision)).await

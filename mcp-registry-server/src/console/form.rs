@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    access::KEY_FIELD,
+    login::KEY_FIELD,
     text::{sentence, url_decoded},
 };
 use crate::{Error, Registry, api::extract::read_body};

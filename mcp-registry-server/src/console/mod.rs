@@ -2,7 +2,6 @@
 //!
 //! Every page works without JavaScript, and no `GET` changes anything.
 
-mod access;
 mod arguments;
 mod assets;
 mod audit;
@@ -17,10 +16,11 @@ mod editing;
 mod form;
 mod grants;
 mod groups;
+mod idempotency;
 mod import;
 mod key_editing;
 mod keys;
-mod once;
+mod login;
 mod outcome;
 mod page;
 mod pager;
@@ -75,10 +75,10 @@ pub(crate) fn routes(registry: &Registry) -> Router<Registry> {
         .route("/oauth/callback", get(server_sign_in::callback))
         .route("/oauth/authorize", get(consent::authorize).post(consent::authorize))
         .route_layer(middleware::from_fn_with_state(registry.clone(), request::admit))
-        .route("/sign-in", get(access::show).post(access::sign_in))
+        .route("/sign-in", get(login::show).post(login::sign_in))
         .route("/oauth/oidc/start", get(single_sign_on::start))
         .route("/oauth/oidc/callback", get(single_sign_on::callback))
-        .route("/sign-out", post(access::sign_out))
+        .route("/sign-out", post(login::sign_out))
         .route_layer(middleware::from_fn(browser::protect))
         .route("/assets/{name}", get(assets::serve))
 }

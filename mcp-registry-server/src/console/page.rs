@@ -6,7 +6,7 @@ use askama::Template;
 use axum::response::{Html, IntoResponse, Response};
 use http::StatusCode;
 
-use super::{assets, once, request::ConsoleRequest, text::sentence};
+use super::{assets, idempotency, request::ConsoleRequest, text::sentence};
 use crate::{Error, request_id};
 
 pub(super) type Reply = Result<Response, ErrorPage>;
@@ -54,7 +54,7 @@ impl Frame<'_> {
     /// no link can supply its own.
     fn notice(&self) -> Option<(&'static str, &'static str)> {
         let request = self.request?;
-        if request.query.has(once::SENT) && !request.posted.has("form") {
+        if request.query.has(idempotency::SENT) && !request.posted.has("form") {
             let lost = "The result of that form is no longer kept. Nothing was sent again.";
             return Some((lost, "warn"));
         }

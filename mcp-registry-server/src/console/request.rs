@@ -17,10 +17,9 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::{
-    access,
     browser::{self, Base},
     form::{Fields, Form},
-    once,
+    idempotency, login,
     page::{self, ErrorPage, Reply, Section},
     text::url_encoded,
 };
@@ -117,14 +116,14 @@ pub(super) async fn admit(
     let (parts, body) = incoming.into_parts();
     let is_form = !parts.method.is_safe();
     let posted = if is_form { Fields::read(&registry, body).await? } else { Fields::default() };
-    if !posted.has(access::KEY_FIELD) {
+    if !posted.has(login::KEY_FIELD) {
         let ticket = browser::ticket(&registry, &parts.headers).unwrap_or_default().into();
         return serve(registry, base, ticket, parts, posted, next).await;
     }
-    let ticket = match access::exchange_key(&registry, &posted, &origin).await {
+    let ticket = match login::exchange_key(&registry, &posted, &origin).await {
         Ok(ticket) => ticket,
         Err(form) => {
-            return Ok(access::page(&registry, &base, wanted_page(&parts), &form, Some(&posted)));
+            return Ok(login::page(&registry, &base, wanted_page(&parts), &form, Some(&posted)));
         }
     };
     let cookie = browser::set_cookie(&registry, ticket.expose(), &origin, &base);
@@ -171,7 +170,7 @@ async fn serve(
         posted,
     });
 
-    let is_own_form = || request.has_form_token() || request.posted.has(access::KEY_FIELD);
+    let is_own_form = || request.has_form_token() || request.posted.has(login::KEY_FIELD);
     let response = if let Some(error) = wrong_project {
         ErrorPage::from(error).into_response()
     } else if !parts.method.is_safe() && !is_own_form() {
@@ -179,7 +178,7 @@ async fn serve(
         (StatusCode::FORBIDDEN, page).into_response()
     } else {
         parts.extensions.insert(request.clone());
-        once::handle(&request, Request::from_parts(parts, Body::empty()), next)
+        idempotency::handle(&request, Request::from_parts(parts, Body::empty()), next)
             .await
             .into_response()
     };
@@ -193,7 +192,7 @@ fn wanted_page(parts: &Parts) -> &str {
 fn ask_to_sign_in(registry: &Registry, base: &str, parts: &Parts, posted: &Fields) -> Response {
     let wanted = wanted_page(parts);
     if !parts.method.is_safe() {
-        return access::page(registry, base, wanted, &Form::default(), Some(posted));
+        return login::page(registry, base, wanted, &Form::default(), Some(posted));
     }
     let query =
         if wanted == "/" { String::new() } else { format!("?next={}", url_encoded(wanted)) };

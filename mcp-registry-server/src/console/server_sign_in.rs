@@ -96,7 +96,7 @@ pub(super) async fn callback(request: SignedIn, uri: Uri) -> Reply {
     // An editor's sign-in also finds the server's tools. The server's page shows a failure.
     if request.is_editor() && !server.settings.disabled {
         let _ = registry
-            .connect_server(&who.confirmed().await?, &server.id)
+            .connect_server(&who.reload().await?, &server.id)
             .await
             .inspect_err(Error::log_cause);
     }

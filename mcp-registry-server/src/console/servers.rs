@@ -90,7 +90,8 @@ async fn registered(request: &ConsoleRequest) -> Result<(Vec<Row>, Pager), Error
 
 /// How many tools are held for review, if any are. Comparing changed ones is slow, so it stops early.
 fn held_count(server: &Server) -> Option<String> {
-    match server.stored_tools().iter().filter(|tool| server.holds(tool)).take(10).count() {
+    match server.stored_tools().iter().filter(|tool| server.awaits_approval(tool)).take(10).count()
+    {
         0 => None,
         10 => Some("10+".into()),
         count => Some(count.to_string()),
@@ -101,7 +102,7 @@ async fn usable(request: &ConsoleRequest) -> Result<(Vec<Row>, Pager), Error> {
     let all = request.registry.project_servers(&request.who).await?;
     let search = request.query.text("q").to_lowercase();
     let matching = all.iter().filter(|server| {
-        server.is_offered_to(&request.who) && server.settings.name.to_lowercase().contains(&search)
+        server.is_usable_by(&request.who) && server.settings.name.to_lowercase().contains(&search)
     });
     let (servers, pager) = Pager::cut(&request.query, matching.collect());
     let rows = servers.into_iter().map(|server| Row {

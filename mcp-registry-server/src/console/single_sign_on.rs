@@ -11,9 +11,9 @@ use axum::{
 use http::{header::SET_COOKIE, request::Parts};
 
 use super::{
-    access::path_after_sign_in,
     browser::{self, Base},
     form::Fields,
+    login::path_after_sign_in,
     page::{Reply, render_error},
     text::url_encoded,
 };

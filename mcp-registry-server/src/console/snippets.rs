@@ -128,7 +128,7 @@ impl ConsoleRequest {
 pub(super) async fn for_project(request: SignedIn) -> Reply {
     let all = request.registry.project_servers(&request.who).await?;
     let personal = all.iter().filter(|server| {
-        server.is_offered_to(&request.who) && server.required_headers().next().is_some()
+        server.is_usable_by(&request.who) && server.required_headers().next().is_some()
     });
     let personal = personal.take(MAX_PERSONAL).cloned().collect();
     Ok(request.page(

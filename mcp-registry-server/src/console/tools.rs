@@ -40,7 +40,7 @@ pub(super) fn badges(server: &Server, tool: &Tool) -> Vec<(&'static str, &'stati
         (has("idempotentHint"), "Idempotent", ""),
         (has("openWorldHint"), "Open world", ""),
         (!server.settings.tools.admits(tool.name()), "Not served", "warn"),
-        (server.holds(tool), "Held for review", "warn"),
+        (server.awaits_approval(tool), "Held for review", "warn"),
     ];
     badges.into_iter().filter_map(|(is_set, text, class)| is_set.then_some((text, class))).collect()
 }

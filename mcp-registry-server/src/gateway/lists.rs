@@ -33,7 +33,7 @@ pub(super) async fn list(
         _ => ("tools", None),
     };
     let ServedTools { tools: items, unavailable } = match kind {
-        None => super::sign_in::add_tools(context, calls.list_tools(context).await)?,
+        None => calls.list_tools(context).await?,
         Some(kind) => ServedTools {
             tools: calls.list_merged_features(context, kind).await?,
             unavailable: Vec::new(),

@@ -1,21 +1,11 @@
 //! Tells a caller inside their client that a server needs their sign-in.
 //!
-//! Every client shows a tool's result, so the link is one. A server whose tools are not known until the
-//! caller has signed in is listed as one tool that returns the link.
+//! Every client shows a tool's result, so the link is one.
 
 use mcp_core::{Json, JsonObject};
 use serde_json::json;
 
-use crate::{
-    CallError, Principal, Registry,
-    calls::{Context, Description, Scope},
-    catalog::ServedTools,
-    public_url::RequestAddress,
-    servers::stem_of,
-};
-
-const TOOL_NAME: &str = "sign_in_required";
-const MAX_NAME_CHARS: usize = 64;
+use crate::{CallError, Principal, Registry, calls::Description, public_url::RequestAddress};
 
 /// The answer to a request that needs a sign-in, with the caller's link as its message.
 pub(super) async fn ask(
@@ -50,37 +40,4 @@ pub(super) fn as_description(error: CallError) -> Result<Description, CallError>
     let CallError::SignInRequired { .. } = error else { return Err(error) };
     let capabilities = [("tools".to_owned(), json!({"listChanged": true}).into())].into();
     Ok(Description { identity: JsonObject::new(), instructions: None, capabilities })
-}
-
-/// Adds a tool for each server that awaits a sign-in.
-pub(super) fn add_tools(
-    context: &Context,
-    listed: Result<ServedTools, CallError>,
-) -> Result<ServedTools, CallError> {
-    let mut served = match listed {
-        Err(CallError::SignInRequired { server_name, message }) => {
-            let error = CallError::SignInRequired { server_name: server_name.clone(), message };
-            ServedTools { tools: Vec::new(), unavailable: vec![(server_name, error)] }
-        }
-        listed => listed?,
-    };
-    let mut names = std::collections::HashSet::new();
-    for (_, error) in &served.unavailable {
-        let CallError::SignInRequired { server_name, .. } = error else { continue };
-        let name = match context.scope {
-            Scope::Server(_) => TOOL_NAME.to_owned(),
-            _ => format!("{:.MAX_NAME_CHARS$}", stem_of(server_name) + TOOL_NAME),
-        };
-        let description = format!(
-            "The tools of `{server_name}` appear after a sign-in. Call this to get the link for the user."
-        );
-        let tool = json!({
-            "name": name,
-            "description": description,
-            "inputSchema": {"type": "object", "properties": {}},
-            "annotations": {"readOnlyHint": true},
-        });
-        served.tools.extend(names.insert(name).then(|| tool.into()));
-    }
-    Ok(served)
 }

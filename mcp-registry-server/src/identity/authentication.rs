@@ -109,7 +109,7 @@ impl Identity {
         let known = self.known.read().by_credential.get(&credential).cloned();
         let subject = match known {
             Some(subject) => subject,
-            None => self.store.unless_lost(self.read_subject(credential)).await?,
+            None => self.store.unless_database_down(self.read_subject(credential)).await?,
         };
         match subject.expires_at {
             Some(end) if end <= now() && subject.is_replaced => Err(ROTATED),
@@ -185,7 +185,8 @@ impl Identity {
             }
             known.generation
         };
-        let id = Arc::<str>::from(self.store.unless_lost(self.store.project(id)).await?.id);
+        let id =
+            Arc::<str>::from(self.store.unless_database_down(self.store.project(id)).await?.id);
         let mut known = self.known.write();
         if known.generation == generation {
             known.projects.insert(id.clone());

@@ -24,8 +24,8 @@ use mcp_core::registry::InputLimits;
 use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::oauth::{
-    Authorizations, ClientMetadata, Consent, OAuthError, Redemption, RedirectUri, TokenRequest,
-    Tokens, is_access_token,
+    Authorizations, ClientMetadata, CodeChallenge, Consent, OAuthError, Redemption, RedirectUri,
+    TokenRequest, Tokens, is_access_token,
 };
 pub(crate) use self::people::{Attempt, Provider};
 use self::{authentication::SubjectCache, subject::Subject};

@@ -133,9 +133,14 @@ impl Principal {
         grants.map_or(Some(&ALL_TOOLS), |grants| grants.get(server_id))
     }
 
-    /// Whether an operator chose their servers one by one.
-    pub(crate) fn has_chosen_servers(&self) -> bool {
-        self.subject.rights.grants.is_some()
+    /// Whether they have more of a server than some tools: its resources, prompts and tasks.
+    pub(crate) fn has_full_grant(&self, server_id: &str) -> bool {
+        self.grant(server_id).is_some_and(ToolFilter::admits_all)
+    }
+
+    /// The ids of their servers, if an operator chose those one by one.
+    pub(crate) fn chosen_servers(&self) -> Option<impl ExactSizeIterator<Item = &String>> {
+        self.subject.rights.grants.as_ref().map(HashMap::keys)
     }
 
     pub(crate) fn upstream_sign_in(&self, server_id: &str) -> Option<&UpstreamSignIn> {
@@ -221,15 +226,15 @@ impl Principal {
     }
 
     /// The same subject with the rights that it has now. It fails if its access has ended.
-    pub(crate) async fn confirmed(&self) -> Result<Self, Error> {
+    pub(crate) async fn reload(&self) -> Result<Self, Error> {
         let identity = self.subject.identity.upgrade();
         identity.ok_or(Error::Unauthorized("the registry has stopped"))?.reauthenticate(self).await
     }
 
     /// The same subject with the rights that it has now, or `None` if its access has ended.
-    pub(crate) async fn renewed(&self) -> Option<Self> {
+    pub(crate) async fn reload_with_retry(&self) -> Option<Self> {
         loop {
-            match self.confirmed().await {
+            match self.reload().await {
                 Err(Error::Unavailable(_)) => tokio::time::sleep(RETRY_PAUSE).await,
                 outcome => return outcome.ok(),
             }
@@ -238,18 +243,18 @@ impl Principal {
 
     /// Ends when their access does: by revoking on any replica, or by expiry.
     pub(crate) async fn revoked(&self) {
-        self.loses(|_| true).await;
+        self.until_access_lost(|_| true).await;
     }
 
     /// Ends when their access does, or when their rights have changed so that `is_allowed` fails.
-    pub(crate) async fn loses(&self, is_allowed: impl Fn(&Self) -> bool) {
+    pub(crate) async fn until_access_lost(&self, is_allowed: impl Fn(&Self) -> bool) {
         self.outdated().await;
         // Boxed, since nearly every request ends before it gets here.
         Box::pin(async {
-            let mut current = self.renewed().await;
+            let mut current = self.reload_with_retry().await;
             while let Some(who) = current.filter(&is_allowed) {
                 who.outdated().await;
-                current = who.renewed().await;
+                current = who.reload_with_retry().await;
             }
         })
         .await;

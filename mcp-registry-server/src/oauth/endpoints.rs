@@ -64,7 +64,7 @@ pub(super) async fn token(
     let redeeming =
         registry.authorizations.redeem(TokenRequest { client_id, resource, redemption });
     let Tokens { access, refresh, lifetime } =
-        registry.store.unless_lost(async { Ok(redeeming.await) }).await??;
+        registry.store.unless_database_down(async { Ok(redeeming.await) }).await??;
     Ok(Json(json!({
         "access_token": access.expose(),
         "token_type": "Bearer",
@@ -79,5 +79,8 @@ pub(super) async fn revoke(
     request: Request,
 ) -> Result<(), OAuthError> {
     let form = Parameters::parse(&read_body(request, MAX_BODY_BYTES).await?)?;
-    Ok(registry.store.unless_lost(registry.authorizations.revoke(form.require("token")?)).await?)
+    Ok(registry
+        .store
+        .unless_database_down(registry.authorizations.revoke(form.require("token")?))
+        .await?)
 }

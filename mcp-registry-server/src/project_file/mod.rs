@@ -27,7 +27,7 @@ pub(crate) struct ProjectFiles {
 }
 
 /// One application of a file, up to its commit.
-struct Application<'a> {
+struct ApplyTransaction<'a> {
     who: &'a Principal,
     request: &'a ApplyRequest,
     document: &'a Document<'a>,
@@ -47,7 +47,7 @@ impl ProjectFiles {
     pub async fn apply(&self, who: &Principal, request: ApplyRequest) -> Result<Plan, Error> {
         who.require(Role::Editor)?;
         let document = Document::parse(request.text.expose())?;
-        let mut application = Application {
+        let mut application = ApplyTransaction {
             who,
             request: &request,
             document: &document,
@@ -58,7 +58,7 @@ impl ProjectFiles {
         };
         let names = application.match_servers(&self.servers).await?;
         application.match_groups(self, &names).await?;
-        let Application { write, changes, events, unlisted, .. } = application;
+        let ApplyTransaction { write, changes, events, unlisted, .. } = application;
         let plan = plan_of(&events, unlisted);
         if document.is_empty() && !plan.steps.is_empty() {
             return Err(Error::Conflict(
@@ -78,7 +78,7 @@ impl ProjectFiles {
     }
 }
 
-impl Application<'_> {
+impl ApplyTransaction<'_> {
     /// Returns the servers that the project has afterwards.
     async fn match_servers(&mut self, servers: &Servers) -> Result<ServerNames, Error> {
         let Self { who, request, document, .. } = *self;

@@ -24,16 +24,8 @@ impl Caller {
     /// caller act as someone else without knowing.
     pub fn access(&self, server: &Arc<Server>, user_headers: Headers) -> Result<Access, CallError> {
         let who = &self.who;
-        if !server.is_offered_to(who) {
-            return Err(match who.grant(&server.id) {
-                Some(_) if !server.settings.disabled => {
-                    CallError::Refused(server.describe_operators_only())
-                }
-                Some(_) => {
-                    CallError::Refused(format!("MCP server `{}` is disabled", server.settings.name))
-                }
-                None => NO_SUCH_SERVER.into(),
-            });
+        if let Some(denial) = server.denial(who) {
+            return Err(server.refusal(denial));
         }
         if server.damage.is_some() {
             return Err(CallError::Refused(server.describe_damage()));
@@ -100,22 +92,70 @@ impl Credentials {
 }
 
 impl Access {
-    /// Whether the caller has more of the server than some tools: its resources, prompts and tasks.
-    pub fn is_whole(&self) -> bool {
-        self.who.grant(&self.server.id).is_some_and(|tools| tools.admits_all())
+    pub fn has_full_grant(&self) -> bool {
+        self.who.has_full_grant(&self.server.id)
     }
 
     /// Whether no rule stands between the caller and any tool.
-    pub fn is_unguarded(&self) -> bool {
+    pub fn has_no_tool_restrictions(&self) -> bool {
         let settings = &self.server.settings;
-        self.is_whole() && settings.tools.admits_all() && !settings.pinned
+        self.has_full_grant() && settings.tools.admits_all() && !settings.pinned
     }
 }
 
+/// Why someone may not use a server.
+#[derive(Clone, Copy)]
+enum Denial {
+    NotGranted,
+    Disabled,
+    OperatorsOnly,
+}
+
 impl Server {
-    /// Whether the server is enabled, granted and safe to offer. This is the one place that decides it.
-    pub(crate) fn is_offered_to(&self, who: &Principal) -> bool {
-        !self.settings.disabled && who.grant(&self.id).is_some() && self.may_run_for(who)
+    /// The one place that decides whether a server is granted, enabled and safe to run.
+    fn denial(&self, who: &Principal) -> Option<Denial> {
+        if who.grant(&self.id).is_none() {
+            Some(Denial::NotGranted)
+        } else if self.settings.disabled {
+            Some(Denial::Disabled)
+        } else {
+            (!self.may_run_for(who)).then_some(Denial::OperatorsOnly)
+        }
+    }
+
+    fn refusal(&self, denial: Denial) -> CallError {
+        CallError::Refused(match denial {
+            Denial::NotGranted => return NO_SUCH_SERVER.into(),
+            Denial::Disabled => format!("MCP server `{}` is disabled", self.settings.name),
+            Denial::OperatorsOnly => self.describe_operators_only(),
+        })
+    }
+
+    pub(crate) fn is_usable_by(&self, who: &Principal) -> bool {
+        self.denial(who).is_none()
+    }
+
+    /// Whether they may use the server, and both its filter and their grant admit this tool.
+    pub(crate) fn allows_tool(&self, who: &Principal, tool: &str) -> bool {
+        self.admits(who, tool) && self.is_usable_by(who)
+    }
+
+    /// Like [`Self::allows_tool`]. A tool that is not theirs looks as if no tool had the name `asked`.
+    pub(crate) fn authorize(
+        &self,
+        who: &Principal,
+        tool: &str,
+        asked: &str,
+    ) -> Result<(), CallError> {
+        if !self.admits(who, tool) {
+            return Err(CallError::unknown_tool(asked));
+        }
+        self.denial(who).map_or(Ok(()), |denial| Err(self.refusal(denial)))
+    }
+
+    fn admits(&self, who: &Principal, tool: &str) -> bool {
+        self.settings.tools.admits(tool)
+            && who.grant(&self.id).is_some_and(|tools| tools.admits(tool))
     }
 
     fn may_run_for(&self, who: &Principal) -> bool {
@@ -139,12 +179,6 @@ impl Server {
              accepts the risk",
             self.settings.name
         )
-    }
-
-    /// Whether a tool of this name passes both the server's filter and the caller's grant.
-    pub(crate) fn allows(&self, who: &Principal, tool: &str) -> bool {
-        self.settings.tools.admits(tool)
-            && who.grant(&self.id).is_some_and(|tools| tools.admits(tool))
     }
 
     pub(crate) fn takes_header(&self, name: &str) -> bool {

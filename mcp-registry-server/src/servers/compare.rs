@@ -6,7 +6,7 @@ use governor::{Quota, RateLimiter, middleware::StateInformationMiddleware};
 use mcp_core::registry::{McpServerComparison, McpServerUpdate, ServerSettings};
 use quick_cache::sync::Cache;
 
-use super::{Server, Servers, trust::has_client_secret};
+use super::{Server, Servers, secret_binding::has_client_secret};
 use crate::{Error, identity::Principal};
 
 const WRONG_GUESSES_A_MINUTE: NonZeroU32 = NonZeroU32::new(10).expect("it is not zero");

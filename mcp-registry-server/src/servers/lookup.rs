@@ -99,7 +99,8 @@ impl Servers {
         if let Some(server) = cached.filter(|server| server.settings.name == id_or_name) {
             return Ok(Some(server));
         }
-        let id = self.store.unless_lost(self.store.server_id(project_id, id_or_name)).await?;
+        let id =
+            self.store.unless_database_down(self.store.server_id(project_id, id_or_name)).await?;
         let Some(id) = id else { return Ok(None) };
         self.cache.ids.insert(key, id.clone());
         self.with_id(project_id, &id).await
@@ -108,7 +109,7 @@ impl Servers {
     pub async fn with_id(&self, project_id: &str, id: &str) -> Result<Option<Arc<Server>>, Error> {
         let server = match self.cache.by_id.get(id) {
             Some(server) => Some(server),
-            None => self.store.unless_lost(self.read_into_cache(id)).await?,
+            None => self.store.unless_database_down(self.read_into_cache(id)).await?,
         };
         Ok(server.filter(|server| server.project_id == project_id))
     }
@@ -122,15 +123,17 @@ impl Servers {
         Ok(server.inspect(|server| drop(place.insert(server.clone()))))
     }
 
-    /// Those whose merged names begin with one of `stems`.
-    pub async fn with_stems(
+    /// Those whose merged names begin with one of `prefixes`.
+    pub async fn with_prefixes(
         &self,
         project_id: &str,
-        stems: &[String],
+        prefixes: &[String],
     ) -> Result<Vec<Arc<Server>>, Error> {
         let mut servers = Vec::new();
-        for id in
-            self.store.unless_lost(self.store.server_ids_with_stems(project_id, stems)).await?
+        for id in self
+            .store
+            .unless_database_down(self.store.server_ids_with_prefixes(project_id, prefixes))
+            .await?
         {
             servers.extend(self.with_id(project_id, &id).await?);
         }
@@ -144,14 +147,14 @@ impl Servers {
 
     /// The next servers of all projects by id, without their tools.
     pub async fn after(&self, id: &str, limit: i64) -> Result<Vec<Server>, Error> {
-        let rows = self.store.unless_lost(self.store.servers_after(id, limit)).await?;
+        let rows = self.store.unless_database_down(self.store.servers_after(id, limit)).await?;
         Ok(rows.into_iter().map(|row| self.server_from(row)).collect())
     }
 
     /// Every server of a project, in one query.
     pub async fn all(&self, project_id: &str) -> Result<Vec<Arc<Server>>, Error> {
         let (cache, read_at) = (&self.cache, *self.cache.generation.read());
-        let rows = self.store.unless_lost(self.store.servers(project_id)).await?;
+        let rows = self.store.unless_database_down(self.store.servers(project_id)).await?;
         let server = |row: ServerRow| {
             cache.by_id.get(&row.id).unwrap_or_else(|| Arc::new(self.server_from(row)))
         };

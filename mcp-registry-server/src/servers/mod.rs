@@ -5,6 +5,7 @@ mod audit;
 mod client;
 mod commands;
 mod compare;
+mod connect_failure;
 mod declared;
 mod edit;
 mod features;
@@ -12,6 +13,7 @@ mod list;
 mod lookup;
 mod name_reuse;
 mod record;
+mod secret_binding;
 mod sign_in;
 mod tools;
 mod trust;
@@ -24,11 +26,12 @@ pub use self::record::Server;
 pub(crate) use self::{
     access::{Access, Caller, Credentials},
     client::Client,
+    connect_failure::ConnectFailure,
     declared::Declared,
     features::{Features, INSTRUCTIONS, instructions_as_tool},
-    record::{Damage, STEM_CHARS, stem_of},
+    record::{Damage, PREFIX_CHARS, merged_prefix},
     tools::{Review, mask_tools},
-    trust::{ConnectFailure, TrustState},
+    trust::TrustState,
 };
 use crate::{Config, Error, store::Store};
 

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// How much of a long merged name is left before its hash.
-pub(crate) const STEM_CHARS: usize = 55;
+pub(crate) const PREFIX_CHARS: usize = 55;
 
 /// A registered server at one moment, secrets included.
 #[derive(Debug, Clone)]
@@ -52,8 +52,8 @@ pub(crate) enum Damage {
 }
 
 /// How the merged names of the tools of a server with this name begin.
-pub(crate) fn stem_of(server_name: &str) -> String {
-    format!("{:.STEM_CHARS$}", names::prefix_from(server_name) + "_")
+pub(crate) fn merged_prefix(server_name: &str) -> String {
+    format!("{:.PREFIX_CHARS$}", names::prefix_from(server_name) + "_")
 }
 
 impl Servers {
@@ -141,7 +141,7 @@ impl Server {
             project_id: &self.project_id,
             name: &self.settings.name,
             description: self.settings.description.as_deref(),
-            stem: stem_of(&self.settings.name),
+            merged_prefix: merged_prefix(&self.settings.name),
             revision: self.revision,
             connected: self.connected,
             record: to_json(&(self.settings.to_input(), &self.trust)),

@@ -22,6 +22,11 @@ impl Server {
             .ok_or(Error::Conflict("only a server at a URL has a sign-in"))
     }
 
+    /// Each user signs in for themselves. Sharing a sign-in, or choosing how, takes an editor.
+    pub(crate) fn check_may_sign_in(&self, who: &Principal) -> Result<(), Error> {
+        who.require(if self.has_each_user_sign_in() { Role::Caller } else { Role::Editor })
+    }
+
     /// Tokens go only to the URL that they were issued for. The query is left out, as it is from the
     /// resource indicator.
     fn token_destination(&self) -> String {
@@ -38,7 +43,7 @@ impl Server {
     pub(crate) fn token_owner(&self, who: &Principal) -> Result<i64, Error> {
         match self.settings.sign_in {
             Some(SignInMode::EachUser) => Ok(who.id()),
-            Some(_) => who.require(Role::Editor).map(|()| EVERYONE),
+            Some(_) => self.check_may_sign_in(who).map(|()| EVERYONE),
             None => Err(Error::Conflict("this server has no `signIn`; an editor can set it")),
         }
     }
@@ -123,7 +128,7 @@ impl Servers {
         let (mut write, mut current) =
             self.begin_if_unchanged(server).await?.ok_or(Error::StaleRevision)?;
         // Their access may have ended while they were at the server's page.
-        let who = &who.confirmed().await?;
+        let who = &who.reload().await?;
         let owner_id = server.token_owner(who)?;
         let action = match tokens {
             Some(tokens) => {

@@ -1,42 +1,17 @@
-//! Who vouched for a server's target, and where its write-only secret may go.
+//! Who vouched for a server's target.
 
 use mcp_core::{
-    HttpUrl, Secret, StdioTransport, TokenEndpoint, Transport,
+    HttpUrl, StdioTransport, TokenEndpoint, Transport,
     connect::Trust,
-    registry::{ConnectStage, InputLimits, InvalidInput, McpServerUpdate, Role, ServerSettings},
+    registry::{InvalidInput, McpServerUpdate, Role, ServerSettings},
 };
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::Server;
+use super::{
+    Server,
+    secret_binding::{origin, renews_secret, secret_destination},
+};
 use crate::Error;
-
-/// Why a registered server was not reached. The message holds no secret.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{message}")]
-pub(crate) struct ConnectFailure {
-    pub stage: ConnectStage,
-    /// The cause, and the fix if there is one.
-    pub message: String,
-    /// Whether the server refused the credentials.
-    pub is_unauthorized: bool,
-    pub needs_sign_in: bool,
-}
-
-impl ConnectFailure {
-    pub fn new(stage: ConnectStage, message: impl Into<String>) -> Self {
-        Self { stage, message: message.into(), is_unauthorized: false, needs_sign_in: false }
-    }
-
-    /// Ids are safe to paste into a shell, which names are not.
-    pub fn needs_trust(server: &Server, reason: &str) -> Self {
-        let Server { id, project_id, .. } = server;
-        let message = format!(
-            "{reason}; an operator must run `mcp-registry trust {id} --project {project_id}`"
-        );
-        Self::new(ConnectStage::Trust, message)
-    }
-}
 
 /// What the history of a record, as opposed to its present settings, allows.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -49,11 +24,11 @@ pub(crate) struct TrustState {
     reached_public: bool,
     /// The origin to which callers' own headers may go. It outlives `userHeaders`, or else removing
     /// them for the move would be a way round.
-    user_headers_origin: Option<String>,
+    pub(super) user_headers_origin: Option<String>,
     /// A hash of the destination that the client secret or `env` was entered for.
-    secret_destination: Option<[u8; 32]>,
+    pub(super) secret_destination: Option<[u8; 32]>,
     /// The authorization server that first received the client secret.
-    issuer: Option<String>,
+    pub(super) issuer: Option<String>,
 }
 
 impl TrustState {
@@ -117,7 +92,7 @@ impl TrustState {
 
     /// The state under a name at which callers knew another server.
     pub(super) fn under_reused_name(&self) -> Self {
-        // The empty origin is no server's, so nothing is released until an operator trusts it.
+        // The empty origin is no server's, so no header is sent until an operator trusts it.
         let user_headers_origin = Some(String::new());
         Self { trusted: false, trusted_revision: None, user_headers_origin, ..self.clone() }
     }
@@ -138,52 +113,9 @@ impl TrustState {
             (true, true) => Trust::TrustedIfOpen,
         }
     }
-
-    /// The transport to connect with, unless someone's credentials would reach a new destination.
-    pub(crate) fn release(&self, server: &Server) -> Result<Transport, ConnectFailure> {
-        let settings = &server.settings;
-        if !settings.user_headers.is_empty() && self.user_headers_origin != origin(settings) {
-            let reason = "it has moved to another origin or taken another server's name, and callers' own headers would follow";
-            return Err(ConnectFailure::needs_trust(server, reason));
-        }
-        let mut transport = settings.transport.clone();
-        if secret_destination(&transport) != self.secret_destination {
-            let message = match transport {
-                Transport::Http(_) => {
-                    "the client secret was entered for another origin, tenant or token URL; \
-                     send `authConfig.clientSecret` again"
-                }
-                Transport::Stdio(_) => {
-                    "the `env` values were entered for another command, arguments or directory; \
-                     send `env` again"
-                }
-            };
-            return Err(ConnectFailure::new(ConnectStage::Credentials, message));
-        }
-        if let Transport::Http(http) = &mut transport
-            && let Some(credentials) = &mut http.client_credentials
-            && let TokenEndpoint::Discover { issuer } = &mut credentials.endpoint
-        {
-            issuer.clone_from(&self.issuer);
-        }
-        if let Transport::Stdio(stdio) = &mut transport {
-            stdio.home_name = Some(server.id.clone());
-        }
-        Ok(transport)
-    }
 }
 
 impl Server {
-    /// Whether `update` leads a stored `env` or client secret elsewhere without sending it again.
-    /// The server could then not connect until it is sent.
-    pub(crate) fn would_strand_secret(&self, update: &McpServerUpdate) -> bool {
-        let Ok(new) = self.settings.merge(update.clone(), &InputLimits::NONE) else { return false };
-        let destination = secret_destination(&new.transport);
-        let known =
-            [None, self.trust.secret_destination, secret_destination(&self.settings.transport)];
-        !known.contains(&destination) && !renews_secret(update, &new.transport)
-    }
-
     /// Fails unless the operator who names `revision` has been shown what trusting would approve.
     pub(super) fn check_reviewed(&self, revision: Option<u64>) -> Result<(), Error> {
         match revision {
@@ -219,21 +151,6 @@ fn covers_target(sent: &McpServerUpdate, transport: &Transport) -> bool {
     }
 }
 
-pub(super) fn has_client_secret(sent: &McpServerUpdate) -> bool {
-    sent.auth_config.value().is_some_and(|config| config.new_secret().is_some())
-}
-
-fn renews_secret(sent: &McpServerUpdate, transport: &Transport) -> bool {
-    match transport {
-        Transport::Http(_) => has_client_secret(sent),
-        Transport::Stdio(_) => sent.env.value().is_some(),
-    }
-}
-
-fn origin(settings: &ServerSettings) -> Option<String> {
-    settings.http().map(|http| http.url.origin())
-}
-
 fn token_url(transport: &Transport) -> Option<&HttpUrl> {
     let Transport::Http(http) = transport else { return None };
     match &http.client_credentials.as_ref()?.endpoint {
@@ -255,29 +172,4 @@ pub(super) fn is_within_target(old: &Transport, new: &Transport) -> bool {
         }
         _ => false,
     }
-}
-
-/// Identifies all who would receive the write-only secret, if there is one.
-fn secret_destination(transport: &Transport) -> Option<[u8; 32]> {
-    let parts = match transport {
-        Transport::Stdio(stdio) if stdio.env.is_empty() => return None,
-        // With `npx` or `python`, it is the arguments and the directory that pick the program.
-        Transport::Stdio(stdio) => {
-            let args: Vec<_> = stdio.args.iter().map(Secret::expose).collect();
-            serde_json::json!([
-                stdio.command,
-                args,
-                stdio.cwd.as_ref().map(|d| d.to_string_lossy())
-            ])
-        }
-        Transport::Http(http) => {
-            let endpoint = match &http.client_credentials.as_ref()?.endpoint {
-                TokenEndpoint::Discover { .. } => "",
-                TokenEndpoint::Url(url) => url.expose(),
-                TokenEndpoint::AzureAd(tenant) => tenant.as_str(),
-            };
-            serde_json::json!([http.url.origin(), endpoint])
-        }
-    };
-    Some(Sha256::digest(parts.to_string()).into())
 }

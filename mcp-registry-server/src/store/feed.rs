@@ -134,7 +134,7 @@ impl Store {
         while !feed.is_fresh_at(asked) {
             let polled = feed.polled.notified();
             if !feed.is_fresh_at(asked) {
-                self.unless_lost(async {
+                self.unless_database_down(async {
                     polled.await;
                     Ok(())
                 })
@@ -145,12 +145,12 @@ impl Store {
     }
 
     /// Ends when the database stops answering.
-    pub(crate) async fn lost(&self) {
+    pub(crate) async fn database_down(&self) {
         let _ = self.feed.is_lost.subscribe().wait_for(|is_lost| *is_lost).await;
     }
 
     /// Gives up on queries when the database stops answering, as they could wait for ever.
-    pub(crate) fn unless_lost<T>(
+    pub(crate) fn unless_database_down<T>(
         &self,
         queries: impl Future<Output = Result<T, Error>> + Send,
     ) -> impl Future<Output = Result<T, Error>> + Send {
@@ -158,7 +158,7 @@ impl Store {
         Box::pin(async {
             tokio::select! {
                 biased;
-                () = self.lost() => Err(silent()),
+                () = self.database_down() => Err(silent()),
                 outcome = queries => outcome,
             }
         })

@@ -44,7 +44,7 @@ pub(crate) use self::{
     keys::{OldValue, StoredKey},
     people::{Account, Profile, StoredPerson},
     projects::StoredProject,
-    rates::Spending,
+    rates::AdmittedCalls,
     server_tools::ToolsRow,
     servers::{Selection, ServerColumns, ServerRow},
     tool_events::ToolEventKind,

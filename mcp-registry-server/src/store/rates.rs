@@ -6,7 +6,7 @@ use super::Store;
 use crate::Error;
 
 /// The calls that one replica has admitted under one rate.
-pub(crate) struct Spending {
+pub(crate) struct AdmittedCalls {
     pub bucket: Arc<str>,
     /// When the first of them was made.
     pub since: i64,
@@ -16,10 +16,10 @@ pub(crate) struct Spending {
 
 impl Store {
     /// Adds all or none. They must be ordered by bucket, so that replicas cannot deadlock.
-    pub(crate) async fn add_spending(&self, spending: &[Spending]) -> Result<(), Error> {
+    pub(crate) async fn add_spending(&self, spending: &[AdmittedCalls]) -> Result<(), Error> {
         self.database.check_present()?;
         let mut transaction = self.database.log_writer.begin().await?;
-        for Spending { bucket, since, cost } in spending {
+        for AdmittedCalls { bucket, since, cost } in spending {
             let query = sqlx::query(
                 "INSERT INTO rate_buckets (id, full_at) VALUES ($1, $2 + $3) ON CONFLICT (id) DO UPDATE \
                  SET full_at = $3 + CASE WHEN rate_buckets.full_at > $2 THEN rate_buckets.full_at ELSE $2 END",

@@ -28,7 +28,8 @@ pub(crate) struct ServerColumns<'a> {
     pub name: &'a str,
     pub description: Option<&'a str>,
     /// How the merged names of its tools begin.
-    pub stem: String,
+    /// The column `stem`.
+    pub merged_prefix: String,
     pub revision: u64,
     pub connected: bool,
     pub record: String,
@@ -105,19 +106,19 @@ impl Store {
         rows.iter().map(|row| self.server_from(row)).collect()
     }
 
-    /// Those whose merged names begin with one of `stems`.
-    pub(crate) async fn server_ids_with_stems(
+    /// Those whose merged names begin with one of `prefixes`.
+    pub(crate) async fn server_ids_with_prefixes(
         &self,
         project_id: &str,
-        stems: &[String],
+        prefixes: &[String],
     ) -> Result<Vec<String>, Error> {
-        // With no stem the list is `NULL` alone, which matches nothing.
-        let list: String = (0..stems.len()).map(|index| format!(", ${}", index + 2)).collect();
+        // With no prefix the list is `NULL` alone, which matches nothing.
+        let list: String = (0..prefixes.len()).map(|index| format!(", ${}", index + 2)).collect();
         // `|| ''` keeps PostgreSQL off the project's index, which it picks until it has statistics.
         let query =
             format!("SELECT id FROM servers WHERE project_id || '' = $1 AND stem IN (NULL{list})");
         let query = sqlx::query_scalar(AssertSqlSafe(query)).bind(project_id);
-        let query = stems.iter().fold(query, |query, stem| query.bind(stem));
+        let query = prefixes.iter().fold(query, |query, prefix| query.bind(prefix));
         Ok(query.fetch_all(&self.database.readers).await?)
     }
 
@@ -233,7 +234,7 @@ impl Write<'_> {
             .bind(server.revision.cast_signed())
             .bind(i64::from(server.connected))
             .bind(self.store.cipher.seal(server.id, server.record.as_bytes()))
-            .bind(server.stem)
+            .bind(server.merged_prefix)
             .execute(&mut *self.transaction)
             .await
             .map_err(name_taken("MCP server in this project"))?;

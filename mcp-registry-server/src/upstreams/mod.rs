@@ -3,13 +3,13 @@
 //! A request borrows an [`Upstream`] from the `pool` with a [`Lease`]. Each upstream has a task of
 //! its own in `lifecycle`, which opens its `session` and ends it.
 
-mod answers;
 mod failure;
 mod health;
 mod leasing;
 mod lifecycle;
 mod listing;
 mod masker;
+mod outcomes;
 mod pool;
 mod pool_key;
 mod session;

@@ -16,7 +16,7 @@ impl Upstreams {
         client: &Client,
         output: Option<watch::Sender<String>>,
     ) -> Result<Upstream, ConnectFailure> {
-        let mut transport = server.trust.release(server)?;
+        let mut transport = server.checked_transport()?;
         if let Transport::Http(http) = &mut transport {
             if let Credentials::CallerHeaders(headers) = credentials {
                 http.headers.extend(headers);

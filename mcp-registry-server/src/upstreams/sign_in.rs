@@ -117,7 +117,7 @@ impl Upstreams {
         server: &Server,
         stored: Option<UpstreamSignIn>,
     ) -> Result<SignInSteps, ConnectFailure> {
-        let mut transport = server.trust.release(server)?;
+        let mut transport = server.checked_transport()?;
         let settings = self.sign_in_settings(server, &mut transport, stored).await?;
         Ok(self.steps(server, transport, settings))
     }

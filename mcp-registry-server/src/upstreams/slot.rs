@@ -131,7 +131,7 @@ impl Slot {
         } else if who.outdated().now_or_never().is_none() {
             return false;
         }
-        match who.confirmed().await {
+        match who.reload().await {
             Ok(now) => {
                 let server = &self.server_id;
                 let has_other_sign_in =

@@ -188,6 +188,8 @@ async fn unconfined_commands_are_for_operators_unless_the_risk_is_accepted() {
         assert_eq!(connected.status, if is_accepted { 200 } else { 403 });
         let direct = caller.modern("/mcp/local").call("tell").await.text;
         assert_eq!(direct.contains("--allow-unconfined-commands"), !is_accepted, "{direct}");
+        let listed = caller.modern("/mcp").tools().await;
+        assert_eq!(listed.contains(&"local_tell".into()), is_accepted);
         let merged = caller.modern("/mcp").call("local_tell").await.text;
         assert_eq!([direct, merged].map(|it| it.contains("told")), [is_accepted; 2]);
     }

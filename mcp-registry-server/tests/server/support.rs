@@ -259,6 +259,6 @@ pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    let patience = Duration::from_secs(60);
-    tokio::time::timeout(patience, wait).await.unwrap_or_else(|_| panic!("never true: {what}"));
+    let limit = Duration::from_secs(60);
+    tokio::time::timeout(limit, wait).await.unwrap_or_else(|_| panic!("never true: {what}"));
 }

@@ -23,7 +23,7 @@ pub struct GatewayArgs {
     #[arg(default_value_t = defaults().max_requests)]
     max_requests: usize,
 
-    /// Those of one key
+    /// Requests and event streams at once for one key
     #[arg(long, env = "MCP_REGISTRY_MAX_REQUESTS_PER_KEY", value_name = "N", value_parser = positive())]
     #[arg(default_value_t = defaults().max_requests_per_key)]
     max_requests_per_key: usize,
@@ -42,7 +42,7 @@ pub struct GatewayArgs {
     #[arg(long, env = "MCP_REGISTRY_MAX_PROCESSES", value_name = "N", value_parser = positive())]
     max_processes: Option<usize>,
 
-    /// Those of one key
+    /// Launched servers that run at once for one key
     #[arg(long, env = "MCP_REGISTRY_MAX_PROCESSES_PER_KEY", value_name = "N", value_parser = positive())]
     #[arg(default_value_t = defaults().max_processes_per_key)]
     max_processes_per_key: usize,
@@ -52,7 +52,7 @@ pub struct GatewayArgs {
     #[arg(default_value_t = defaults().max_sessions)]
     max_sessions: usize,
 
-    /// Those of one key
+    /// Open sessions with HTTP servers for one key
     #[arg(long, env = "MCP_REGISTRY_MAX_SESSIONS_PER_KEY", value_name = "N", value_parser = positive())]
     #[arg(default_value_t = defaults().max_sessions_per_key)]
     max_sessions_per_key: usize,

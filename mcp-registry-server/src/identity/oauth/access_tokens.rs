@@ -106,7 +106,7 @@ impl Authorizations {
         let KnownToken { client, credential, expires_at } =
             match self.known.by_hash.get(&token_hash) {
                 Some(known) => known,
-                None => self.store.unless_lost(self.read_token(token, token_hash)).await?,
+                None => self.store.unless_database_down(self.read_token(token, token_hash)).await?,
             };
         if expires_at <= now() {
             return Err(Error::Unauthorized("this access token has expired"));
@@ -164,7 +164,7 @@ impl Authorizations {
             if seen.is_empty() {
                 continue;
             }
-            match self.store.unless_lost(self.store.authorization_ids()).await {
+            match self.store.unless_database_down(self.store.authorization_ids()).await {
                 Ok(stored) => {
                     let has_ended = |id: &str, _: &_| seen.contains(id) && !stored.contains(id);
                     self.known.clients.lock().disconnect(has_ended);

@@ -1,5 +1,6 @@
 //! An authorization's life: consent, the code, each refresh, and its end.
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use mcp_core::{Secret, registry::Door};
 use oauth2::{PkceCodeChallenge, PkceCodeVerifier};
 use serde_json::json;
@@ -25,7 +26,30 @@ pub(crate) struct Consent {
     pub issuer: PublicUrl,
     /// `None` for the whole gateway.
     pub server: Option<String>,
-    pub code_challenge: String,
+    pub code_challenge: CodeChallenge,
+}
+
+/// The hash of the verifier that a client must show with its code.
+pub(crate) struct CodeChallenge(String);
+
+impl CodeChallenge {
+    /// The only flow is the authorization code, with PKCE and `S256`.
+    pub fn of_request<'a>(
+        parameter: impl Fn(&str) -> Result<&'a str, OAuthError>,
+    ) -> Result<Self, OAuthError> {
+        if parameter("response_type")? != "code" {
+            return Err(OAuthError::new(
+                "unsupported_response_type",
+                "`response_type` must be `code`",
+            ));
+        }
+        let challenge = parameter("code_challenge")?;
+        let is_hash = BASE64_URL_SAFE_NO_PAD.decode(challenge).is_ok_and(|hash| hash.len() == 32);
+        if !is_hash || parameter("code_challenge_method").ok() != Some("S256") {
+            return Err(OAuthError::new("invalid_request", "the client must use PKCE with `S256`"));
+        }
+        Ok(Self(challenge.into()))
+    }
 }
 
 pub(crate) struct TokenRequest<'a> {
@@ -54,7 +78,7 @@ impl Authorizations {
             redirect_uri: consent.redirect_uri.as_str().into(),
             issuer: consent.issuer.to_string(),
             server: consent.server.clone(),
-            code_challenge: consent.code_challenge.clone(),
+            code_challenge: consent.code_challenge.0.clone(),
             refresh_proof: None,
             generation: 0,
             created_at: now,

@@ -18,7 +18,7 @@ use self::access_tokens::KnownTokens;
 pub(crate) use self::{
     access_tokens::is_access_token,
     clients::{Client, ClientMetadata},
-    grants::{Consent, Redemption, TokenRequest},
+    grants::{CodeChallenge, Consent, Redemption, TokenRequest},
     redirect_uri::RedirectUri,
     tokens::Tokens,
 };

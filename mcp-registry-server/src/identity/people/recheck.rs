@@ -122,7 +122,7 @@ impl Identity {
     }
 }
 
-/// Unlike `Store::unless_lost`, this goes on while the registry stops, so no refresh token is lost then.
+/// Unlike `Store::unless_database_down`, this goes on while the registry stops, so no refresh token is lost then.
 async fn with_timeout<T>(queries: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let outcome = tokio::time::timeout(DATABASE_TIMEOUT, queries).await;
     outcome.map_err(|late| Error::Unavailable(late.into()))?

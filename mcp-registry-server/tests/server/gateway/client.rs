@@ -8,7 +8,7 @@ use super::text;
 use crate::support::{Api, Reply};
 
 pub const MODERN: &str = "2026-07-28";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Mcp {
@@ -194,7 +194,7 @@ impl Events {
                 self.unread += str::from_utf8(&self.response.chunk().await.ok()??).unwrap();
             }
         };
-        tokio::time::timeout(PATIENCE, reading).await.expect("no event came")
+        tokio::time::timeout(TIMEOUT, reading).await.expect("no event came")
     }
 
     /// The parameters of the next notification of this kind, such as `tools/list_changed`.

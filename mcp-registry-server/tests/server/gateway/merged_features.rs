@@ -160,3 +160,50 @@ async fn a_client_can_ask_for_names_that_fit() {
     }
     registry.modern("/mcp?max-name-length=3").call("short").await.error(400);
 }
+
+#[tokio::test]
+async fn a_shortened_name_leads_to_its_own_server_wherever_it_was_cut() {
+    let (_storage, registry) = start(|_| {}).await;
+    // The last two have the same prefix, so their tools' names also get a hash.
+    let names =
+        ["team", "team docs of the north", "team docs of the south", "team.docs of the south"];
+    let servers =
+        names.map(|name| FakeServer::new().tool(FakeTool::text("read_the_whole_page", name)));
+    for (name, server) in names.iter().zip(&servers) {
+        registry.add(name, server, json!({})).await;
+    }
+    let limited = registry.caller_limited_to(json!([{"server": "team"}])).await;
+    for length in [16, 23, 31, 32, 33, 42] {
+        let path = format!("/mcp?max-name-length={length}");
+        let client = registry.modern(&path);
+        let listed = client.tools().await;
+        assert_eq!(listed.len(), names.len());
+        for (short, server) in listed.iter().zip(names) {
+            assert!(short.len() <= length);
+            assert_eq!(client.call(short).await.said(), server);
+        }
+        limited.modern(&path).call(&listed[1]).await.refuses(-32602, &format!("`{}`", listed[1]));
+    }
+}
+
+#[tokio::test]
+async fn a_uri_follows_the_servers_that_the_caller_has_now() {
+    let (_storage, registry) = start(|_| {}).await;
+    let (a, b) = (library("a"), library("b"));
+    let link =
+        async |client: &Mcp| client.call("a_find").await.result()["content"][0]["uri"].take();
+    registry.connect(&registry.add("a", &a, json!({})).await).await;
+    let all = registry.modern("/mcp");
+    assert_eq!(link(&all).await, SHARED);
+
+    let b_path = registry.add("b", &b, json!({})).await;
+    registry.connect(&b_path).await;
+    assert_ne!(link(&all).await, SHARED);
+    let only_a = registry.caller_limited_to(json!([{"server": "a"}])).await.modern("/mcp");
+    assert_eq!(link(&only_a).await, SHARED);
+    assert_eq!(only_a.read(&SHARED.into()).await, "a");
+
+    registry.put(&b_path, json!({"disabled": true})).await.data();
+    assert_eq!(link(&all).await, SHARED);
+    assert_eq!(all.read(&SHARED.into()).await, "a");
+}

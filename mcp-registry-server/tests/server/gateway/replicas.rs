@@ -72,8 +72,15 @@ async fn two_replicas_serve_one_client_in_turn(storage: Storage) {
 
     two.api.delete(&key).await.data();
     turns[1].call("s_a").await.error(401);
-    // The promise itself. Load cannot break it: a replica that is behind catches up before it answers.
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    // Load cannot break the promise: a replica that is a second behind catches up before it answers.
+    let revoked = std::time::Instant::now();
+    eventually("the other replica refuses the key", async || {
+        let is_due = revoked.elapsed() >= Duration::from_secs(1);
+        let is_refused = turns[0].send("ping", json!({})).await.status == 401;
+        assert!(is_refused || !is_due, "the key still works after a second");
+        is_refused
+    })
+    .await;
     turns[0].call("s_a").await.error(401);
 
     let survivor = one.api.legacy("/mcp").await.through(&two.api);

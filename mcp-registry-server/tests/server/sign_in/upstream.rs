@@ -84,6 +84,10 @@ async fn each_user_has_tokens_of_their_own(storage: Storage) {
     let asked = merged.call("notes_sign_in_required").await;
     assert_eq!(asked.result()["isError"], true);
     assert_eq!(link_in(&asked.said()), link(&ann).await);
+    let strict = ann.modern("/mcp?max-name-length=16");
+    let short = strict.tools().await.pop().unwrap();
+    assert_eq!(short.len(), 16);
+    assert_eq!(link_in(&strict.call(&short).await.said()), link(&ann).await);
     for mcp in ann.of_both_eras("/mcp/notes").await {
         assert_eq!(mcp.tools().await, ["sign_in_required"]);
         assert_eq!(link_in(&mcp.call("sign_in_required").await.said()), link(&ann).await);

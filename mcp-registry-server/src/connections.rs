@@ -11,14 +11,14 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub(super) struct Connections {
+pub(crate) struct Connections {
     limit: usize,
     /// Oldest first.
     open: Mutex<BTreeMap<u64, Arc<Connection>>>,
 }
 
 #[derive(Default)]
-pub(super) struct Connection {
+pub(crate) struct Connection {
     has_shown_key: AtomicBool,
     /// Requests with a key whose reply has not been read yet.
     requests: AtomicUsize,

@@ -137,7 +137,7 @@ async fn while_authorized(registry: &Registry, context: &Context, work: impl Fut
     tokio::select! {
         _ = work => {}
         () = context.who().revoked() => {}
-        () = registry.store.lost() => {}
+        () = registry.store.database_down() => {}
         () = registry.background.stopping.cancelled() => {}
     }
 }

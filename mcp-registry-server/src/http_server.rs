@@ -1,7 +1,5 @@
 //! Serves a registry on a port of its own.
 
-mod connections;
-
 use std::{
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -19,9 +17,7 @@ use hyper_util::{
 use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-pub(crate) use self::connections::ConnectionInUse;
-use self::connections::Connections;
-use crate::{Registry, delivery, gateway, router};
+use crate::{Registry, connections::Connections, delivery, gateway, router};
 
 /// How long a connection may be idle, or take over a request's headers. It is longer than the
 /// idle time of common proxies and clients, so that they are the ones to close.

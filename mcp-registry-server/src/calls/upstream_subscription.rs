@@ -19,7 +19,7 @@ use crate::{
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-pub(super) struct Attachment {
+pub(super) struct UpstreamSubscription {
     pub server_id: String,
     pub interests: Interests,
     /// What the merged route has put before the server's URIs, and what that replaced.
@@ -31,7 +31,7 @@ pub(super) struct Attachment {
     queued: VecDeque<Notification>,
 }
 
-impl Attachment {
+impl UpstreamSubscription {
     pub fn new(server_id: &str, interests: Interests) -> Self {
         Self {
             server_id: server_id.to_owned(),
@@ -54,7 +54,7 @@ impl Attachment {
         self.retry_at = Instant::now() + self.pauses.next().unwrap_or(LONGEST_PAUSE);
         let server = calls.servers.granted(context.who(), &self.server_id).await?;
         let access = calls.access(context, &server).await?;
-        if !access.is_whole() {
+        if !access.has_full_grant() {
             self.interests = Interests { tools: self.interests.tools, ..Default::default() };
         }
         let upstream = calls.upstreams.lease(&access, Purpose::Listening).await?;
