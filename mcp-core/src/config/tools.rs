@@ -53,14 +53,14 @@ pub(super) fn filter(name: &str, entry: &Node, rules: &Rules) -> Result<ToolFilt
         Some(all) if matches!(all.scalar(), Some("*" | "true")) => {}
         _ => allowing.extend(entry.strings(&["tools"])?),
     }
-    for tool in denied {
+    for tool in each_name(denied) {
         match tool {
             "*" => allowing.push(Vec::new()),
             _ if tool.contains(WILDCARDS) => return Err(blocks_by_pattern(tool)),
             _ => _ = filter.denied.insert(tool.into()),
         }
     }
-    for names in allowing.into_iter().filter(|names| !names.contains(&"*")) {
+    for names in allowing.into_iter().map(each_name).filter(|names| !names.contains(&"*")) {
         let names = BTreeSet::from_iter(names.into_iter().map(str::to_owned));
         filter.allowed = Some(filter.allowed.map_or(names.clone(), |earlier| &earlier & &names));
     }
@@ -68,4 +68,10 @@ pub(super) fn filter(name: &str, entry: &Node, rules: &Rules) -> Result<ToolFilt
         *allowed = &*allowed - &std::mem::take(&mut filter.denied);
     }
     Ok(filter)
+}
+
+/// People also write `["a, b"]`. Taken as one name, that would block neither tool.
+fn each_name(items: Vec<&str>) -> Vec<&str> {
+    let names = items.into_iter().flat_map(|item| item.split([',', ';', '\n'])).map(str::trim);
+    names.filter(|name| !name.is_empty()).collect()
 }

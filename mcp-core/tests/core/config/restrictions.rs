@@ -40,6 +40,24 @@ fn every_list_of_an_entry_applies() {
 }
 
 #[test]
+fn names_that_share_one_item_are_told_apart() {
+    check(
+        r#"{
+            "a": {"command": "x", "deniedTools": ["p, q", " r ;s,"]},
+            "b": {"command": "x", "includeTools": ["p,q", "Get Weather"], "excludeTools": ["q "]},
+            "c": {"command": "x", "disabledTools": ["p, *"]},
+            "d": {"command": "x", "allowedTools": [" "]}
+        }"#,
+        &[
+            "a: x []; not p; not q; not r; not s",
+            r#"b: x []; only {"Get Weather", "p"}"#,
+            "c: x []; only {}",
+            "d: x []; only {}",
+        ],
+    );
+}
+
+#[test]
 fn rules_outside_the_list_apply_in_their_order() {
     let servers = r#"{"a": {"command": ["x"]}, "b.c": {"command": ["x"]}}"#;
     for (rules, expected) in [

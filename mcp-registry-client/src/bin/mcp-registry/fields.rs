@@ -149,7 +149,9 @@ impl Edit<'_> {
     }
 
     fn list(&self, field: Clear, names: &[String]) -> Patch<Vec<String>> {
-        self.patch(field, (!names.is_empty()).then(|| names.to_vec()))
+        // clap splits `"a, b"` at the comma and keeps the space.
+        let trimmed = names.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
+        self.patch(field, (!names.is_empty()).then(|| trimmed.map(str::to_owned).collect()))
     }
 }
 

@@ -36,7 +36,8 @@ impl GrantFlags {
         }
         for grant in &mut grants {
             let (_, server) = context.server(&grant.server).await?;
-            note_unknown_tools(&server, grant.tools.as_deref().unwrap_or_default());
+            let offered = server.available_tools.as_deref();
+            note_unknown_tools(&server.name, offered, grant.tools.iter().flatten());
             grant.server = server.id;
         }
         Ok(self.is_given().then_some(grants))

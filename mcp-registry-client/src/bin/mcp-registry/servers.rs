@@ -1,12 +1,14 @@
 //! The commands that act on servers.
 
+use std::collections::HashSet;
+
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
 use futures_util::TryStreamExt;
 use mcp_core::HttpUrl;
 use mcp_registry_client::{
-    AuthType, ListQuery, McpServer, McpServerConnection, McpServerUpdate, McpServers, Patch,
-    TransportKind,
+    AuthType, ListQuery, McpServer, McpServerConnection, McpServerTool, McpServerUpdate,
+    McpServers, Patch, TransportKind,
 };
 
 use crate::{
@@ -151,7 +153,7 @@ impl Update {
         let lists = [&update.allowed_tools, &update.denied_tools];
         let named: Vec<_> = lists.into_iter().filter_map(Patch::value).flatten().cloned().collect();
         let server = servers.update(&stored.id, update).await?;
-        note_unknown_tools(&server, &named);
+        note_unknown_tools(&server.name, server.available_tools.as_deref(), &named);
         context.show(&server, || show::server(&server, false))?;
         let moved = (&server.command, &server.args, &server.cwd)
             != (&stored.command, &stored.args, &stored.cwd);
@@ -237,6 +239,8 @@ impl Connect {
         })?;
         hint_at_odd_tools(context, &outcome);
         ensure!(outcome.connected, "{}", outcome.error.as_deref().unwrap_or("cannot connect"));
+        let listed = server.allowed_tools.iter().flatten().chain(&server.denied_tools);
+        note_unknown_tools(&server.name, Some(tools), listed);
         hint_at_held_tools(context, &servers, &server).await
     }
 }
@@ -306,10 +310,15 @@ async fn hint_at_held_tools(
 
 /// A mistyped name would leave a tool served that was to be denied. It is no error, since the
 /// server may get such a tool later.
-pub fn note_unknown_tools(server: &McpServer, names: &[String]) {
-    let Some(tools) = &server.available_tools else { return };
-    for name in names.iter().filter(|name| tools.iter().all(|tool| tool.name != **name)) {
-        let server = quoted(&server.name);
+pub fn note_unknown_tools<'a>(
+    server: &str,
+    tools: Option<&[McpServerTool]>,
+    names: impl IntoIterator<Item = &'a String>,
+) {
+    let Some(tools) = tools else { return };
+    let offered: HashSet<_> = tools.iter().map(|tool| &tool.name).collect();
+    let server = quoted(server);
+    for name in names.into_iter().filter(|name| !offered.contains(name)) {
         output::note(format!(
             "warning: {server} has no tool named {name:?}; `mcp-registry tools {server}` shows them"
         ));

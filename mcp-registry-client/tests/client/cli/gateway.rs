@@ -110,10 +110,15 @@ fn held_and_mistyped_tools_are_pointed_out() {
     assert_eq!(notes("connect .."), "");
     assert_eq!(registry.cli(r#"call .. add {"a":7,"b":5}"#).succeeds(), "12\n");
 
-    for line in ["update .. --deny-tool add,ad", "keys create k --tool ..:add --tool ..:ad"] {
+    for line in
+        ["update .. --deny-tool add,ad", "connect ..", "keys create k --tool ..:add --tool ..:ad"]
+    {
         let notes = notes(line);
         assert!(notes.contains(r#"no tool named "ad""#) && !notes.contains(r#""add""#), "{notes}");
     }
+    registry.cli("update .. --deny-tool").arg("ad, add ,").exits(0);
+    let denied = registry.client().mcp_servers().find("..").unwrap().unwrap().denied_tools;
+    assert_eq!(denied, ["ad", "add"]);
     registry.cli("keys create k --server typo").fails(r#"no server has the name or id "typo""#);
 }
 
