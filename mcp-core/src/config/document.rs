@@ -160,7 +160,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
 }
 
 pub(super) fn parse(text: &str) -> Result<Node<'_>, Error> {
-    let start = text.trim_start();
+    let start = after_headings(text);
     if start.starts_with("```") {
         let problem = "a Markdown code fence; remove the lines that begin with ```";
         return Err(syntax(text, text.len() - start.len(), problem));
@@ -175,10 +175,19 @@ pub(super) fn parse(text: &str) -> Result<Node<'_>, Error> {
         Some(rest) => rest.trim_start().starts_with(['{', ']', '/']),
         None => start.starts_with(['{', '/']),
     };
-    if is_json { parse_json(text) } else { parse_toml(text) }
+    if is_json { parse_json(text, text.len() - start.len()) } else { parse_toml(text) }
 }
 
-fn parse_json(text: &str) -> Result<Node<'_>, Error> {
+/// A README names the file above its JSON, in a line such as `# .cursor/mcp.json`.
+fn after_headings(text: &str) -> &str {
+    let mut rest = text.trim_start();
+    while rest.starts_with('#') {
+        rest = rest.split_once('\n').map_or("", |(_, next)| next.trim_start());
+    }
+    rest
+}
+
+fn parse_json(text: &str, start: usize) -> Result<Node<'_>, Error> {
     // What the clients accept. Anything looser would guess at a damaged file.
     let options = ParseOptions {
         allow_comments: true,
@@ -192,7 +201,7 @@ fn parse_json(text: &str) -> Result<Node<'_>, Error> {
         allow_non_finite_numbers: false,
         allow_extended_string_escapes: false,
     };
-    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &options);
+    let parsed = jsonc_parser::parse_to_ast(&text[start..], &Default::default(), &options);
     let parsed = parsed.map_err(|error| {
         let problem = match error.kind() {
             // One of the parser's own messages for these quotes the text.
@@ -204,7 +213,7 @@ fn parse_json(text: &str) -> Result<Node<'_>, Error> {
             ParseErrorKind::NestingDepthExceeded => "nested more than 512 levels deep".to_owned(),
             other => other.to_string().to_lowercase(),
         };
-        syntax(text, error.range().start, format!("not valid JSON: {problem}"))
+        syntax(text, start + error.range().start, format!("not valid JSON: {problem}"))
     })?;
     Ok(parsed.value.map_or(Node::Null, from_json))
 }

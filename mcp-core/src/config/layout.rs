@@ -48,6 +48,7 @@ const LISTS: &[(&[&str], &str, Option<Client>)] = &[
 pub(super) fn find<'a>(
     root: &'a Node<'a>,
     project: Option<&Path>,
+    default_name: Option<&'a str>,
 ) -> Result<Vec<Listing<'a>>, Error> {
     if let Some(manifests) = manifests(root) {
         return Ok(vec![Listing::Manifests(manifests)]);
@@ -87,7 +88,7 @@ pub(super) fn find<'a>(
         }
     }
     if !found {
-        lists.push(bare_map(root)?);
+        lists.push(bare_map(root, default_name)?);
     }
     Ok(lists.into_iter().map(Listing::Servers).collect())
 }
@@ -155,10 +156,19 @@ fn is_remark((name, value): &(&str, &Node)) -> bool {
     name.starts_with(['/', '_', '#', '$']) && !value.is_map()
 }
 
-fn bare_map<'a>(root: &'a Node<'a>) -> Result<ServerList<'a>, Error> {
+fn bare_map<'a>(
+    root: &'a Node<'a>,
+    default_name: Option<&'a str>,
+) -> Result<ServerList<'a>, Error> {
     let servers: Vec<_> = root.members().filter(|(_, value)| value.is_map()).collect();
-    if servers.iter().any(|(_, value)| server::has_target(value)) {
+    // One server's `env` or `transport` can hold a `url` too.
+    let has_setting = root.members().any(|member| !member.1.is_map() && !is_remark(&member));
+    let is_one_server = has_setting && server::has_target(root);
+    if !is_one_server && servers.iter().any(|(_, value)| server::has_target(value)) {
         return Ok(ServerList { servers, ..Default::default() });
+    }
+    if let Some(name) = default_name.filter(|_| server::has_target(root)) {
+        return Ok(ServerList { servers: vec![(name, root)], ..Default::default() });
     }
     Err(Error::NoServers(
         if server::has_target(root) {

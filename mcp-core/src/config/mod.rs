@@ -96,6 +96,7 @@ pub struct Reader {
     variables: Variables,
     client: Option<Client>,
     project: Option<PathBuf>,
+    default_name: Option<String>,
     max_bytes: usize,
 }
 
@@ -105,7 +106,13 @@ impl Reader {
 
     /// A reader that takes the values of variables from `variables` alone.
     pub fn new(variables: Variables) -> Self {
-        Self { variables, client: None, project: None, max_bytes: Self::MAX_BYTES }
+        Self {
+            variables,
+            client: None,
+            project: None,
+            default_name: None,
+            max_bytes: Self::MAX_BYTES,
+        }
     }
 
     /// A reader for a program that launches the servers itself, as their client would: with this
@@ -125,6 +132,13 @@ impl Reader {
     /// win over the user's. By default every project's are read, and the user's win.
     pub fn project(mut self, directory: impl Into<PathBuf>) -> Self {
         self.project = Some(directory.into());
+        self
+    }
+
+    /// Reads a file that is one server without a name, such as `{"command": "x"}`, under this name.
+    /// By default such a file is an error.
+    pub fn default_name(mut self, name: impl Into<String>) -> Self {
+        self.default_name = Some(name.into());
         self
     }
 
@@ -162,7 +176,7 @@ impl Reader {
         let project = path.and_then(|path| self.variables.project_of(path));
         let home = self.variables.home.as_deref();
         let is_mcp_json = path.is_some_and(|path| path.ends_with(".mcp.json"));
-        for listing in layout::find(&root, self.project.as_deref())? {
+        for listing in layout::find(&root, self.project.as_deref(), self.default_name.as_deref())? {
             let start = entries.len();
             match listing {
                 Listing::Manifests(manifests) => {

@@ -77,8 +77,13 @@ fn is_member(text: &str) -> bool {
 pub(super) fn to_config(pasted: &str) -> Cow<'_, str> {
     let pasted = unfenced(pasted);
     let pasted = json_among_words(pasted).filter(|_| !is_whole_config(pasted)).unwrap_or(pasted);
-    let first = pasted.lines().map(str::trim_start).find(|line| !is_remark(line));
-    if first.is_some_and(is_member) { format!("{{{pasted}\n}}").into() } else { pasted.into() }
+    let remarks = pasted.split_inclusive('\n').take_while(|line| is_remark(line.trim()));
+    let (remarks, rest) = pasted.split_at(remarks.map(str::len).sum());
+    if is_member(rest.trim_start()) {
+        format!("{remarks}{{{rest}\n}}").into()
+    } else {
+        pasted.into()
+    }
 }
 
 /// The form for a pasted URL or command line.

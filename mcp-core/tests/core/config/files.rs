@@ -16,6 +16,7 @@ fn lists_are_found_in_every_known_place() {
         "LIST",
         r#"{"mcp.servers": LIST}"#,
         r#"{"mcp": LIST}"#,
+        "# .cursor/mcp.json\r\n\r\n  # ours\r\n// too\nLIST",
         r#"{"folders": [], "settings": {"mcp": {"servers": LIST}}}"#,
         r#"{"customizations": {"vscode": {"mcp": {"servers": LIST}}}}"#,
         r#"{"mcpServers": LIST, "mcpServers": {"_comment": "pasted twice"}}"#,
@@ -24,6 +25,20 @@ fn lists_are_found_in_every_known_place() {
         check(&file.replace("LIST", list), &["a: x []"]);
     }
     check(r#"{"mcpServers": {}}"#, &[]);
+    check_error("# ours\n{\n\"a\": s3cret}", "line 3, column 6");
+}
+
+#[test]
+fn a_file_that_is_one_server_needs_a_name_from_its_reader() {
+    for (file, expected) in [
+        (r#"{"command": "x", "env": {"url": "https://a.example"}}"#, "a: x []"),
+        (r#"{"transport": {"command": "x"}, "deniedTools": ["p"]}"#, "a: x []; not p"),
+    ] {
+        let error = reader().read(file).unwrap_err().to_string();
+        assert!(error.contains("one server without a name"), "{error}");
+        let read = rows(&reader().default_name("a").read(file).unwrap());
+        assert!(matches!(&read[..], [row] if row.starts_with(expected)), "{read:?}");
+    }
 }
 
 #[test]

@@ -8,12 +8,13 @@ use mcp_core::{
     registry::{InvalidInput, ServerSettings},
 };
 
-use super::source::{CARRIED, carried, missing, read, to_server};
+use super::source::{CARRIED, UNNAMED, carried, missing, read, to_server};
 use crate::{
     Error,
     console::{
         confinement,
         form::{Fields, digest},
+        pasted,
         request::ConsoleRequest,
         servers,
         text::{self, url_encoded},
@@ -172,9 +173,13 @@ impl Preview {
 
 impl Row {
     fn new(index: usize, entry: &Entry) -> Self {
+        let suggested_name = || {
+            let server = entry.to_new_server().ok();
+            server.and_then(|it| pasted::suggested_name(it.fields())).unwrap_or("server".into())
+        };
         Self {
             index,
-            name: entry.name.clone(),
+            name: if entry.name == UNNAMED { suggested_name() } else { entry.name.clone() },
             id: url_encoded(&entry.name),
             target: None,
             notes: entry.notes.iter().map(|note| text::sentence(note)).collect(),

@@ -10,6 +10,9 @@ use crate::console::{form::Fields, pasted, request::ConsoleRequest, settings};
 /// Marks the fields of "Add a server" that came along with the config.
 pub(super) const CARRIED: &str = "carried.";
 
+/// Stands for the name of a server that its config does not name.
+pub(super) const UNNAMED: &str = "(no name)";
+
 /// It is given no variable but those in `values`, so the registry's own environment stays out of it.
 pub(super) fn read<'a>(
     fields: &Fields,
@@ -17,8 +20,8 @@ pub(super) fn read<'a>(
 ) -> Result<Config, InvalidInput> {
     let variables = Variables::new().ask_for_placeholders();
     let variables = values.into_iter().fold(variables, |all, (one, it)| all.supply(one, it));
-    let reader =
-        fields.text("client").parse().into_iter().fold(Reader::new(variables), Reader::client);
+    let reader = Reader::new(variables).default_name(UNNAMED);
+    let reader = fields.text("client").parse().into_iter().fold(reader, Reader::client);
     let config = reader.read(&*pasted::to_config(fields.exact("config")));
     config.map_err(|error| InvalidInput::new("config", format!("cannot be read: {error}")))
 }

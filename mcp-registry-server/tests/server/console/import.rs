@@ -27,6 +27,9 @@ async fn one_server_is_added_at_once_however_its_config_is_written() {
         "mcpServers: {\"a\": ENTRY}",
         "Here's ours - add it:\n```json\n{\"mcpServers\": {\"a\": ENTRY}}\n```\nThen set ${KEY}.",
         "// add this:\n\"a\": ENTRY,",
+        "# .cursor/mcp.json\n{\"mcpServers\": {\"a\": ENTRY}}",
+        "# add this:\n\n  \"a\": ENTRY",
+        "/* it has no name */ ENTRY",
         "model = \"m\"\n[mcp_servers.a]\ncommand = 'npx'\nargs = ['x y']\nenv = { KEY = 's3cret' }",
     ] {
         let config = config.replace("ENTRY", entry);
@@ -44,6 +47,19 @@ async fn one_server_is_added_at_once_however_its_config_is_written() {
     let broken = visitor.fill("/", "Add and connect", &[("pasted", "{\n\"a\": oops}")]).await;
     assert!(broken.error_at("config").contains("line 2, column 6"));
     assert!(broken.form("Show its servers").value("config").contains("oops"));
+}
+
+#[tokio::test]
+async fn a_config_without_a_name_takes_the_typed_one_or_that_of_its_host() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    let mut visitor = Visitor::signed_in(&registry).await;
+    let config = r#"{"url": "https://mcp.wiki.example/mcp", "deniedTools": ["drop"]}"#;
+    for (typed, name) in [("", "wiki"), ("ours", "ours")] {
+        let typed = [("url", config), ("name", typed)];
+        visitor.fill("/servers/new", "Add only", &typed).await.shows(200, "Saved");
+        assert_eq!(named(&registry, name).await.1["deniedTools"], json!(["drop"]));
+    }
 }
 
 #[tokio::test]
