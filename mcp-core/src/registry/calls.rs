@@ -197,6 +197,10 @@ pub struct CallCountQuery {
     pub search: Option<String>,
     /// Only those that began at this time or later, in RFC 3339.
     pub since: Option<String>,
+    /// Only those of this tool.
+    pub tool: Option<String>,
+    /// Only those by the key or person with this id or name.
+    pub key: Option<String>,
     /// The length of a bucket, at most a week. Default: 3,600.
     #[cfg_attr(feature = "openapi", param(minimum = 1, maximum = 604_800))]
     pub bucket_seconds: Option<u64>,

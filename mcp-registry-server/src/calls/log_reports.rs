@@ -15,12 +15,21 @@ use crate::{
 /// covers a rename, and letters whose case SQLite does not know.
 const MAX_FOUND_BY_ID: u64 = 50;
 
+/// The parameters that the log and its counts share.
+struct Wanted<'a> {
+    server: &'a Option<String>,
+    search: &'a Option<String>,
+    since: &'a Option<String>,
+    tool: &'a Option<String>,
+    key: &'a Option<String>,
+}
+
 impl Calls {
-    pub async fn calls(&self, who: &Principal, mut query: CallQuery) -> Result<CallLog, Error> {
+    pub async fn calls(&self, who: &Principal, query: CallQuery) -> Result<CallLog, Error> {
         who.require(Role::Editor)?;
         let limit = bounded("limit", query.limit, 50, CallQuery::MAX_LIMIT)?;
-        let selection = self.select(who, &query.server, &query.search, &query.since).await?;
-        query.tool = query.tool.map(storable);
+        let CallQuery { server, search, since, tool, key, .. } = &query;
+        let selection = self.select(who, Wanted { server, search, since, tool, key }).await?;
         let until = time("until", query.until.as_deref())?;
         self.log.save_for_reading().await;
         let page = Page { before: query.before, after: query.after, limit };
@@ -35,7 +44,8 @@ impl Calls {
         who.require(Role::Editor)?;
         let seconds = bounded("bucketSeconds", query.bucket_seconds, 3600, 604_800)?;
         let (count, width) = (bounded("buckets", query.buckets, 24, 1000)?, seconds * 1000);
-        let mut selection = self.select(who, &query.server, &query.search, &query.since).await?;
+        let CallCountQuery { server, search, since, tool, key, .. } = &query;
+        let mut selection = self.select(who, Wanted { server, search, since, tool, key }).await?;
         self.log.save_for_reading().await;
         let first = now() / width + 1 - count;
         let empty = |number| CallBucket { start: rfc3339(number * width), calls: 0, errors: 0 };
@@ -56,13 +66,13 @@ impl Calls {
     async fn select<'a>(
         &self,
         who: &'a Principal,
-        server: &Option<String>,
-        search: &Option<String>,
-        since: &Option<String>,
+        Wanted { server, search, since, tool, key }: Wanted<'_>,
     ) -> Result<CallSelection<'a>, Error> {
         let since = self.log.oldest_time().max(time("since", since.as_deref())?.unwrap_or(0));
         let project_id = who.project_id();
-        let mut selection = CallSelection { project_id, since, server: None, search: None };
+        let (tool, key) = (tool.clone().map(storable), key.clone());
+        let mut selection =
+            CallSelection { project_id, since, server: None, search: None, tool, key };
         if let Some(given) = server.clone().map(storable) {
             let present = self.servers.find(project_id, &given).await?;
             selection.server = Some((present.map_or(given.clone(), |it| it.id.clone()), given));

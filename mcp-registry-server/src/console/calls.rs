@@ -100,16 +100,18 @@ pub(super) async fn show(request: SignedIn) -> Reply {
         server: given("server"),
         search: given("q"),
         since: Some(since.clone()),
+        tool: given("tool").map(any_part),
+        key: given("key").map(any_part),
         bucket_seconds: Some(span.bucket_seconds),
         // The period begins within one bucket and ends within another.
         buckets: Some(span.buckets + 1),
     };
     let listed = CallQuery {
-        server: given("server"),
-        search: given("q"),
-        since: Some(since.clone()),
-        tool: given("tool").map(any_part),
-        key: given("key").map(any_part),
+        server: counted.server.clone(),
+        search: counted.search.clone(),
+        since: counted.since.clone(),
+        tool: counted.tool.clone(),
+        key: counted.key.clone(),
         failed: query.has("failed").then_some(true),
         before: query.text("before").parse().ok(),
         ..CallQuery::default()

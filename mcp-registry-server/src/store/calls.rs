@@ -47,6 +47,9 @@ pub(crate) struct CallSelection<'a> {
     pub server: Option<(String, String)>,
     /// A part of the logged name, and the ids of the servers whose present name has that part.
     pub search: Option<(String, Vec<String>)>,
+    pub tool: Option<String>,
+    /// The id or name of a key or person.
+    pub key: Option<String>,
 }
 
 impl CallSelection<'_> {
@@ -58,9 +61,17 @@ impl CallSelection<'_> {
             let by_id = ids.iter().map(|id| Condition::new("server_id =", id.as_str()));
             by_id.fold(Condition::containing("server_name", part), Condition::or)
         };
+        let by = |given: &str| {
+            Condition::is(("key_id =", given.parse::<i64>().ok()), ("key_name", given))
+        };
         Condition::new("project_id =", self.project_id)
             .and(Condition::new("started_at >=", self.since))
-            .and_all([self.server.as_ref().map(named), self.search.as_ref().map(found)])
+            .and_all([
+                self.server.as_ref().map(named),
+                self.search.as_ref().map(found),
+                self.tool.as_deref().map(|tool| Condition::named("tool", tool)),
+                self.key.as_deref().map(by),
+            ])
     }
 }
 
@@ -126,13 +137,8 @@ impl Store {
         page: Page,
     ) -> Result<CallLog, Error> {
         let ended = |outcome: CallOutcome| Condition::new("outcome =", outcome.as_str());
-        let by = |given: &str| {
-            Condition::is(("key_id =", given.parse::<i64>().ok()), ("key_name", given))
-        };
         let condition = selection.condition().and_all([
             until.map(|time| Condition::new("started_at <", time)),
-            query.tool.as_deref().map(|tool| Condition::named("tool", tool)),
-            query.key.as_deref().map(by),
             query.key_id.map(|id| Condition::new("key_id =", id)),
             query.outcome.map(ended),
             query.failed.and_then(|failed| {

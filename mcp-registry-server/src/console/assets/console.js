@@ -31,9 +31,11 @@ const localTime = new Intl.DateTimeFormat(undefined, {
   minute: "2-digit",
   second: "2-digit",
 });
+const fullLocalTime = new Intl.DateTimeFormat(undefined, { dateStyle: "full", timeStyle: "long" });
 for (const time of document.querySelectorAll("time")) {
-  time.title = time.dateTime;
-  time.textContent = localTime.format(new Date(time.dateTime));
+  const moment = new Date(time.dateTime);
+  time.title = fullLocalTime.format(moment);
+  time.textContent = localTime.format(moment);
 }
 
 for (const title of document.querySelectorAll("title[data-time]")) {

@@ -108,9 +108,10 @@ async fn the_call_log_counts_and_filters_calls() {
     visitor.get(&of_docs.link("Errors only")).await.shows(200, "Tool error").lacks("works");
 
     let by_tool = visitor.get("/calls?tool=BREAK&key=operator").await;
-    by_tool.shows(200, "Tool error").lacks("works");
+    by_tool.shows(200, "1 call 1 error").shows(200, "Tool error").lacks("works");
     visitor.get(&by_tool.link("Last 7 days")).await.shows(200, "Tool error").lacks("works");
-    visitor.get("/calls?key=nobody").await.shows(200, "No call in this period matches");
+    let by_nobody = visitor.get("/calls?key=nobody").await;
+    by_nobody.shows(200, "0 calls 0 errors").shows(200, "No call in this period matches");
 }
 
 on_both_databases!(calls_are_found_by_their_period_and_any_part_of_a_name);
@@ -132,6 +133,8 @@ async fn calls_are_found_by_their_period_and_any_part_of_a_name(storage: Storage
         ("q=DITION", "2 calls"),
         ("server=Team+Éditions", "2 calls"),
         ("q=%25", "0 calls"),
+        ("tool=WORK&key=oper", "2 calls"),
+        ("tool=other", "0 calls"),
         ("q=édit", "Success"),
     ] {
         visitor.get(&format!("/calls?{query}")).await.shows(200, calls);

@@ -156,6 +156,10 @@ impl Chromium {
         self.devtools("Animation.setPlaybackRate", json!({"playbackRate": 1})).await;
     }
 
+    pub async fn set_time_zone(&self, name: &str) {
+        self.devtools("Emulation.setTimezoneOverride", json!({"timezoneId": name})).await;
+    }
+
     async fn devtools(&self, method: &str, params: Value) {
         self.command("/goog/cdp/execute", Some(json!({"cmd": method, "params": params}))).await;
     }

@@ -13,7 +13,7 @@ use self::{
     nginx::Nginx,
 };
 use super::{api_path_of, connected};
-use crate::support::{Api, OPERATOR_KEY, SERVERS, Storage};
+use crate::support::{Api, OPERATOR_KEY, SERVERS, Storage, http_server};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
 
@@ -243,11 +243,49 @@ async fn a_dropped_file_is_shown_and_its_calls_are_in_local_time() {
         browser.click("Call tool").await;
         browser.shows("paid").await;
 
+        browser.click("Servers").await;
+        browser.shows("Add server").await;
+        browser.run_script(&drop).await;
+        browser.shows("Name in use").await;
+
+        // 20:05 in UTC is 05:05 in Tokyo.
+        let move_call =
+            "UPDATE calls SET started_at = (started_at / 86400000 - 1) * 86400000 + 72300000";
         browser.click("Calls").await;
         browser.shows("1 call").await;
-        let tooltip =
-            browser.run_script("return document.querySelector('svg title').textContent").await;
-        assert!(!tooltip.as_str().unwrap().contains("UTC"), "{tooltip}");
+        storage.execute(move_call).await;
+        browser.set_time_zone("Asia/Tokyo").await;
+        browser.click("Last 7 days").await;
+        browser.shows("05:05:00").await;
+        for (tooltip, time) in
+            [("'td time').title", "5:05:00"), ("'svg title').textContent", "03:00:00")]
+        {
+            let tooltip =
+                browser.run_script(&format!("return document.querySelector({tooltip}")).await;
+            let tooltip = tooltip.as_str().unwrap();
+            assert!(tooltip.contains(time) && !tooltip.contains("UTC"), "{tooltip}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs cargo xtask test --interop"]
+async fn a_long_description_breaks_no_word_in_another_column() {
+    let storage = Storage::sqlite();
+    let registry = storage.start().await;
+    with_chromium(JavaScript::On, async |browser| {
+        sign_in(browser, &registry.url).await;
+        let description = json!({"description": "Finds pages. ".repeat(20)});
+        registry
+            .create(http_server("wiki", "https://knowledge.intranet.example/mcp", description))
+            .await;
+        browser.navigate("refresh").await;
+        browser.shows("Finds pages").await;
+        let lines = "const range = new Range();
+            range.selectNodeContents(document.querySelector('td.mono'));
+            return range.getClientRects().length";
+        assert_eq!(browser.run_script(lines).await, 1);
     })
     .await;
 }
