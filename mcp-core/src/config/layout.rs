@@ -163,15 +163,15 @@ fn bare_map<'a>(
     let servers: Vec<_> = root.members().filter(|(_, value)| value.is_map()).collect();
     // One server's `env` or `transport` can hold a `url` too.
     let has_setting = root.members().any(|member| !member.1.is_map() && !is_remark(&member));
-    let is_one_server = has_setting && server::has_target(root);
-    if !is_one_server && servers.iter().any(|(_, value)| server::has_target(value)) {
+    let has_target = server::has_target(root);
+    if !(has_target && has_setting) && servers.iter().any(|(_, value)| server::has_target(value)) {
         return Ok(ServerList { servers, ..Default::default() });
     }
-    if let Some(name) = default_name.filter(|_| server::has_target(root)) {
+    if let Some(name) = default_name.filter(|_| has_target) {
         return Ok(ServerList { servers: vec![(name, root)], ..Default::default() });
     }
     Err(Error::NoServers(
-        if server::has_target(root) {
+        if has_target {
             r#"the file is one server without a name; wrap it as {"mcpServers": {"NAME": …}}"#
         } else if root.members().next().is_none() && root.items().is_empty() {
             "the file is empty"

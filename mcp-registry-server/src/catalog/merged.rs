@@ -23,6 +23,7 @@ use crate::{
 /// The servers that a caller may use on the merged route, and those that it may not just now.
 pub(super) struct UsableServers {
     pub project: Arc<ProjectSnapshot>,
+    /// In the order of the project's offers.
     pub servers: Vec<Access>,
     pub unavailable: Vec<(String, CallError)>,
 }
@@ -82,10 +83,8 @@ impl Catalog {
                 let _ = timeout_at(it.listing.deadline.into(), it.listing.end()).await;
             }
         };
-        let has_no_tools = async || {
-            let project = self.index.snapshot(caller.who.project_id()).await?;
-            Ok::<_, CallError>(self.merge(caller, &project).is_empty())
-        };
+        let has_no_tools =
+            async || Ok::<_, CallError>(self.merge(caller, &self.usable(caller).await?).is_empty());
         wait_for(false).await;
         // With nothing else to serve, waiting for a command delays nobody.
         if pending().next().is_some() && has_no_tools().await? {
@@ -114,7 +113,7 @@ impl Catalog {
     pub async fn list_merged(self: &Arc<Self>, caller: &Caller) -> Result<ServedTools, CallError> {
         let mut usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
         let uris = Uris::new(&usable.project, caller);
-        let tools = self.merge(caller, &usable.project).into_iter();
+        let tools = self.merge(caller, &usable).into_iter();
         let tools = tools.map(|(name, it)| uris.qualify_in_tool(&it.server, it.definition(&name)));
         let tools: Vec<Json> = tools.collect();
         for access in usable.servers.iter().filter(|it| !it.credentials.is_personal()) {
@@ -133,19 +132,21 @@ impl Catalog {
     pub(super) fn merge(
         &self,
         caller: &Caller,
-        project: &ProjectSnapshot,
+        usable: &UsableServers,
     ) -> Vec<(String, Arc<Entry>)> {
-        let own_names = self.own_names(caller, project);
-        let entries = own_names.as_ref().unwrap_or(&project.names).entries.iter();
+        let own_names = self.own_names(caller, usable);
+        let entries = own_names.as_ref().unwrap_or(&usable.project.names).entries.iter();
         let allowed = entries.filter(|(_, entry)| is_allowed(caller, entry));
         allowed.map(|(name, entry)| (name.clone(), entry.clone())).collect()
     }
 
     /// The project's names as this caller has them, if its own sessions may make them differ.
-    pub(super) fn own_names(&self, caller: &Caller, project: &ProjectSnapshot) -> Option<Names> {
-        let own =
-            Vec::from_iter(project.offers.iter().map(|it| self.own_offer(caller, project, it)));
-        let differs = own.iter().zip(&project.offers).any(|(own, it)| !Arc::ptr_eq(own, it));
+    pub(super) fn own_names(&self, caller: &Caller, usable: &UsableServers) -> Option<Names> {
+        let (stored, mut accesses) = (&usable.project.offers, usable.servers.iter().peekable());
+        let own = Vec::from_iter(stored.iter().map(|offer| {
+            self.own_offer(caller, accesses.next_if(|it| it.server.id == offer.server.id), offer)
+        }));
+        let differs = own.iter().zip(stored).any(|(own, it)| !Arc::ptr_eq(own, it));
         differs.then(|| Names::of_all(&own))
     }
 
@@ -153,12 +154,11 @@ impl Catalog {
     pub(super) fn own_offer(
         &self,
         caller: &Caller,
-        project: &ProjectSnapshot,
+        access: Option<&Access>,
         stored: &Arc<Offer>,
     ) -> Arc<Offer> {
         let server = &stored.server;
-        let access = server.is_usable_by(&caller.who).then(|| project.access(caller, server).ok());
-        match access.flatten().and_then(|access| self.own_listing(&access)) {
+        match access.and_then(|access| self.own_listing(access)) {
             None if !caller.brings_credentials_for(server) => stored.clone(),
             listing => offer_from(server, listing.as_deref()),
         }

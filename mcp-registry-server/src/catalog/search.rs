@@ -64,10 +64,7 @@ impl Inventory {
 impl Catalog {
     pub async fn inventory(self: &Arc<Self>, caller: &Caller) -> Result<Inventory, CallError> {
         let usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
-        Ok(Inventory {
-            tools: self.merge(caller, &usable.project),
-            unavailable: usable.unavailable,
-        })
+        Ok(Inventory { tools: self.merge(caller, &usable), unavailable: usable.unavailable })
     }
 
     /// The best matches among the tools that the merged route would list for this caller.
@@ -79,7 +76,7 @@ impl Catalog {
         let usable = self.usable_after_discovery(caller, self.limits.connect_timeout).await?;
         let (project, uris) = (&usable.project, Uris::new(&usable.project, caller));
         // A caller whose own sessions have other tools than the stored ones needs its own index.
-        let own_names = self.own_names(caller, project);
+        let own_names = self.own_names(caller, &usable);
         let index = match &own_names {
             Some(names) => Arc::new(RwLock::new(
                 SearchIndex::of(names.entries.values().cloned().collect()).await,

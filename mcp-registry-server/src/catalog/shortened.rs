@@ -31,7 +31,9 @@ impl Catalog {
         let Some(beginning) = names::kept_by_shortening(short) else { return Ok(None) };
         let project = self.index.snapshot(caller.who.project_id()).await?;
         let offers = project.offers_for_names_beginning(beginning);
-        let offers = Vec::from_iter(offers.map(|offer| self.own_offer(caller, &project, offer)));
+        let offers = Vec::from_iter(offers.map(|offer| {
+            self.own_offer(caller, project.access(caller, &offer.server).ok().as_ref(), offer)
+        }));
         let tools = Names::beginning_with(beginning, &offers).entries.into_iter();
         let usable = offers.iter().filter(|offer| offer.server.is_usable_by(&caller.who));
         let mut names =

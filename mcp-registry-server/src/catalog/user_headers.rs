@@ -7,7 +7,7 @@ use mcp_core::Headers;
 use super::{Catalog, snapshot::ProjectSnapshot};
 use crate::{
     CallError,
-    servers::{Access, Caller, Server},
+    servers::{Access, Caller, Server, origin},
 };
 
 impl Catalog {
@@ -51,7 +51,6 @@ fn headers_for(
     server: &Server,
     project: &ProjectSnapshot,
 ) -> Result<Headers, CallError> {
-    let origin = |server: &Server| server.settings.http().map(|http| http.url.origin());
     let mut headers = caller.user_headers.clone();
     headers.retain(|name| server.takes_header(name));
     for (name, _) in headers.iter() {
@@ -66,7 +65,7 @@ fn headers_for(
         }
         let mut takers =
             project.servers_taking(name).into_iter().flat_map(|it| it.usable_by(&caller.who));
-        if let Some(rival) = takers.find(|it| origin(it) != origin(server)) {
+        if let Some(rival) = takers.find(|it| origin(&it.settings) != origin(&server.settings)) {
             return Err(CallError::Refused(format!(
                 "both `{}` and `{}` take `X-Upstream-{name}`, and it must not reach the wrong \
                  one; use `/mcp/{{server}}`, or a key that is limited to one of them",

@@ -30,6 +30,7 @@ pub(crate) use self::{
     declared::Declared,
     features::{Features, INSTRUCTIONS, instructions_as_tool},
     record::{Damage, PREFIX_CHARS, merged_prefix},
+    secret_binding::origin,
     tools::{Review, mask_tools},
     trust::TrustState,
 };

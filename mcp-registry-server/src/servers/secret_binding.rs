@@ -65,7 +65,7 @@ pub(super) fn renews_secret(sent: &McpServerUpdate, transport: &Transport) -> bo
     }
 }
 
-pub(super) fn origin(settings: &ServerSettings) -> Option<String> {
+pub(crate) fn origin(settings: &ServerSettings) -> Option<String> {
     settings.http().map(|http| http.url.origin())
 }
 
