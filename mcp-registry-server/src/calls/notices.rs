@@ -49,7 +49,7 @@ impl Calls {
         context.permit.admit()?;
         let (changes, upstream_notices) = (self.store.changes(), self.catalog.upstream_notices());
         let subscriptions = match &context.scope {
-            Scope::Merged => self.attachments_for_uris(context, &mut interests).await,
+            Scope::Merged => self.subscriptions_for_uris(context, &mut interests).await,
             Scope::Server(server) => {
                 // A caller who has yet to sign in hears when their tools appear.
                 let is_whole = match context.access(server) {
@@ -78,7 +78,7 @@ impl Calls {
     }
 
     /// A URI that leads to no server is left out of `interests`.
-    async fn attachments_for_uris(
+    async fn subscriptions_for_uris(
         &self,
         context: &Context,
         interests: &mut Interests,

@@ -67,11 +67,11 @@ fn outline(json: &Json, levels: usize) -> Json {
     outlined.unwrap_or_else(|| json.clone())
 }
 
-pub(super) fn call_result<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
+pub(super) fn call_result<'a>(repairer: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     // Hand-written servers send a bare string or a bare list of blocks.
     let Some(mut result) = Object::read(text) else {
         let wrapped = format!(r#"{{"content":{text}}}"#);
-        return Some(call_result(mender, &wrapped)?.into_owned().into());
+        return Some(call_result(repairer, &wrapped)?.into_owned().into());
     };
     if result.get("content").is_none_or(|it| it == "null") {
         // Most clients show a model nothing but the content.
@@ -79,7 +79,7 @@ pub(super) fn call_result<'a>(mender: &mut Repairer, text: &'a str) -> Option<Te
         let blocks = data.filter(|it| it.as_str() != "null").map(|it| text_block(it.as_str()));
         result.set("content", Some(format!("[{}]", blocks.unwrap_or_default()).into()));
     }
-    if mender.revision < Revision::Modern {
+    if repairer.revision < Revision::Modern {
         // It must be an object, and is wrapped as its `outputSchema` is.
         let structured = result.get("structuredContent").filter(|it| *it != "null");
         let wrap = |it: &'a str| match it.starts_with('{') {
@@ -88,11 +88,11 @@ pub(super) fn call_result<'a>(mender: &mut Repairer, text: &'a str) -> Option<Te
         };
         result.set("structuredContent", structured.map(wrap));
     }
-    mender.object(CALL_RESULT, result)
+    repairer.object(CALL_RESULT, result)
 }
 
 /// A block that the client cannot take becomes text, so that the model knows of it.
-pub(super) fn block<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
+pub(super) fn block<'a>(repairer: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     let Some(mut block) = Object::read(text) else {
         let bare = read::<String>(text).unwrap_or_else(|| text.to_owned());
         return (text != "null").then(|| text_block(&bare));
@@ -106,11 +106,13 @@ pub(super) fn block<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>
         None => return Some(text_block(text)),
     };
     let mended = match &*kind {
-        "text" => mender.object(TEXT_BLOCK, block),
-        "image" => mender.object(MEDIA_BLOCK, block),
-        "audio" if mender.revision >= Revision::WithAudio => mender.object(MEDIA_BLOCK, block),
-        "resource" => mender.object(RESOURCE_BLOCK, block),
-        "resource_link" if mender.revision >= Revision::WithLinks => mender.mend(&RESOURCE, text),
+        "text" => repairer.object(TEXT_BLOCK, block),
+        "image" => repairer.object(MEDIA_BLOCK, block),
+        "audio" if repairer.revision >= Revision::WithAudio => repairer.object(MEDIA_BLOCK, block),
+        "resource" => repairer.object(RESOURCE_BLOCK, block),
+        "resource_link" if repairer.revision >= Revision::WithLinks => {
+            repairer.mend(&RESOURCE, text)
+        }
         "resource_link" => block.get("uri").and_then(read::<String>).map(|uri| text_block(&uri)),
         _ => None,
     };

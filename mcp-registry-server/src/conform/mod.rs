@@ -91,9 +91,9 @@ impl ResultForm {
 /// A sentence for an editor about each change that some client sees in a tool's definition.
 pub(crate) fn changes_to(tool: &Tool) -> Vec<String> {
     let [legacy, modern] = [Revision::WithLinks, Revision::Modern].map(|revision| {
-        let mut mender = Repairer::new(revision);
-        mender.mend(&shapes::TOOL, tool.definition().as_str());
-        mender.notes
+        let mut repairer = Repairer::new(revision);
+        repairer.mend(&shapes::TOOL, tool.definition().as_str());
+        repairer.notes
     });
     let sentence = |note: &String| match (tool.name(), modern.contains(note)) {
         (name, true) => format!("tool {name:?}: {note}"),

@@ -15,13 +15,13 @@ use super::{
 const ROOT_KEYWORDS: [&str; 3] = ["$schema", "$defs", "definitions"];
 const BAD_REFERENCE: &str = "a `$ref` in it leads outside it, nowhere or in a circle";
 
-pub(super) fn mend<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
-    let schema = match mender.revision {
+pub(super) fn mend<'a>(repairer: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
+    let schema = match repairer.revision {
         Revision::Modern => Object::read(text)?.into_text(),
-        _ => as_object_schema(mender, text)?,
+        _ => as_object_schema(repairer, text)?,
     };
     if let Err(why) = check_compiles(&schema) {
-        mender.note(&format!("is left out, because clients cannot compile it: {why}"));
+        repairer.note(&format!("is left out, because clients cannot compile it: {why}"));
         return None;
     }
     Some(schema)
@@ -29,18 +29,18 @@ pub(super) fn mend<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>>
 
 /// Before 2026-07-28 structured content is an object. Another value is wrapped as
 /// `{"result": VALUE}`, as the official servers do it.
-fn as_object_schema<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
+fn as_object_schema<'a>(repairer: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     let mut schema = Object::read(text)?;
     let kind = schema.get("type").and_then(read::<Value>);
     let kinds = kind.as_ref().map(|it| it.as_array().map_or(std::slice::from_ref(it), |all| all));
     let is_object = kinds.map_or(schema.get("properties").is_some(), |it| it == ["object"]);
     if is_object {
-        return object_schema(mender, text);
+        return object_schema(repairer, text);
     }
     // A result is wrapped by its value alone, so the schema must leave no doubt about that.
     let is_wrapped = kinds.is_some_and(|all| all.iter().all(|it| it != "object" && it != "null"));
     if !is_wrapped || !refers_to_definitions_alone(&read(text)?) {
-        mender.note("is left out, because it is not the schema of an object");
+        repairer.note("is left out, because it is not the schema of an object");
         return None;
     }
     let mut wrapper = Object::read(r#"{"type":"object","required":["result"]}"#)?;
@@ -49,7 +49,7 @@ fn as_object_schema<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>
         schema.set(keyword, None);
     }
     wrapper.set("properties", Some(format!(r#"{{"result":{}}}"#, schema.into_text()).into()));
-    mender.note("is not the schema of an object, so results are wrapped as `{\"result\": …}`");
+    repairer.note("is not the schema of an object, so results are wrapped as `{\"result\": …}`");
     Some(wrapper.into_text())
 }
 

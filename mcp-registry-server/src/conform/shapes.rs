@@ -70,15 +70,15 @@ pub(super) const TOOL: Shape = Shape::Object(&[
 ]);
 
 /// The schema of an object. Before 2026-07-28 the form of its first level is prescribed too.
-pub(super) fn object_schema<'a>(mender: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
+pub(super) fn object_schema<'a>(repairer: &mut Repairer, text: &'a str) -> Option<Text<'a>> {
     const MEMBERS: &[Member] = &[
         or_else("type", &OneOf(&["object"]), r#""object""#),
         optional("$schema", STRING),
         optional("properties", &Custom(properties)),
         optional("required", &List(STRING)),
     ];
-    let members = if mender.revision == Revision::Modern { &MEMBERS[..2] } else { MEMBERS };
-    mender.object(members, Object::read(text)?)
+    let members = if repairer.revision == Revision::Modern { &MEMBERS[..2] } else { MEMBERS };
+    repairer.object(members, Object::read(text)?)
 }
 
 /// Each property's schema must be an object.
@@ -117,7 +117,7 @@ const PROMPT: Shape = Shape::Object(&[
 ]);
 
 /// Also the form of a link to one.
-pub(super) const RESOURCE: Shape = Custom(|mender, text| {
+pub(super) const RESOURCE: Shape = Custom(|repairer, text| {
     const MEMBERS: &[Member] = &[
         required("uri", STRING),
         TITLE,
@@ -128,13 +128,13 @@ pub(super) const RESOURCE: Shape = Custom(|mender, text| {
         ICONS,
         META,
     ];
-    mender.object(MEMBERS, named_after(text, &["uri"])?)
+    repairer.object(MEMBERS, named_after(text, &["uri"])?)
 });
 
-const TEMPLATE: Shape = Custom(|mender, text| {
+const TEMPLATE: Shape = Custom(|repairer, text| {
     const MEMBERS: &[Member] =
         &[required("uriTemplate", STRING), TITLE, DESCRIPTION, MIME_TYPE, ANNOTATIONS, ICONS, META];
-    mender.object(MEMBERS, named_after(text, &["uriTemplate", "uri_template"])?)
+    repairer.object(MEMBERS, named_after(text, &["uriTemplate", "uri_template"])?)
 });
 
 /// A resource or template. If it has no name, its address serves as one.
@@ -157,13 +157,13 @@ pub(super) const MEDIA_BLOCK: &[Member] =
     &[required("data", &Base64), or_else("mimeType", STRING, UNKNOWN_MEDIA), ANNOTATIONS, META];
 pub(super) const RESOURCE_BLOCK: &[Member] = &[required("resource", &CONTENTS), ANNOTATIONS, META];
 
-const CONTENTS: Shape = Custom(|mender, text| {
+const CONTENTS: Shape = Custom(|repairer, text| {
     const URI: Member = or_else("uri", STRING, r#""""#);
     const OF_TEXT: &[Member] = &[URI, TEXT, MIME_TYPE, META];
     const OF_BYTES: &[Member] = &[URI, required("blob", &Base64), MIME_TYPE, META];
     let contents = Object::read(text)?;
     let has_text = contents.get("text").is_some_and(|it| it != "null");
-    mender.object(if has_text { OF_TEXT } else { OF_BYTES }, contents)
+    repairer.object(if has_text { OF_TEXT } else { OF_BYTES }, contents)
 });
 
 const RESULT_TYPE: Member = optional("resultType", STRING);

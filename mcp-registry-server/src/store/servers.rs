@@ -27,8 +27,7 @@ pub(crate) struct ServerColumns<'a> {
     pub project_id: &'a str,
     pub name: &'a str,
     pub description: Option<&'a str>,
-    /// How the merged names of its tools begin.
-    /// The column `stem`.
+    /// How the merged names of its tools begin. Its column is `stem`.
     pub merged_prefix: String,
     pub revision: u64,
     pub connected: bool,

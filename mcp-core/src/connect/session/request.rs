@@ -96,7 +96,7 @@ impl Request {
         self
     }
 
-    /// WaitingTime for `reserve` before it holds a reply of 64 KiB or more, so that a caller can keep many
+    /// Waits for `reserve` before it holds a reply of 64 KiB or more, so that a caller can keep many
     /// requests within one budget of memory.
     ///
     /// `reserve` gets the size of the message that is being read: its `Content-Length`, or else the

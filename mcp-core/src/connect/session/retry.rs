@@ -33,7 +33,7 @@ impl RetryBudget {
         Self { time: deadline / 2, pauses: MAX_PAUSES }
     }
 
-    /// WaitingTime for as long as `error` asks, or returns it if it does not ask or asks too much.
+    /// Waits for as long as `error` asks, or returns it if it does not ask or asks too much.
     pub async fn wait_out(&mut self, error: Error) -> Result<(), Error> {
         let pause =
             error.retry_after().filter(|&it| it <= self.time && self.pauses > 0).ok_or(error)?;

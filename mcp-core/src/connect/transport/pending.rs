@@ -31,7 +31,7 @@ pub struct PendingRequest {
     pub may_cause_questions: bool,
 }
 
-/// WaitingTime until the caller has room for a reply.
+/// Waits until the caller has room for a reply.
 #[derive(Clone, Default)]
 pub struct Reserve(pub Option<Arc<dyn Fn(usize) -> BoxFuture<'static, ()> + Send + Sync>>);
 

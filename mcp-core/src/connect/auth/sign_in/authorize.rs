@@ -22,7 +22,7 @@ pub struct Authorization<'a> {
 }
 
 impl Authorization<'_> {
-    /// WaitingTime for the person. `None` if the provider was only a guess, and is not there.
+    /// Waits for the person. `None` if the provider was only a guess, and is not there.
     pub async fn run(self, server_name: &str) -> Result<Option<Grant>, Error> {
         let fixed = self.settings.redirect_uri.clone();
         let (redirect_uri, visit) = match self.settings.redirect.clone() {

@@ -19,7 +19,7 @@ pub trait TokenStore: Send + Sync + 'static {
     /// Replaces what is under `key`, or with `None` removes it.
     fn save<'a>(&'a self, key: &'a str, grant: Option<Grant>) -> BoxFuture<'a, io::Result<()>>;
 
-    /// WaitingTime until nobody else, in any process, holds this person's `key`. The holder loads, renews
+    /// Waits until nobody else, in any process, holds this person's `key`. The holder loads, renews
     /// and saves. Many issuers revoke a refresh token's whole family if it is used twice.
     fn lock<'a>(&'a self, key: &'a str) -> BoxFuture<'a, io::Result<StoreLock>>;
 }
